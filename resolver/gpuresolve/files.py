@@ -26,7 +26,11 @@ def read_text(path: str | Path, limit: int = MAX_INPUT_BYTES) -> str:
         raise InputError(f"{path} is larger than the limit of {limit // 2**20} MiB")
     text = decode(data)
     if "\0" in text:
-        raise InputError(f"{path} is binary data, not text")
+        raise InputError(
+            f"{path} has NUL bytes: it is binary data, or PowerShell's `>>` has appended UTF-16 "
+            "to UTF-8",
+            hint="if it is text, save all of it in one encoding",
+        )
     return text
 
 

@@ -1,39 +1,13 @@
 """Text from and for people: decoding what they saved, and keeping it inert in what we write."""
 
-import codecs
+import json
 import re
 from collections.abc import Iterable, Sequence
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_SNIFFED_BYTES = 4096
-
-
-def sniff_encoding(head: bytes) -> str:
-    """The Unicode encoding that a file's first bytes suggest."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    head = head[:_SNIFFED_BYTES]
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) // 4 and min(even, odd) <= len(head) // 50:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
-
 
 def decode(data: bytes) -> str:
-    """Text with `\\n` line ends, whatever the editor or shell that saved it."""
-    encoding = sniff_encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
+    """Text with `\\n` line ends, from UTF-8, UTF-16 or UTF-32."""
+    text = data.decode(json.detect_encoding(data), "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
 
 

@@ -1,6 +1,7 @@
 """Reading a log of any size and encoding as clean pieces of bounded size."""
 
 import codecs
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -9,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from gpuresolve.errors import InputError
-from gpuresolve.text import sniff_encoding, strip_colours
+from gpuresolve.text import strip_colours
 
 BLOCK_BYTES = 2**17
 _SNIFFED_CHARACTERS = 2**13
@@ -34,9 +35,9 @@ def read_log(path: str) -> Iterator[str]:
 
 def _decoded(blocks: Iterator[bytes], name: str) -> Iterator[str]:
     # A log that was truncated while its writer ran begins with a hole of zeros.
-    first = next((block for block in blocks if block.strip(b"\0")), b"")
+    first = next(filter(None, (block.lstrip(b"\0") for block in blocks)), b"")
     # The messages are ASCII, so they outlive any legacy encoding around them.
-    decode = codecs.getincrementaldecoder(sniff_encoding(first))("replace").decode
+    decode = codecs.getincrementaldecoder(json.detect_encoding(first))("replace").decode
     head = decode(first)
     sample = head.replace("\0", "")[:_SNIFFED_CHARACTERS]
     if len(first) < BLOCK_BYTES and not sample.strip():
