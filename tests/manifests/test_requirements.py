@@ -99,7 +99,7 @@ def test_includes_have_a_depth_limit(tmp_path):
         PLAIN.encode("utf-16"),
         PLAIN.encode("utf-8-sig"),
         PLAIN.replace("\n", "\r\n").encode(),
-        f"My list:\n```text\n{PLAIN}```\nThanks!\n".encode(),
+        f"```text\n{PLAIN}```\n".encode(),
         f"(env) me@box:~/work$ pip freeze\n{PLAIN}(env) me@box:~/work$ ".encode(),
         f"PS C:\\work> type requirements.txt\n{PLAIN}".encode(),
         "".join(f"\u00a0 {line}\t\n" for line in PLAIN.split()).encode(),

@@ -102,6 +102,8 @@ class Reader(NamedTuple):
             words = f"this file is for {listed(step.platforms)}, not for {platform}"
             contents.fail(Origin(contents.label, 0), Finding(Code.NO_SUCH_BUILD, words))
             return
+        for words, origin in manifest.warnings:
+            contents.warn(origin, Finding(Code.OTHER, words))
         for name in step.removes:
             contents.packages.pop(key_of(name), None)
         if step.python:

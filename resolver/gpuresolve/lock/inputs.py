@@ -27,6 +27,7 @@ from gpuresolve.model.versions import admits_python
 from gpuresolve.solve.environment import platform_marker
 from gpuresolve.solve.specs import local_tag, release_specifier
 
+_IGNORED_OPTIONS = ("--no-binary", "--trusted-host", "--all-releases", "--only-final")
 _VARIABLE = r"\$\{([A-Z0-9_]+)\}"
 
 
@@ -179,8 +180,10 @@ def _python(wanted: Setting) -> Requirement:
 
 
 def _ignored_options(manifest: Manifest) -> Iterator[Remark]:
+    for words, origin in manifest.warnings:
+        yield Remark(Code.OTHER, f"{origin}: {words}")
     for value, origin in manifest.options:
-        if (name := value.partition(" ")[0]) in ("--no-binary", "--trusted-host"):
+        if (name := value.partition(" ")[0]) in _IGNORED_OPTIONS:
             yield Remark(Code.OTHER, f"{origin}: {name} has no effect here")
 
 

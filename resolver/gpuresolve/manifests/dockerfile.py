@@ -49,7 +49,8 @@ def parse_dockerfile(
     arguments = {"TARGETARCH": "arm64" if platform.endswith("aarch64") else "amd64"}
     stages: dict[str, Stage] = {}
     stage = None
-    for instruction in _instructions(text, path):
+    titles: list[Origin] = []
+    for instruction in _instructions(text, path, titles):
         if instruction.keyword == "FROM":
             stage = _begin(instruction, arguments, stages, platform)
         elif instruction.keyword == "ARG":
@@ -64,10 +65,13 @@ def parse_dockerfile(
         raise InputError(f"{path} has no FROM line")
     if target and target.lower() not in stages:
         raise InputError(f"{path} has no stage {target!r}", did_you_mean(target, stages))
-    return stages[target.lower()] if target else stage
+    stage = stages[target.lower()] if target else stage
+    stage.unfollowed += (Setting("this line is not an instruction", each) for each in titles)
+    return stage
 
 
-def _instructions(text: str, path: str) -> Iterator[Instruction]:
+def _instructions(text: str, path: str, titles: list[Origin]) -> Iterator[Instruction]:
+    """The lines above the first instruction, such as a pasted file's title, go to `titles`."""
     text = unwrapped(text)
     if re.match(r"(?i)(#.*\n){0,3}# *escape *= *`", text):
         text = re.sub(r"(?m)`[ \t]*+$", r"\\", text.replace("\\", "/"))
@@ -79,7 +83,8 @@ def _instructions(text: str, path: str) -> Iterator[Instruction]:
         keyword, rest = (*line.split(maxsplit=1), "")[:2]
         if keyword.rstrip("\\").upper() not in _KEYWORDS:
             if not started:
-                continue  # A title above the pasted file.
+                titles.append(Origin(path, number))
+                continue
             raise Origin(path, number).error(
                 f"{quoted(keyword)} is not an instruction",
                 did_you_mean(keyword.upper(), _KEYWORDS)

@@ -68,6 +68,8 @@ class Manifest:
     requires_python: Setting | None = None
     channels: list[Setting] = field(default_factory=list)
     conda: list[CondaSpec] = field(default_factory=list)
+    warnings: list[Setting] = field(default_factory=list)
+    """What the file says and the reader passed over, in words."""
 
     def has_option(self, name: str) -> bool:
         return any(option.value.partition(" ")[0] == name for option in self.options)

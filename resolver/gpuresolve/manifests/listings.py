@@ -13,15 +13,19 @@ from gpuresolve.manifests.entries import (
     Entry,
     Manifest,
     Origin,
+    Setting,
     parse_requirement,
     quoted,
 )
 from gpuresolve.manifests.pasted import unwrapped
 from gpuresolve.manifests.steps import Form, Step
+from gpuresolve.text import abridged
 
 _NAME, _VERSION = r"(?P<name>\w[\w.-]*)", r"(?P<version>\d[\w.+!-]*)"
 _SUBDIR = r"(?:linux|win|osx)-\w+|noarch"
 _HEADER = re.compile(r"(?i)#? *(package|name)[ \t]+version\b.*|@explicit")
+# What the listing programs print around their rows.
+_TRIM = re.compile(rf"{_HEADER.pattern}|#.*|[-─ \t]+|\[notice\].*|list of packages in.*")
 _TABLE_ROW = re.compile(
     rf"{_NAME}[ \t]+{_VERSION}(?:[ \t]+(?P<build>[\w.+]+|<pip>)(?:[ \t]+(?P<channel>\S+))?)?"
 )
@@ -37,20 +41,21 @@ _FROM_PIP = ("pypi_0", "<pip>", "dev_0")
 
 
 def parse_listing(text: str, path: str) -> Step | None:
-    """None where the text is no such list. Lines around the rows are passed over."""
+    """None where the text is no such list. Lines around the rows get a warning."""
     text = unwrapped(text)
     if re.match(r"\s*\[\s*[{\]]", text):
         return _from_json(text, path)
     lines = [
         (Origin(path, number), line.strip())
         for number, line in enumerate(text.split("\n"), start=1)
-        if line.strip() and len(line) <= MAX_REQUIREMENT_LENGTH
+        if line.strip()
     ]
-    header = next(filter(None, (_HEADER.fullmatch(line) for _, line in lines)), None)
-    if (header and not header[1]) or any(conda_file(line) for _, line in lines[:20]):
-        return _explicit(lines)
+    short = [each for each in lines if len(each[1]) <= MAX_REQUIREMENT_LENGTH]
+    header = next(filter(None, (_HEADER.fullmatch(line) for _, line in short)), None)
+    if (header and not header[1]) or any(conda_file(line) for _, line in short[:20]):
+        return _noting_unread(_explicit(short), lines)
     table = _PIP_ROW if header and header[1].lower() == "package" else _TABLE_ROW
-    rows = list(_rows(lines, table))
+    rows = list(_rows(short, table))
     statements = sum(not line.startswith("#") for _, line in lines)
     is_report = any(line.startswith(("[pip", "[conda]")) for _, line in lines)
     if not (rows and (header or is_report or len(rows) * 2 > statements)):
@@ -59,7 +64,20 @@ def parse_listing(text: str, path: str) -> Step | None:
     for origin, row in rows:
         add_listed(manifest, origin, **row.groupdict())
     platforms = re.findall(rf"(?m)^# platform: ({_SUBDIR})", text)
-    return Step(manifest, Form.LISTING, tuple(platforms))
+    step = Step(manifest, Form.LISTING, tuple(platforms))
+    # Most of a report from collect_env is about the machine.
+    return step if is_report else _noting_unread(step, lines)
+
+
+def _noting_unread(step: Step, lines: list[tuple[Origin, str]]) -> Step:
+    manifest = step.manifest
+    read = {each.origin for each in manifest.requirements} | {s.origin for s in manifest.conda}
+    unread = [origin for origin, line in lines if origin not in read and not _TRIM.fullmatch(line)]
+    if unread:
+        numbers = abridged((origin.line for origin in unread), 10)
+        words = f"not checked: no row of a package list is on line{'s' * (len(unread) > 1)}"
+        manifest.warnings.append(Setting(f"{words} {numbers}", unread[0]))
+    return step
 
 
 def add_listed(

@@ -39,7 +39,7 @@ _WITH_VALUE = (
     *("--extra-index-url", "--hash", "--trusted-host", "--no-binary", "--only-binary"),
     *("--use-feature", "--global-option", "--install-option", "--all-releases", "--only-final"),
 )
-_SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes")
+_SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes")
 _HASH_DIGITS = {"sha256": 64, "sha384": 96, "sha512": 128}
 _ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
 
