@@ -48,8 +48,12 @@ def write_atomically(contents: Mapping[Path, str | bytes]) -> None:
             temporary = destination.with_name(f".{destination.name}.{os.urandom(6).hex()}.tmp")
             staged.append((temporary, destination))
             _stage(temporary, destination, data)
-        for temporary, destination in staged:
-            temporary.replace(destination)
+        try:
+            _commit(staged)
+        except KeyboardInterrupt:
+            # To stop half-way would leave some files new and some old.
+            _commit(staged)
+            raise
     finally:
         for temporary, _ in staged:
             if temporary.exists():
@@ -63,6 +67,12 @@ def write_outputs(contents: Mapping[Path, str | bytes]) -> None:
     except OSError as error:
         names = ", ".join(map(str, contents))
         raise InputError(f"cannot write {names}: {error.strerror}") from error
+
+
+def _commit(staged: list[tuple[Path, Path]]) -> None:
+    for temporary, destination in staged:
+        if temporary.exists():
+            temporary.replace(destination)
 
 
 def _stage(temporary: Path, destination: Path, data: bytes) -> None:

@@ -3,14 +3,13 @@
 import argparse
 import atexit
 import gc
-import io
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn, Protocol, cast
 
 from gpuresolve.cli.console import Colour, tell
+from gpuresolve.cli.process import Terminated, discard_output, prepare_streams, raising_on_signals
 from gpuresolve.errors import GpuResolveError, InputError
 from gpuresolve.text import did_you_mean
 
@@ -59,26 +58,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Start-up makes only objects that live to the end: searching them for cycles is waste.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    prepare_streams()
     try:
-        status = _run(list(sys.argv[1:] if arguments is None else arguments))
-        sys.stdout.flush()
+        with raising_on_signals():
+            try:
+                status = _run(list(sys.argv[1:] if arguments is None else arguments))
+            finally:
+                sys.stdout.flush()
     except GpuResolveError as error:
         tell("error", str(error), Colour.RED)
         if error.hint:
             tell("hint", error.hint)
         return error.exit_status
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as signal:
         tell("error", "interrupted", Colour.RED)
-        return _INTERRUPTED
+        return signal.exit_status if isinstance(signal, Terminated) else _INTERRUPTED
     except BrokenPipeError:
-        _discard_output()
+        discard_output()
         return _PIPE_CLOSED
     except OSError as error:
         tell("error", str(error), Colour.RED)
-        _discard_output()
+        discard_output()
         return InputError.exit_status
     return status
 
@@ -91,9 +91,3 @@ def _run(arguments: list[str]) -> int:
             hint = did_you_mean(name, COMMANDS) or f"for a plan, write `--framework {name}`"
             raise InputError(f"{name!r} is not a command", hint=hint)
     return load_command(name).run(parser_of(name).parse_args(arguments))
-
-
-def _discard_output() -> None:
-    """Keep Python from failing again, aloud, when it flushes standard output at exit."""
-    if sys.__stdout__ is not None and sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
