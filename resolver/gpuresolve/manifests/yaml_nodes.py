@@ -7,6 +7,7 @@ import yaml
 from gpuresolve.errors import InputError
 from gpuresolve.manifests.entries import Origin, Setting
 from gpuresolve.manifests.pasted import unwrapped
+from gpuresolve.yaml_limits import check_aliases
 
 _NULL = "tag:yaml.org,2002:null"
 
@@ -25,6 +26,7 @@ def sections_of(text: str, path: str) -> dict[str, yaml.Node]:
         raise InputError(f"{path} is not valid YAML: {str(error).splitlines()[0]}") from error
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply to read") from error
+    check_aliases(root, path)
     sections: dict[str, yaml.Node] = {}
     for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
         if (name := text_of(key, path).value.lower()) in sections:

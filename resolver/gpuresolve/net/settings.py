@@ -112,8 +112,12 @@ def _configured_mirror(conda: dict[str, Any], channel: str) -> str | None:
 def _read_condarc(path: Path) -> dict[str, Any]:
     import yaml
 
+    from gpuresolve.yaml_limits import check_aliases
+
+    text = os.path.expandvars(read_text(path))
     try:
-        document = yaml.safe_load(os.path.expandvars(read_text(path))) or {}
+        check_aliases(yaml.compose(text, yaml.SafeLoader), path)
+        document = yaml.safe_load(text) or {}
     except (yaml.YAMLError, ValueError, RecursionError):
         document = None
     if not isinstance(document, dict):
