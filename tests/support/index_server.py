@@ -228,7 +228,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         self.send_response(reply.status)
         for name, value in {"Content-Length": len(reply.body), **dict(reply.headers)}.items():
-            self.send_header(name, value)
+            if value is not None:
+                self.send_header(name, value)
         self.end_headers()
         body = reply.body[: reply.sent] if self.command == "GET" else b""
         with contextlib.suppress(OSError):

@@ -1,14 +1,13 @@
 """Whole files, for what an index's listing does not tell."""
 
 import contextlib
-import hashlib
 import tempfile
 from collections.abc import Iterator
 from typing import BinaryIO, cast
 
 from gpuresolve.net import limits
 from gpuresolve.net.client import Client
-from gpuresolve.net.faults import FetchError
+from gpuresolve.net.digests import check_hash, file_digest
 from gpuresolve.net.folders import is_local, local_path, reading
 from gpuresolve.net.links import Link
 
@@ -17,8 +16,7 @@ from gpuresolve.net.links import Link
 def downloaded(client: Client, link: Link) -> Iterator[BinaryIO]:
     """The file, checked against the hash that its link gives."""
     with _opened(client, link.url) as file:
-        if link.sha256 and _digest(file, "sha256") != link.sha256:
-            raise FetchError(link.url, "it does not have the hash that is given for it")
+        check_hash(file, link.url, link.sha256)
         file.seek(0)
         yield file
 
@@ -29,17 +27,9 @@ def digest_of(client: Client, link: Link, algorithm: str = "sha256") -> str:
     if client.offline and not is_local(link.url) and (cached := client.cache.get(key)):
         return cached.body.decode()
     with downloaded(client, link) as file:
-        digest = _digest(file, algorithm)
+        digest = file_digest(file, algorithm)
     client.cache.put(key, digest.encode())
     return digest
-
-
-def _digest(file: BinaryIO, algorithm: str) -> str:
-    file.seek(0)
-    digest = hashlib.new(algorithm)
-    while chunk := file.read(2**20):
-        digest.update(chunk)
-    return digest.hexdigest()
 
 
 @contextlib.contextmanager

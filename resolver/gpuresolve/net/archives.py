@@ -14,6 +14,7 @@ from typing import IO, cast
 from gpuresolve.errors import GpuResolveError, InputError
 from gpuresolve.net import limits
 from gpuresolve.net.client import Client
+from gpuresolve.net.digests import check_hash
 from gpuresolve.net.faults import FetchError
 from gpuresolve.net.folders import is_local, local_path, reading
 from gpuresolve.net.links import Link
@@ -103,7 +104,7 @@ class Archive:
 
 @contextlib.contextmanager
 def open_wheel(client: Client, link: Link) -> Iterator[Archive]:
-    """A wheel of an index. Only the parts that are read are fetched."""
+    """A wheel of an index. Only the parts that are read are fetched, so few can be verified."""
     file: IO[bytes] | RemoteFile
     if is_local(link.url):
         with reading(link.url):
@@ -112,6 +113,8 @@ def open_wheel(client: Client, link: Link) -> Iterator[Archive]:
         file = RemoteFile(client.transport, link.url)
     with file:
         yield Archive(file, lambda cause: FetchError(link.url, cause))
+        if isinstance(file, RemoteFile) and (whole := file.whole):
+            check_hash(whole, link.url, link.sha256)
 
 
 @contextlib.contextmanager

@@ -12,10 +12,11 @@ from gpuresolve.catalog.paths import cache_folder
 from gpuresolve.net import limits
 from gpuresolve.net.cache import Cache, Entry
 from gpuresolve.net.credentials import Credentials, holds_credentials
-from gpuresolve.net.faults import FetchError, StatusError
+from gpuresolve.net.faults import FetchError, StatusError, TransientError
 from gpuresolve.net.folders import is_local, read_local
 from gpuresolve.net.freshness import VALIDATORS, lifetime
 from gpuresolve.net.limits import Limit
+from gpuresolve.net.pages import is_cut_short
 from gpuresolve.net.settings import package_indexes
 
 if TYPE_CHECKING:
@@ -107,6 +108,8 @@ class Client:
         url = self.credentials.take_from(url)
         key = f"{accept} {url}"
         cached = self.cache.get(key) if keep else None
+        if cached and not (cached.body or "status" in cached.notes):
+            cached = None
         if cached and (self.offline or self._reuses(key)):
             return _parsed(url, parse, _document(url, cached))
         try:
@@ -142,7 +145,8 @@ class Client:
 
     def _ask(self, url: str, accept: str, limit: Limit, cached: Entry | None) -> tuple[Entry, int]:
         """The page as it is now, and for how many seconds it stays fresh."""
-        known = cached.notes if cached else {}
+        # An earlier release may have cached a page that was cut short.
+        known = cached.notes if cached and not is_cut_short(cached.body, has_length=False) else {}
         conditions = {ask: known[told] for told, ask in VALIDATORS.items() if told in known}
         # max-age=0 makes a caching proxy revalidate, so that today's release shows.
         headers = {"Accept": accept, "Cache-Control": "max-age=0", **conditions}
@@ -153,6 +157,9 @@ class Client:
             return cached, lifetime(url, response.headers)
         if response.status_code != 200:
             raise FetchError(url, f"the server answered {response.status_code} unasked")
+        framing = ("Content-Length", "Transfer-Encoding", "Content-Encoding")
+        if limit is limits.PAGE and is_cut_short(body, any(h in response.headers for h in framing)):
+            raise TransientError(url, "the page is empty or cut short", wait=0)
         wanted = (*VALIDATORS, "Content-Type")
         notes = {name: response.headers[name] for name in wanted if name in response.headers}
         if response.url != url:

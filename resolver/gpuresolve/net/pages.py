@@ -20,6 +20,7 @@ _TAG = re.compile(
     r"""<!--.*?(?:-->|\Z)|<(a|base)\s((?:[^<>"']++|"[^"]*+"?|'[^']*+'?)*+)""", re.I | re.S
 )
 _ATTRIBUTE = re.compile(r"""([^\s=]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
+_EDGE = 4096
 _FOLDER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,100}")
 _SPECIFIERS = re.compile(r"[0-9A-Za-z<>=!~*., +-]{1,500}")
 
@@ -60,6 +61,21 @@ def read_folders(body: bytes, url: str, content_type: str = "") -> list[str]:
     return [
         name for name in dict.fromkeys(safe) if not name.endswith((*_PACKAGE_SUFFIXES, ".html"))
     ]
+
+
+def is_cut_short(body: bytes, has_length: bool) -> bool:
+    """Whether a server's page is empty, or is HTML that stops before its end.
+
+    HTML may leave its closing tags out, so their absence counts only if the server stated no
+    length and merely closed the connection.
+    """
+    head, tail = body[:_EDGE].lower().lstrip(), body[-_EDGE:].lower()
+    if not head.startswith(b"<"):
+        return not head
+    in_tag = tail.rfind(b"<") > tail.rfind(b">")
+    in_link = tail.rfind(b"<a ") > tail.rfind(b"</a>") >= 0
+    is_open = re.search(rb"<(html|body)", head) and not re.search(rb"</(html|body)", tail)
+    return in_tag or in_link or bool(is_open and not has_length)
 
 
 def _is_json(text: str, content_type: str) -> bool:

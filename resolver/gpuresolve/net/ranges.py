@@ -46,6 +46,11 @@ class RemoteFile(io.RawIOBase):
         """Say how far the coming reads go, so that one request can serve them all."""
         self._expected_end = end
 
+    @property
+    def whole(self) -> IO[bytes] | None:
+        """All its bytes, if all have been downloaded."""
+        return self._copy or (io.BytesIO(self._tail) if len(self._tail) == self._size else None)
+
     def seekable(self) -> bool:
         return True
 

@@ -6,8 +6,9 @@ import re
 import ssl
 import threading
 import time
+import zlib
 from collections import Counter
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from http.client import responses
 from pathlib import Path
 from typing import TypeVar
@@ -30,6 +31,7 @@ from gpuresolve.net.faults import (
     TooLargeError,
     TransientError,
 )
+from gpuresolve.net.gzipped import inflate
 from gpuresolve.net.limits import Limit, content_length
 from gpuresolve.net.settings import conda_settings, pip_settings
 
@@ -46,6 +48,8 @@ _SLOWEST_BYTES_PER_SECOND = 1000
 _FAILURES_OF_A_DEAD_SERVER = 3
 _REDIRECTS = (301, 302, 303, 307, 308)
 _WORTH_RETRYING = (408, 429, 500, 502, 503, 504, 520, 522, 524, 527)
+_GZIP = ("gzip", "x-gzip", "deflate")
+_CUT_SHORT = "the answer was cut short or garbled"
 _BROKEN = (OSError, ValueError, urllib3.exceptions.HTTPError)
 _LOGIN_HINT = "put the login in ~/.netrc, or in the address as https://USER:PASSWORD@host/"
 
@@ -77,6 +81,7 @@ class Transport:
         self._closed = closed
         self._session = _Session()
         self._session.headers["User-Agent"] = f"gpuresolve/{__version__}"
+        self._session.headers["Accept-Encoding"] = "gzip"
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(pool_maxsize=_CONNECTIONS))
 
@@ -125,30 +130,40 @@ class Transport:
         with response:
             if (content_length(response.headers) or 0) > limit.most:
                 raise TooLargeError(url, limit)
-            size, waited = 0, 0.0
-            while True:
-                start = time.monotonic()
-                if not (chunk := self._next_chunk(url, response)):
-                    return
-                size, waited = size + len(chunk), waited + time.monotonic() - start
-                if size > limit.most:
-                    raise TooLargeError(url, limit)
-                if waited > self._timeout + size / _SLOWEST_BYTES_PER_SECOND:
-                    raise TimedOutError(url, "the answer comes too slowly")
-                yield chunk
+            chunks = self._chunks(url, response)
+            is_packed = response.headers.get("Content-Encoding", "").lower() in _GZIP
+            size = 0
+            try:
+                for chunk in (
+                    inflate(chunks) if is_packed and response.status_code != 304 else chunks
+                ):
+                    if (size := size + len(chunk)) > limit.most:
+                        raise TooLargeError(url, limit)
+                    yield chunk
+            except zlib.error:
+                raise TransientError(url, _CUT_SHORT, wait=0) from None
+
+    def _chunks(self, url: str, response: requests.Response) -> Iterator[bytes]:
+        size, waited = 0, 0.0
+        while True:
+            start = time.monotonic()
+            if not (chunk := self._next_chunk(url, response)):
+                return
+            size, waited = size + len(chunk), waited + time.monotonic() - start
+            if waited > self._timeout + size / _SLOWEST_BYTES_PER_SECOND:
+                raise TimedOutError(url, "the answer comes too slowly")
+            yield chunk
 
     def _next_chunk(self, url: str, response: requests.Response) -> bytes:
         self._check_open(url)
-        before = response.raw.tell()
         try:
-            chunk: bytes = response.raw.read1(_CHUNK, decode_content=True)
+            chunk: bytes = response.raw.read1(_CHUNK, decode_content=False)
         except urllib3.exceptions.TimeoutError:
             raise self._timed_out(url) from None
         except _BROKEN:
-            raise TransientError(url, "the answer was cut short or garbled", wait=0) from None
+            raise TransientError(url, _CUT_SHORT, wait=0) from None
         with self._lock:
-            # urllib3 does not count the bytes of a chunked answer.
-            self.bytes_received += response.raw.tell() - before if before else len(chunk)
+            self.bytes_received += len(chunk)
         return chunk
 
     def _send(self, url: str, location: str, headers: Mapping[str, str]) -> requests.Response:
