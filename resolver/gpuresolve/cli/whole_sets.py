@@ -3,11 +3,11 @@
 import argparse
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuresolve.addresses import Addresses
 from gpuresolve.cli.network_options import client_from
+from gpuresolve.cli.output_file import check_not_an_input, is_merged_into
 from gpuresolve.emit import Settings
 from gpuresolve.errors import InputError
 from gpuresolve.lock.inputs import gather
@@ -37,7 +37,10 @@ def answer(
     manifest = Manifest()
     for file in options.requirement:
         manifest.extend(read_manifest(file))
-        _check_not_overwritten(file, options)
+    merges = is_merged_into(options.output, options.emit)
+    if options.output and not merges:
+        included = (each.origin.path for each in (*manifest.requirements, *manifest.constraints))
+        check_not_an_input(options.output, {*options.requirement, *included})
     if manifest.conda and not route_is_given:
         request = request._replace(route=Route.CONDA)
     request = request._replace(files=tuple(options.requirement))
@@ -53,7 +56,7 @@ def answer(
     if isinstance(solved, Refusal):
         return solved, None
     settings = settings._replace(addresses=inputs.addresses, added=settings_for(job, solved).added)
-    if _merges(options):
+    if merges:
         from gpuresolve.lock.uv import merged
 
         return solved.plan, merged(solved.plan, settings, options.output)
@@ -68,13 +71,3 @@ def connect(
     client = client_from(options, addresses)
     client.may_reuse = reuse
     return Fetcher(client)
-
-
-def _merges(options: argparse.Namespace) -> bool:
-    return options.emit == "uv" and getattr(options.output, "name", None) == "pyproject.toml"
-
-
-def _check_not_overwritten(file: str, options: argparse.Namespace) -> None:
-    output: Path | None = options.output
-    if output and file != "-" and not _merges(options) and output.resolve() == Path(file).resolve():
-        raise InputError(f"{file} is both read and to be written", hint="give -o another name")

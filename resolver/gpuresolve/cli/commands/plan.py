@@ -12,7 +12,6 @@ other commands (each has its own --help):
 """
 
 import argparse
-import re
 import sys
 from pathlib import Path
 
@@ -23,10 +22,10 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.choice_options import add_choice_options, request_from
 from gpuresolve.cli.console import json_text, tell, warn
 from gpuresolve.cli.network_options import add_network_options, addresses_from
+from gpuresolve.cli.output_file import check_name, check_not_an_input, write_output
 from gpuresolve.cli.target_options import add_target_options, target_from
 from gpuresolve.emit.header import warnings_for
 from gpuresolve.errors import InputError
-from gpuresolve.files import write_outputs
 from gpuresolve.lock import formats
 from gpuresolve.model.codes import Code
 from gpuresolve.model.plan import Plan, Refusal
@@ -42,7 +41,6 @@ EXAMPLES = """\
   gpuresolve --framework torch --machine nvidia-smi.txt --emit docker -o Dockerfile
   gpuresolve -r requirements.txt --gpu A100 --python 3.12 --emit pip-lock -o requirements.lock
 """
-_READ_BY_TOOLS = r"(?i)^(requirements|constraints|dockerfile)|\.(ya?ml|toml|lock|json)$"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -85,6 +83,9 @@ def run(options: argparse.Namespace) -> int:
     request = _request(options)
     catalog = Catalog.default()
     output = None if options.output == Path("-") else options.output
+    if output:
+        check_name(output, options.emit)
+        check_not_an_input(output, options.machine)
     settings = emit.Settings(
         catalog,
         addresses_from(options),
@@ -98,9 +99,7 @@ def run(options: argparse.Namespace) -> int:
     text = text or _text(outcome, options.emit, settings)
     _remark_on(outcome, options, catalog)
     if output:
-        write_outputs({output: text})
-        if fault := formats.fault_in_name(options.emit, output.name):
-            warn(f"rename {output.name}: {fault}")
+        write_output(output, text, options.emit)
     else:
         sys.stdout.write(text)
     return 0
@@ -117,11 +116,6 @@ def _request(options: argparse.Namespace) -> Request:
         raise InputError(
             "--devel needs --emit conda, conda-lock or docker",
             hint="pip installs no whole nvcc; `--emit recipe` says which one to get",
-        )
-    if options.output and not options.emit and re.search(_READ_BY_TOOLS, options.output.name):
-        raise InputError(
-            f"without --emit, {options.output.name} would hold a summary that no tool reads",
-            hint="add --emit pip, conda, docker or another format",
         )
     requirements = [parse_spec(spec) for spec in options.framework]
     for requirement in requirements:
