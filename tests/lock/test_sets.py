@@ -1,6 +1,5 @@
 """Whole requirement files, through the command line and an index on loopback."""
 
-import hashlib
 import io
 import json
 import shlex
@@ -125,18 +124,6 @@ def test_a_failing_index_is_no_missing_package(shop):
     outcome = shop.run("torch==2.5.1")
     assert outcome.status == 3
     assert "/simple/filelock/: the server answered 503" in outcome.err
-
-
-def test_a_missing_hash_is_an_error_unless_the_user_vouches(shop):
-    made = wheel("bare", "1")
-    shop.server.put(f"/files/{made.filename}", made.data)
-    shop.server.put("/simple/bare/", f'<a href="/files/{made.filename}">x</a>'.encode())
-    outcome = shop.run("bare")
-    assert outcome.status == 3
-    assert "gives no SHA-256 hash for bare-1-py3-none-any.whl" in outcome.err
-    assert (
-        made.sha256 in shop.run(f"bare --hash=sha512:{hashlib.sha512(made.data).hexdigest()}").out
-    )
 
 
 def test_urls_pages_and_further_indexes_are_used_without_their_logins(shop, monkeypatch):

@@ -1,15 +1,26 @@
-"""What a wheel's tags say of platform, Python and glibc."""
+"""What a wheel's tags say of platform, Python and glibc, and which an installer prefers."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any, TypeVar
 
 from packaging.specifiers import SpecifierSet
-from packaging.tags import Tag
+from packaging.tags import (
+    Tag,
+    compatible_tags,
+    cpython_tags,
+    create_compatible_tags_selector,
+    mac_platforms,
+    parse_tag,
+)
 from packaging.version import Version
 
 from gpuresolve.catalog.paths import curated
-from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import admits_python, in_order, minor_text
+from gpuresolve.model.target import Platform, Runtime
+from gpuresolve.model.versions import admits_python, as_version, in_order, minor_text
+
+T = TypeVar("T")
 
 _PLATFORMS = {
     Platform.LINUX_64: r"(many)?linux\w*_x86_64",
@@ -19,6 +30,8 @@ _PLATFORMS = {
     Platform.OSX_ARM64: r"macosx_\w+_(arm64|universal2)",
 }
 _LEGACY_GLIBC = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
+# Where the target's system is unknown, wheels for any release up to these are admitted.
+_NEWEST_GLIBC, _NEWEST_MACOS = Version("2.60"), (40, 0)
 
 
 def platforms_of(tags: Iterable[Tag]) -> list[Platform]:
@@ -59,3 +72,60 @@ def _pythons_of(tag: Tag) -> list[str]:
     if tag.abi == "none":
         return pythons
     return [python for python in pythons if python.endswith("t") == tag.abi.endswith("t")]
+
+
+def compatible_wheels(wheels: Iterable[tuple[T, str]], runtime: Runtime) -> list[T]:
+    """Return those that install there, in an installer's order. Each comes with its file name."""
+    select = _selector(runtime)
+    rebuilt_first = sorted(wheels, key=lambda wheel: _build_number(wheel[1]), reverse=True)
+    return list(select((wheel, wheel_tags(filename)) for wheel, filename in rebuilt_first))
+
+
+def wheel_tags(filename: str) -> frozenset[Tag]:
+    """Return the tags in a wheel's file name; none if it is malformed."""
+    return _parse_tags("-".join(filename.removesuffix(".whl").split("-")[-3:]))
+
+
+@cache
+def _parse_tags(text: str) -> frozenset[Tag]:
+    try:
+        return parse_tag(text)
+    except ValueError:
+        return frozenset()
+
+
+def _build_number(filename: str) -> int:
+    number = re.match(r"[^-]+-[^-]+-([0-9]{1,9})[^-]*-", filename)
+    return int(number[1]) if number else -1
+
+
+@cache
+def _selector(runtime: Runtime) -> Callable[[Iterable[tuple[Any, frozenset[Tag]]]], Iterator[Any]]:
+    assert runtime.python is not None
+    version = as_version(minor_text(runtime.python)).release
+    interpreter, platforms = f"cp{version[0]}{version[1]}", _platform_tags(runtime)
+    flags = ["t"] if runtime.python.endswith("t") else [""] if version >= (3, 8) else ["mu", "m"]
+    return create_compatible_tags_selector(
+        [
+            *cpython_tags(version, [interpreter + each for each in flags], platforms),
+            *compatible_tags(version, interpreter, platforms),
+        ]
+    )
+
+
+def _platform_tags(runtime: Runtime) -> list[str]:
+    """Best first. Where the system's release is unknown, the oldest is best: it runs on all."""
+    platform = runtime.platform
+    if platform is Platform.WIN_64:
+        return ["win_amd64"]
+    cpu = curated("platforms")[platform]["platform_machine"]
+    if platform.is_mac:
+        names = reversed(list(mac_platforms(_NEWEST_MACOS, cpu)))
+        return sorted(names, key=lambda name: not name.endswith(cpu))
+    legacy = {glibc: name for name, glibc in _LEGACY_GLIBC.items()}
+    minors = range((runtime.glibc or _NEWEST_GLIBC).minor + 1)
+    return [f"linux_{cpu}"] + [
+        f"{name}_{cpu}"
+        for minor in (reversed(minors) if runtime.glibc else minors)
+        for name in filter(None, (f"manylinux_2_{minor}", legacy.get(f"2.{minor}")))
+    ]

@@ -10,11 +10,11 @@ from packaging.version import Version
 
 from gpuresolve.addresses import DEFAULT_VARIANT_INDEX
 from gpuresolve.catalog.projects import find_project, known_names
-from gpuresolve.catalog.tags import platforms_of, pythons_of
+from gpuresolve.catalog.tags import compatible_wheels, platforms_of, pythons_of
 from gpuresolve.errors import InputError
 from gpuresolve.model.build import Source
-from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import in_order, minor_text
+from gpuresolve.model.target import Platform, Runtime
+from gpuresolve.model.versions import in_order
 from gpuresolve.net.client import Client
 from gpuresolve.net.links import Link
 from gpuresolve.net.listings import find_files, variant_files
@@ -49,7 +49,7 @@ def choose_wheel(
             if platform in platforms_of(wheel.tags) and (not python or python in wheel.pythons)
         ]
         if finals := [wheel for wheel in fitting if not wheel.version.is_prerelease] or fitting:
-            return max(finals, key=_preference).link
+            return _best(finals, platform, python)
     if seen is None and local_tag(requirement) and find_project(name):
         raise InputError(f"no index has {requirement}", hint=f"see `gpuresolve list {name}`")
     if seen is None:
@@ -107,16 +107,27 @@ def _admitted(requirement: Requirement, wheels: list[_Wheel]) -> list[_Wheel]:
     ]
 
 
-def _preference(wheel: _Wheel) -> tuple[object, ...]:
-    newest = (wheel.pythons or ("0",))[-1]
+def _preference(wheel: _Wheel) -> tuple[Version, bool, bool]:
     return (
         Version(wheel.version.public),
         not wheel.link.yanked,
         not wheel.version.local,
-        not newest.endswith("t"),
-        Version(minor_text(newest)),
-        wheel.link.filename,
     )
+
+
+def _best(wheels: list[_Wheel], platform: Platform, python: str | None) -> Link:
+    """Return the file that an installer takes of the preferred release."""
+    preferred = max(map(_preference, wheels))
+    release = [wheel for wheel in wheels if _preference(wheel) == preferred]
+    # A pure wheel claims Pythons that the compiled ones lack, so it does not choose the Python.
+    compiled = [wheel for wheel in release if not wheel.link.filename.endswith("-any.whl")]
+    pythons = in_order(each for wheel in compiled or release for each in wheel.pythons)
+    ordinary = [each for each in pythons if not each.endswith("t")] or pythons
+    links = sorted((wheel.link for wheel in release), reverse=True)
+    for each in [python] if python else ordinary[-1:]:
+        runtime = Runtime(platform, python=each)
+        links = compatible_wheels(((link, link.filename) for link in links), runtime) or links
+    return links[0]
 
 
 def _why_none(

@@ -64,9 +64,17 @@ def pins(plan: Plan, settings: Settings, *, in_conda_file: bool = False) -> Pins
     return Pins(frameworks, others, added.options)
 
 
-def file_of(build: Build, python: str, settings: Settings) -> File | None:
-    files = settings.catalog.files(build)
-    return next((file for file in files if python in file.pythons or not file.pythons), None)
+def _best_file(build: Build, plan: Plan, settings: Settings) -> File | None:
+    from gpuresolve.catalog.tags import compatible_wheels
+
+    files = [
+        (file, file.name)
+        for file in settings.catalog.files(build)
+        if plan.python in file.pythons or not file.pythons
+    ]
+    return next(
+        iter(compatible_wheels(files, plan.target.runtime._replace(python=plan.python))), None
+    )
 
 
 def _pin(build: Build, plan: Plan, settings: Settings, in_conda_file: bool) -> Pin:
@@ -80,7 +88,7 @@ def _pin(build: Build, plan: Plan, settings: Settings, in_conda_file: bool) -> P
         return Pin(pinned, build.location)
     on_index = build.source is Source.VARIANT_INDEX
     if (in_conda_file or not (on_index and build.local)) and (
-        file := file_of(build, plan.python, settings)
+        file := _best_file(build, plan, settings)
     ):
         url = file.url or settings.addresses.variant_url(build.location, file.name)
         return Pin(

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuresolve.addresses import without_credentials
-from gpuresolve.errors import ExternalError
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.lock.closure import Locked
 from gpuresolve.lock.downloads import digest_of
 from gpuresolve.lock.places import Via
@@ -16,17 +15,10 @@ from gpuresolve.net.links import Link
 from gpuresolve.solve.specs import local_tag
 
 
-def hashed(package: Locked, entries: Sequence[Entry], client: Client) -> Locked:
+def hashed(package: Locked, entries: Sequence[Entry], client: Client, catalog: Catalog) -> Locked:
     """`entries` are what the user's files say of this package."""
     vouching = [each for each in entries if each.hashes and not _is_of_twin(each, package)]
-    files = [_with_hash(file, package, bool(vouching), client) for file in package.offer.files]
-    files = [file for file in files if file.sha256]
-    if not files:
-        page = without_credentials(package.offer.place.page_of(package.name))
-        raise ExternalError(
-            f"{page} gives no SHA-256 hash for {package.offer.files[0].filename}",
-            hint=f"pin {package.name} with --hash in a requirements file, or use another index",
-        )
+    files = [_with_hash(file, package, client, catalog) for file in package.offer.files]
     for entry in vouching:
         files = [file for file in files if _is_among(file, entry.hashes, client)]
         if not files:
@@ -53,14 +45,21 @@ def _is_of_twin(entry: Entry, package: Locked) -> bool:
     return bool(build and build.source is not Source.PYPI and not local_tag(entry.requirement))
 
 
-def _with_hash(file: Link, package: Locked, is_vouched_for: bool, client: Client) -> Link:
-    """Pages, folders and URLs seldom state hashes. An index that does not is at fault."""
-    place = package.offer.place
-    if file.sha256 or not (
-        is_vouched_for or place.via in (Via.PAGE, Via.URL) or is_local(file.url)
-    ):
+def _with_hash(file: Link, package: Locked, client: Client, catalog: Catalog) -> Link:
+    """Where the listing has no hash, take the catalog's; else download the file and hash it."""
+    if file.sha256:
         return file
-    return file._replace(sha256=digest_of(client, file))
+    # On a user's own page or index, a file of the same name may be another.
+    build, place = package.build, package.offer.place
+    is_published = (
+        build
+        and build.source is not Source.PYPI
+        and not is_local(file.url)
+        and (place.via is not Via.PAGE or place.url == build.location)
+    )
+    known = catalog.files(build) if build and is_published else ()
+    recorded = next((each.sha256 for each in known if each.name == file.filename), None)
+    return file._replace(sha256=recorded or digest_of(client, file))
 
 
 def _is_among(file: Link, hashes: Sequence[str], client: Client) -> bool:

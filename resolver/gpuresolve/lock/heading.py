@@ -27,7 +27,9 @@ def lock_header(solved: Solved, form: str, settings: Settings, *install: str) ->
 def lock_facts(solved: Solved) -> dict[str, str]:
     """For programs, in the place that a format has for a tool's own data."""
     plan = solved.plan
-    floors = [glibc_needed(package.offer.files[0]) for package in solved.packages]
+    # A conda lock names only the best wheel. Of the others' wheels, an installer takes any.
+    named = (package.offer.files[: 1 if solved.conda else None] for package in solved.packages)
+    floors = [min(filter(None, map(glibc_needed, files)), default=None) for files in named]
     facts = {
         "format": LOCK_FORMAT,
         "target": describe_target(plan.target),

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import NamedTuple
 
-from packaging.tags import Tag, parse_tag
+from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from gpuresolve.catalog.tags import glibc_of, platforms_of, pythons_of
+from gpuresolve.catalog.tags import compatible_wheels, glibc_of, platforms_of, wheel_tags
 from gpuresolve.lock.places import Place
 from gpuresolve.model.target import Platform, Runtime
-from gpuresolve.model.versions import admits_python, as_version
+from gpuresolve.model.versions import admits_python
 from gpuresolve.net.links import Link
 
 _SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz")
@@ -25,7 +25,7 @@ class Offer(NamedTuple):
     place: Place
     version: Version
     files: tuple[Link, ...]
-    """The wheels that fit, the most portable first; else the source archive."""
+    """The wheels that fit, in an installer's order; else the source archive."""
     other_wheel: Link | None = None
     """Beside a source archive, a wheel for some other system, whose metadata serves for it."""
 
@@ -80,15 +80,14 @@ def offer_for(place: Place, version: Version, links: list[Link], runtime: Runtim
     usable = [link for link in links if admits_python(link.requires_python, runtime.python)]
     usable = [link for link in usable if not link.yanked] or usable
     wheels = sorted(link for link in usable if link.is_wheel)
-    if fitting := [wheel for wheel in wheels if _fits(_tags(wheel), runtime)]:
-        fitting.sort(key=lambda wheel: glibc_needed(wheel) or as_version("0"))
+    if fitting := compatible_wheels(((wheel, wheel.filename) for wheel in wheels), runtime):
         return Offer(place, version, tuple(dict.fromkeys(fitting)))
     archives = sorted(link for link in usable if not link.is_wheel)
     return Offer(place, version, (archives[0],), next(iter(wheels), None)) if archives else None
 
 
 def glibc_needed(file: Link) -> Version | None:
-    return _glibc(_tags(file)) if file.is_wheel else None
+    return glibc_of(wheel_tags(file.filename)) if file.is_wheel else None
 
 
 @cache
@@ -100,28 +99,7 @@ def _parsed_stem(stem: str) -> tuple[str, Version | None]:
         return name, None
 
 
-def _tags(wheel: Link) -> str:
-    return "-".join(wheel.filename.removesuffix(".whl").split("-")[-3:])
-
-
 @cache
 def _is_for(ending: str, platform: Platform) -> bool:
     names = ending.removesuffix(".whl").split(".")
     return platform in platforms_of(Tag("py3", "none", name) for name in names)
-
-
-@cache
-def _glibc(tags: str) -> Version | None:
-    return glibc_of(parse_tag(tags))
-
-
-@cache
-def _fits(text: str, runtime: Runtime) -> bool:
-    try:
-        tags = parse_tag(text)
-    except ValueError:
-        return False
-    if runtime.platform not in platforms_of(tags) or runtime.python not in pythons_of(tags):
-        return False
-    floor = _glibc(text)
-    return not (floor and runtime.glibc and runtime.glibc < floor)

@@ -94,8 +94,9 @@ class SetSolver:
         remarks, packages = list(closure.remarks()), []
         entries = entries_by_name(self._entries)
         for package in closure.packages() if self._locking else ():
-            packages.append(hashed(package, entries.get(package.name, ()), self._client))
-            remarks += remarks_on_hashes(packages[-1], entries.get(package.name, ()))
+            own = entries.get(package.name, ())
+            packages.append(hashed(package, own, self._client, self._catalog))
+            remarks += remarks_on_hashes(packages[-1], own)
         offers = {release.name: closure.offer_of(release) for release in plan.releases}
         offers |= {package.name: package.offer for package in packages}
         variant_index = below(self._client.addresses.variant_index)
