@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
-from gpuresolve.addresses import Addresses, parse_address, without_credentials
+from gpuresolve.addresses import Addresses, parse_address
 from gpuresolve.cli.network_options import add_network_options, addresses_from, client_from
 from gpuresolve.errors import InputError
+from gpuresolve.redaction import without_credentials
 
 
 def options(*words):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from gpuresolve.errors import InputError
+from gpuresolve.redaction import VARIABLE, without_credentials
 
 DEFAULT_VARIANT_INDEX = "https://download.pytorch.org/whl"
 
-_SECRET_PARAMETER = r"(?i)token|sig|key|secret|passw|pwd|credential|auth|policy|jwt|^x-(amz|goog)-"
 _UNQUOTED = "%/:=&?~+!@,*[]"
 
 
@@ -71,6 +71,11 @@ def parse_address(text: str, setting: str, base: Path = Path()) -> str:
     text = re.sub(r"^[A-Za-z]+://", lambda scheme: scheme[0].lower(), text.strip())
     if text and "://" not in text and not text.startswith("file:") and _is_folder(base, text):
         return (base / Path(text).expanduser()).resolve().as_uri()
+    if variable := re.search(VARIABLE, text):
+        raise InputError(
+            f"{setting} holds {variable[0]}, and variables are expanded only in requirement files",
+            hint="name the address in a requirements file, or put its login in ~/.netrc",
+        )
     if not is_url(text):
         # The text is not echoed: what is wrong with it may be an unescaped password.
         raise InputError(
@@ -110,28 +115,6 @@ def with_ending(url: str, ending: str) -> str:
     """The URL with text added to its path. A query is kept."""
     path, mark, query = url.partition("?")
     return f"{path}{ending}{mark}{query}"
-
-
-def without_login(url: str) -> str:
-    return re.sub(r"(?<=://)[^/?#]*@", "", url, count=1) if "@" in url else url
-
-
-def without_credentials(url: str) -> str:
-    """A URL less its user and password, conda's `/t/TOKEN`, and secrets in its query."""
-    url = without_login(url)
-    if url.startswith("file:"):
-        return url
-    url, hash_mark, fragment = url.partition("#")
-    url, _, query = url.partition("?")
-    # Package indexes may file a project under its initial: /packages/py3/t/tqdm/.
-    if not re.search(r"/(packages|simple)/(.*/)?t/", url):
-        url = re.sub(r"(?<!/)/t/[\w-]+(?=/|$)", "", url, count=1)
-    kept = "&".join(
-        parameter
-        for parameter in query.split("&")
-        if not re.search(_SECRET_PARAMETER, parameter.partition("=")[0])
-    )
-    return f"{url}{'?' if kept else ''}{kept}{hash_mark}{fragment}"
 
 
 def _is_folder(base: Path, text: str) -> bool:

@@ -82,3 +82,23 @@ def test_a_conflict_names_the_packages(shop):
     outcome = shop.run("dependencies: [app, base=1]", words)
     assert outcome.status != 0
     assert "base >=2" in outcome.err
+
+
+def test_a_conda_lock_takes_the_compiled_wheel_and_keeps_a_variable(shop, monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cr3t")
+    serve_channel(shop.server, "/channels")
+    serve_channel(shop.server, "/s3cr3t", ("own", "1"))
+    shop.add("sound", "1", index="/s3cr3t/simple")
+    native = shop.add("sound", "1", index="/s3cr3t/simple", tag="py3-none-manylinux_2_28_x86_64")
+    root = f"{shop.server.url}/${{TOKEN}}"
+    pip = [f"--extra-index-url {root}/simple", "sound"]
+    outcome = shop.run(
+        yaml.safe_dump(
+            {"channels": [f"{root}/conda-forge"], "dependencies": ["own", {"pip": pip}]}
+        ),
+        f"--emit conda-lock --channel-alias {shop.server.url}/channels",
+    )
+    assert (outcome.status, "s3cr3t" in outcome.out + outcome.err) == (0, False), outcome.err
+    urls = {each["name"]: each["url"] for each in yaml.safe_load(outcome.out)["package"]}
+    assert urls["own"] == f"{root}/conda-forge/linux-64/own-1-0.conda"
+    assert urls["sound"].endswith(f"/${{TOKEN}}/simple/{native.filename}")

@@ -1,3 +1,4 @@
+import hashlib
 import shutil
 
 import pytest
@@ -213,3 +214,15 @@ def test_a_fault_in_the_settings_is_named_with_its_line(project, old, new, said)
     assert outcome.status == 2
     assert f"pyproject.toml{said}" in outcome.err
     assert [path.name for path in project.folder.iterdir()] == ["pyproject.toml"]
+
+
+def test_a_stamp_without_a_revision_stays_current_and_a_new_one_sees_more(shop, project):
+    project.edit("[tool.gpuresolve]\n", "[tool.uv]\n[tool.gpuresolve]\n")
+    project.lock()
+    project.edit("[tool.uv]\n", "[tool.uv]\noverride-dependencies = ['lib==1']\n")
+    assert "override lib==1 was added" in project.lock("--check").out
+    for name in OUTPUTS:
+        body = project.read(name).replace("# revision 2\n", "").rpartition("# sha256: ")[0]
+        digest = hashlib.sha256(body.encode()).hexdigest()
+        (project.folder / name).write_text(f"{body}# sha256: {digest}\n")
+    assert project.lock("--check").status == 0

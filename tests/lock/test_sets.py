@@ -126,7 +126,7 @@ def test_a_failing_index_is_no_missing_package(shop):
     assert "/simple/filelock/: the server answered 503" in outcome.err
 
 
-def test_urls_pages_and_further_indexes_are_used_without_their_logins(shop, monkeypatch):
+def test_urls_pages_and_further_indexes_keep_a_login_that_is_a_variable(shop, monkeypatch):
     monkeypatch.setenv("TOKEN", "secret")
     private = shop.server.url.replace("//", "//me:${TOKEN}@")
     direct = shop.add("direct", "1", "private", index="/elsewhere")
@@ -136,12 +136,12 @@ def test_urls_pages_and_further_indexes_are_used_without_their_logins(shop, monk
     requirements = f"--extra-index-url {private}/private\n-f wheels\n{url}"
     lock = shop.run(requirements).out
     assert shop.pins_in(lock) == {
-        "direct": f"{shop.server.url}/files/elsewhere/{direct.filename}",
+        "direct": url,
         "private": "1",
         "local": "1",
     }
     assert direct.sha256 in lock
-    assert f"--find-links {shop.server.url}/private/private/\n" in lock
+    assert f"--find-links {private}/private/private/\n" in lock
     plain = shop.run(requirements, "--emit pip").out
     assert f"--extra-index-url {private}/private\n" in plain
     assert "secret" not in lock + plain + shop.run(requirements, "--emit pylock").out

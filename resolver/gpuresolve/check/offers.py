@@ -6,7 +6,6 @@ from typing import NamedTuple
 from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
 
-from gpuresolve.addresses import without_credentials
 from gpuresolve.catalog.paths import curated
 from gpuresolve.catalog.projects import family_of, project_name
 from gpuresolve.catalog.store import Catalog
@@ -27,6 +26,7 @@ from gpuresolve.model.build import Build, Source
 from gpuresolve.model.codes import Code
 from gpuresolve.model.finding import Finding
 from gpuresolve.model.target import Platform
+from gpuresolve.redaction import without_credentials
 from gpuresolve.solve.specs import admits_release, is_exact, local_tag, with_specifier
 from gpuresolve.text import abridged, listed
 
@@ -196,7 +196,9 @@ class Offers:
 
     def _places(self, want: Want) -> Places:
         manifest = self._step.manifest
-        if tied := next((entry.index_url for entry in want.entries if entry.index_url), None):
+        sources = (each for each in manifest.sources if key_of(each.requirement.name) == want.name)
+        entries = (*want.entries, *(e for e in sources if self._contents.applies(e.requirement)))
+        if tied := next((entry.index_url for entry in entries if entry.index_url), None):
             return places_at(tied, variant_index=self._variant_index)
         index = manifest.index_url and manifest.index_url.value
         return places_at(

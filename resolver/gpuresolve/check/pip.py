@@ -50,7 +50,7 @@ def install_wheels(step: Step, contents: Contents, catalog: Catalog, variant_ind
 
 def _wants(step: Step, contents: Contents) -> dict[str, Want]:
     entries: dict[str, list[Entry]] = {}
-    for entry in step.manifest.requirements:
+    for entry in step.manifest.overridden(step.manifest.requirements):
         if not contents.likely_python and _depends_on_python(entry.requirement):
             words = (
                 f"markers are decided for Python {contents.assumed_python}; --python names yours"
@@ -66,7 +66,9 @@ def _depends_on_python(requirement: Requirement) -> bool:
 
 
 def _limits(name: str, step: Step, contents: Contents) -> list[Requirement]:
-    constraints = (entry.requirement for entry in step.manifest.constraints)
+    constraints = (
+        entry.requirement for entry in (*step.manifest.constraints, *step.manifest.overrides)
+    )
     return [each for each in constraints if key_of(each.name) == name and contents.applies(each)]
 
 

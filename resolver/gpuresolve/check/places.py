@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gpuresolve.addresses import DEFAULT_VARIANT_INDEX, without_credentials
+from gpuresolve.addresses import DEFAULT_VARIANT_INDEX
 from gpuresolve.catalog.paths import curated
 from gpuresolve.model.build import Build, Source
+from gpuresolve.redaction import without_credentials
 
 
 class Page(NamedTuple):

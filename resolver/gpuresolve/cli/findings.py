@@ -12,6 +12,7 @@ from gpuresolve.text import one_line
 
 
 def finding_document(finding: Finding) -> Document:
+    finding = finding.redacted()
     return {
         "code": finding.code,
         "message": finding.message,
@@ -25,6 +26,7 @@ def finding_document(finding: Finding) -> Document:
 
 def print_findings(findings: Sequence[Finding], label: str, colour: Colour = Colour.RED) -> None:
     """On standard output. A confidence replaces the label; shared remedies are told once."""
+    findings = [finding.redacted() for finding in findings]
     for finding, following in zip(findings, [*findings[1:], None], strict=False):
         shared = following is not None and following.remedies == finding.remedies
         place = f"{one_line(finding.place)}: " if finding.place else ""

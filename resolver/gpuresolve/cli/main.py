@@ -11,6 +11,7 @@ from typing import NoReturn, Protocol, cast
 from gpuresolve.cli.console import Colour, tell
 from gpuresolve.cli.process import Terminated, discard_output, prepare_streams, raising_on_signals
 from gpuresolve.errors import GpuResolveError, InputError
+from gpuresolve.redaction import redact
 from gpuresolve.text import did_you_mean
 
 COMMANDS = ("detect", "list", "check", "diagnose", "lock", "inspect", "index", "completion")
@@ -77,7 +78,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         discard_output()
         return _PIPE_CLOSED
     except OSError as error:
-        tell("error", str(error), Colour.RED)
+        tell("error", redact(str(error)), Colour.RED)
         discard_output()
         return InputError.exit_status
     return status

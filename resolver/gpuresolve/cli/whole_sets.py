@@ -6,12 +6,15 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from gpuresolve.addresses import Addresses
+from gpuresolve.cli.console import warn
 from gpuresolve.cli.network_options import client_from
 from gpuresolve.cli.output_file import check_not_an_input, is_merged_into
 from gpuresolve.emit import Settings
 from gpuresolve.errors import InputError
+from gpuresolve.lock.ignored import ignored_settings
 from gpuresolve.lock.inputs import gather
 from gpuresolve.lock.outputs import Job, render, settings_for, solve_job
+from gpuresolve.lock.results import Solved
 from gpuresolve.manifests.entries import Manifest
 from gpuresolve.manifests.read import read_manifest
 from gpuresolve.model.plan import Plan, Refusal
@@ -37,8 +40,7 @@ def answer(
     manifest = Manifest()
     for file in options.requirement:
         manifest.extend(read_manifest(file))
-    merges = is_merged_into(options.output, options.emit)
-    if options.output and not merges:
+    if options.output and not is_merged_into(options.output, options.emit):
         included = (each.origin.path for each in (*manifest.requirements, *manifest.constraints))
         check_not_an_input(options.output, {*options.requirement, *included})
     if manifest.conda and not route_is_given:
@@ -47,20 +49,38 @@ def answer(
     inputs = gather(request, manifest, settings.addresses)
     if not (inputs.request.requirements or inputs.conda.others or inputs.unhashable):
         raise InputError(f"there are no requirements in {listed(options.requirement)}")
-    target = target_for(inputs.request)
-    form = options.emit or "summary"
-    job = Job(
-        inputs, target._replace(runtime=inputs.runtime(target.runtime)), settings.catalog, [form]
-    )
-    solved = solve_job(job, lambda: connect(options, inputs.addresses, reuse=not options.refresh))
+    for warning in ignored_settings(reads_pips_addresses=True):
+        warn(warning)
+    job = Job(inputs, target_for(inputs.request), settings.catalog, [options.emit or "summary"])
+    if options.emit == "uv":
+        return _answer_for_uv(options, job, request, manifest, settings)
+    solved = _solve(options, job)
     if isinstance(solved, Refusal):
         return solved, None
-    settings = settings._replace(addresses=inputs.addresses, added=settings_for(job, solved).added)
-    if merges:
-        from gpuresolve.lock.uv import merged
+    settings = settings._replace(added=settings_for(job, solved).added)
+    text = None if options.emit == "json" else render(job, solved, job.forms[0], settings)
+    return solved.plan, text
 
-        return solved.plan, merged(solved.plan, settings, options.output)
-    return solved.plan, None if form == "json" else render(solved, form, settings)
+
+def _answer_for_uv(
+    options: argparse.Namespace, job: Job, request: Request, manifest: Manifest, settings: Settings
+) -> tuple[Plan | Refusal, str | None]:
+    """The solve sees all that uv will, but only what was asked for is written."""
+    from gpuresolve.lock import uv, uv_project
+
+    project = options.output if is_merged_into(options.output, "uv") else None
+    solved = _solve(options, uv_project.as_uv_solves(job, request, manifest, project))
+    if isinstance(solved, Refusal):
+        return solved, None
+    solved = uv_project.as_asked(solved, job.inputs, project)
+    plan, settings = solved.plan, settings._replace(added=settings_for(job, solved).added)
+    return plan, uv.merged(plan, settings, project) if project else uv.render(plan, settings)
+
+
+def _solve(options: argparse.Namespace, job: Job) -> Solved | Refusal:
+    job = job._replace(target=job.target._replace(runtime=job.inputs.runtime(job.target.runtime)))
+    addresses = job.inputs.indexes.addresses
+    return solve_job(job, lambda: connect(options, addresses, reuse=not options.refresh))
 
 
 def connect(

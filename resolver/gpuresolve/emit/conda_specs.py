@@ -58,13 +58,16 @@ def environment(plan: Plan, settings: Settings, *, with_cuda: bool = True) -> En
     needs_driver = cuda or any(build.channel == BASE_CHANNEL for build in builds)
     path = library_path(plan, _OWN_PREFIX, holds_cuda=with_cuda)
     first = plan.builds[0] if plan.builds else None
+    variables = dict(settings.added.variables)
+    if path:
+        variables[LIBRARY_PATH] = ":".join(filter(None, [path, variables.get(LIBRARY_PATH)]))
     return Environment(
-        f"{first.project}-{first.variant}" if first else "gpuresolve",
+        settings.added.name or (f"{first.project}-{first.variant}" if first else "gpuresolve"),
         channels,
         list(dict.fromkeys(specs)),
         lines,
         plan.cuda if needs_driver else None,
-        {LIBRARY_PATH: path} if path else {},
+        variables,
     )
 
 

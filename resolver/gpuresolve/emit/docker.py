@@ -1,5 +1,6 @@
 """A Dockerfile. Its layers go from the largest and most stable to the smallest."""
 
+import re
 from collections.abc import Iterator
 
 from gpuresolve.catalog import images
@@ -12,9 +13,10 @@ from gpuresolve.emit.header import header
 from gpuresolve.emit.loading import LIBRARY_PATH, library_path
 from gpuresolve.emit.pins import Pin, Pins, pins
 from gpuresolve.emit.settings import Settings
-from gpuresolve.emit.templating import fill, shell_line
+from gpuresolve.emit.templating import docker_word, fill, shell_address, shell_line
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Route
+from gpuresolve.redaction import VARIABLE
 
 _IMAGE_PREFIX, _CONDA_PREFIX = "/usr/local", "/opt/env"
 
@@ -24,9 +26,10 @@ def render(plan: Plan, settings: Settings) -> str:
     conda = None if base.has_python else environment(plan, settings, with_cuda=not base.has_cuda)
     gpus = " --gpus all" if plan.cuda else ""
     named = settings.file_name not in (None, "Dockerfile")
-    build = shell_line(
-        ["docker", "build", *(["-f", str(settings.file_name)] * named), "-t", "app", "."]
-    )
+    secrets = _secrets(settings)
+    words = ["docker", "build", *(["-f", str(settings.file_name)] * named)]
+    words += (word for name in secrets for word in ("--secret", f"id={name},env={name}"))
+    build = shell_line([*words, "-t", "app", "."])
     usage = [
         *filter(None, [base.note]),
         f"Build and run: {build} && docker run{gpus} -it app",
@@ -37,13 +40,26 @@ def render(plan: Plan, settings: Settings) -> str:
         base=base,
         micromamba_image=images.micromamba_image().reference,
         conda=conda,
-        channels=conda and shell_line(channel_arguments(conda, settings)),
-        variables=dict(_variables(plan, settings, base)),
+        channels=conda and " ".join(map(shell_address, channel_arguments(conda, settings))),
+        secrets=secrets,
+        no_deps=settings.added.no_deps,
+        variables=[
+            *((name, docker_word(value)) for name, value in settings.added.variables.items()),
+            *_variables(plan, settings, base),
+        ],
         layers=_pip_layers(pins(plan, settings)),
         pip_lock=settings.lock_file if plan.request.route is Route.PIP else None,
         conda_lock=settings.lock_file if plan.request.route is Route.CONDA else None,
         uses_gpu=bool(plan.cuda),
     )
+
+
+def _secrets(settings: Settings) -> list[str]:
+    """Return the variables in the user's addresses. An ARG would keep their values in the image."""
+    added = settings.added
+    addresses = (*(url for _, url in added.options), *added.urls.values(), *added.requirements)
+    text = " ".join((*addresses, *added.channels, *added.conda_specs))
+    return sorted(set(re.findall(VARIABLE, text)))
 
 
 def _variables(plan: Plan, settings: Settings, base: Base) -> Iterator[tuple[str, str]]:

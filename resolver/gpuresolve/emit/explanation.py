@@ -6,6 +6,7 @@ from gpuresolve.emit.summary import describe_target
 from gpuresolve.emit.templating import shell_line
 from gpuresolve.model.codes import Code
 from gpuresolve.model.plan import Plan, Refusal, Rejection, Remedy
+from gpuresolve.redaction import redact
 from gpuresolve.text import abridged
 
 _REASONS_IN_BRIEF = 4
@@ -13,7 +14,7 @@ _NEARBY_RELEASES = 3
 
 
 def refusal_lines(refusal: Refusal, *, in_full: bool = False) -> Iterator[str]:
-    wanted = abridged(refusal.request.requirements)
+    wanted = redact(abridged(refusal.request.requirements))
     yield f"no plan for {wanted} on {describe_target(refusal.target)}"
     rejected = _one_per_cause(refusal.rejected)
     shown = rejected if in_full else _in_brief(rejected)

@@ -28,6 +28,7 @@ class Pins(NamedTuple):
     others: list[Pin]
     indexes: tuple[tuple[str, str], ...] = ()
     """pip's options from the user's own files."""
+    no_deps: bool = False
 
     @property
     def every(self) -> list[Pin]:
@@ -41,7 +42,8 @@ class Pins(NamedTuple):
     @property
     def flags(self) -> list[str]:
         """pip keeps an installed build of the same version, whatever URL it is given."""
-        return ["--force-reinstall"] if any(pin.once_installed for pin in self.frameworks) else []
+        again = any(pin.once_installed for pin in self.frameworks)
+        return ["--force-reinstall"] * again + ["--no-deps"] * self.no_deps
 
     def arguments(self) -> list[str]:
         """For `pip install`."""
@@ -61,7 +63,7 @@ def pins(plan: Plan, settings: Settings, *, in_conda_file: bool = False) -> Pins
     ]
     added = settings.added
     others = [*_others(plan, added.urls), *map(Pin, added.requirements)]
-    return Pins(frameworks, others, added.options)
+    return Pins(frameworks, others, added.options, added.no_deps)
 
 
 def _best_file(build: Build, plan: Plan, settings: Settings) -> File | None:

@@ -16,8 +16,14 @@ class Added(NamedTuple):
     urls: Mapping[str, str] = MappingProxyType({})
     """The ordinary packages that must be pinned by their files."""
     requirements: tuple[str, ...] = ()
+    no_deps: bool = False
+    """They are complete, and do not meet each other's requirements."""
+    oldest_python: str | None = None
     conda_specs: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
+    name: str | None = None
+    variables: Mapping[str, str] = MappingProxyType({})
+    """The conda environment's own."""
 
 
 class Settings(NamedTuple):

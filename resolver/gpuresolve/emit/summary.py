@@ -10,7 +10,7 @@ from gpuresolve.emit.header import driver_advice, regenerating_command
 from gpuresolve.emit.loading import advice
 from gpuresolve.emit.pins import pins
 from gpuresolve.emit.settings import Settings
-from gpuresolve.emit.templating import fill, shell_line
+from gpuresolve.emit.templating import fill, shell_address, shell_line
 from gpuresolve.model.build import Build, Source
 from gpuresolve.model.codes import Code
 from gpuresolve.model.plan import Plan
@@ -81,22 +81,30 @@ def _newer_releases(plan: Plan) -> Iterator[str]:
 
 
 def _commands(plan: Plan, settings: Settings) -> Iterator[str]:
+    def command(words: list[str], addresses: list[str]) -> str:
+        for_cmd = plan.target.runtime.platform is Platform.WIN_64
+        return " ".join(
+            [shell_line(words), *(shell_address(a, for_cmd=for_cmd) for a in addresses)]
+        )
+
     if any(build.source is Source.SOURCE for build in plan.builds):
         yield regenerating_command(plan, "recipe", settings)
     elif plan.request.route is Route.CONDA:
         conda = environment(plan, settings)
         specs = [spec.text for spec in conda.specs]
-        create = ["conda", "create", "-n", conda.name, *channel_arguments(conda, settings), *specs]
+        create = command(
+            ["conda", "create", "-n", conda.name], [*channel_arguments(conda, settings), *specs]
+        )
         yield conda_command(plan, conda, create)
         for name, value in conda.variables.items():
             setting = ["conda", "env", "config", "vars", "set", "-n", conda.name]
             yield shell_line([*setting, f"{name}={value}"])
         if conda.pins.every:
             run = ["conda", "run", "-n", conda.name, "python", "-m", "pip", "install"]
-            yield shell_line([*run, *conda.pins.arguments()])
+            yield command(run + ["--no-deps"] * conda.pins.no_deps, conda.pins.arguments())
     else:
         lines = pins(plan, settings)
-        yield shell_line([*_python(plan), "-m", "pip", "install", *lines.flags, *lines.arguments()])
+        yield command([*_python(plan), "-m", "pip", "install", *lines.flags], lines.arguments())
 
 
 def _python(plan: Plan) -> list[str]:

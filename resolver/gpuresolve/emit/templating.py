@@ -8,6 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from gpuresolve.catalog.paths import data_folder
+from gpuresolve.redaction import VARIABLE
 from gpuresolve.text import one_line
 
 if TYPE_CHECKING:
@@ -30,6 +31,23 @@ def shell_line(words: Iterable[str]) -> str:
     return " ".join(map(shell_word, words))
 
 
+def shell_address(word: str, *, for_cmd: bool = False) -> str:
+    """Quote an address or a requirement so that the shell expands its `${VARIABLES}` alone."""
+    first, *rest = re.split(VARIABLE, word)
+    if not rest:
+        return shell_word(word)
+    if for_cmd:
+        return '"' + re.sub(VARIABLE, r"%\1%", word.replace('"', "%22")) + '"'
+    texts = [re.sub(r'[\\"$`]', r"\\\g<0>", text) for text in (first, *rest[1::2])]
+    pairs = zip(rest[::2], texts[1:], strict=True)
+    return '"' + texts[0] + "".join(f"${{{name}}}{text}" for name, text in pairs) + '"'
+
+
+def docker_word(text: str) -> str:
+    """Quote a value for ENV, so that Docker expands nothing in it."""
+    return '"' + re.sub(r'[\\"$]', r"\\\g<0>", text) + '"'
+
+
 def yaml_scalar(text: str) -> str:
     plain = re.fullmatch(r"[A-Za-z][\w.,:/<>=!~*+-]*[\w*]", text, re.ASCII)
     is_keyword = text.lower() in ("true", "false", "yes", "no", "on", "off", "null")
@@ -49,5 +67,5 @@ def _environment() -> "jinja2.Environment":
         keep_trailing_newline=True,
         optimized=False,  # A template is filled once, so folding its constants only costs.
     )
-    environment.filters.update(shell=shell_word, yaml=yaml_scalar)
+    environment.filters.update(shell=shell_address, yaml=yaml_scalar)
     return environment

@@ -1,65 +1,62 @@
-"""What a user's files add to an output that is no lock."""
+"""What a user's files add to an output, with their variables left as variables."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.addresses import without_credentials
 from gpuresolve.emit.settings import Added
 from gpuresolve.lock.inputs import Inputs
-from gpuresolve.model.plan import Plan
+from gpuresolve.lock.results import Solved
+from gpuresolve.model.request import Route
+from gpuresolve.redaction import without_credentials
 
-# A login that is no secret: git's own, or one whose secret is a variable.
-_HARMLESS_LOGIN = r"://(git|([\w.-]+:)?\$\{\w+\}(:\$\{\w+\})?)@"
 
-
-def added_by(inputs: Inputs, plan: Plan, urls: dict[str, str]) -> Added:
-    """`urls` has the packages that the solve pinned by their files."""
-    given: dict[str, str] = {
+def added_by(inputs: Inputs, solved: Solved) -> Added:
+    manifest, plan = inputs.manifest, solved.plan
+    options = tuple(_options(inputs))
+    releases = {release.name for release in plan.releases}
+    by_file = {**solved.contested, **solved.urls}
+    urls = {n: inputs.variables.restore(url) for n, url in by_file.items() if url and n in releases}
+    urls |= {
         canonicalize_name(entry.requirement.name): _written(entry.requirement.url)
-        for entry in inputs.manifest.requirements
+        for entry in manifest.requirements
         if entry.requirement.url
     }
+    by_conda = plan.request.route is Route.CONDA
     return Added(
-        options=tuple(_options(inputs)),
-        urls={
-            **{n: url for n, url in urls.items() if n in {r.name for r in plan.releases}},
-            **given,
-        },
-        requirements=tuple(_further_requirements(inputs, plan, urls)),
-        conda_specs=tuple(without_credentials(spec.text) for spec in inputs.conda.others),
-        channels=tuple(
-            without_credentials(each.value)
-            for each in inputs.manifest.channels
-            if each.value != "nodefaults"
-        ),
+        options=options,
+        urls=urls,
+        requirements=tuple(_further_requirements(inputs, solved, urls)),
+        no_deps=solved.no_deps,
+        oldest_python=solved.oldest_python,
+        conda_specs=tuple(_written(spec.text) for spec in inputs.conda.others),
+        channels=tuple(_written(c.value) for c in manifest.channels if c.value != "nodefaults"),
+        name=manifest.name.value if manifest.name and by_conda else None,
+        variables=dict(each.value.partition("=")[::2] for each in manifest.variables if by_conda),
     )
 
 
 def _options(inputs: Inputs) -> Iterator[tuple[str, str]]:
-    manifest, addresses = inputs.manifest, inputs.addresses
-    as_written = {
-        _bare(setting.value): _written(setting.value)
-        for setting in (manifest.index_url, *manifest.extra_index_urls, *manifest.find_links)
-        if setting and "${" in setting.value
-    }
-    tied = inputs.tied([each for each in manifest.requirements if not each.requirement.url])
+    manifest, indexes = inputs.manifest, inputs.indexes
+    entries = (*manifest.requirements, *manifest.overrides, *manifest.sources)
+    tied = indexes.tied([each for each in entries if not each.requirement.url])
     for option, urls in (
-        ("--index-url", filter(None, [addresses.index])),
-        ("--extra-index-url", addresses.extra_indexes),
-        ("--find-links", [place.url for place in inputs.pages]),
+        ("--index-url", filter(None, [indexes.main])),
+        ("--extra-index-url", indexes.extras),
+        ("--find-links", [place.url for place in indexes.pages]),
         ("--find-links", [place.page_of(name) for name, place in tied.items()]),
     ):
-        yield from ((option, as_written.get(_bare(url), without_credentials(url))) for url in urls)
+        yield from ((option, inputs.variables.restore(without_credentials(url))) for url in urls)
 
 
-def _further_requirements(inputs: Inputs, plan: Plan, urls: dict[str, str]) -> Iterator[str]:
+def _further_requirements(inputs: Inputs, solved: Solved, urls: Mapping[str, str]) -> Iterator[str]:
     """Packages that nobody asked for, but that an installer must not choose freely."""
+    plan = solved.plan
     asked = {canonicalize_name(each.name) for each in plan.request.requirements}
-    limited = {canonicalize_name(each.name) for each in inputs.request.constraints}
+    limits = (*inputs.request.constraints, *(e.requirement for e in inputs.manifest.overrides))
+    limited = {*urls, *solved.contested, *(canonicalize_name(each.name) for each in limits)}
     for name, version in plan.releases:
-        if name not in asked and (name in urls or name in limited):
+        if name not in asked and (name in limited or solved.no_deps):
             yield f"{name} @ {urls[name]}" if name in urls else f"{name}=={version}"
     for setting in inputs.unhashable:
         if "://" in setting.value:
@@ -67,8 +64,4 @@ def _further_requirements(inputs: Inputs, plan: Plan, urls: dict[str, str]) -> I
 
 
 def _written(url: str) -> str:
-    return url if re.search(_HARMLESS_LOGIN, url) else without_credentials(url)
-
-
-def _bare(url: str) -> str:
-    return without_credentials(url).rstrip("/")
+    return without_credentials(url, keep_variables=True)

@@ -17,7 +17,7 @@ from gpuresolve.model.build import Build
 from gpuresolve.model.codes import Code, Remark
 from gpuresolve.model.plan import Plan, Release
 from gpuresolve.model.target import Runtime
-from gpuresolve.solve.environment import holds
+from gpuresolve.solve.environment import holds, required_with
 from gpuresolve.solve.packages import applying
 
 _MACHINES_FAULTS = (Code.GPU_TOO_OLD, Code.GPU_TOO_NEW, Code.DRIVER_TOO_OLD)
@@ -54,6 +54,17 @@ class Closure:
             for requirement in needs
             if not self._meets(requirement)
         ]
+
+    def overruled(self) -> Iterator[Remark]:
+        """Yield a warning for each requirement that an override leaves unmet."""
+        for name, member in self._members.items() if self._index.overrides else ():
+            extras = ("", *self._extras[name])
+            for each in self._index.stated(member, self._runtime):
+                entries = self._index.overrides.get(canonicalize_name(each.name))
+                applies = any(required_with(each.marker, self._runtime, e) for e in extras)
+                if entries and applies and not self._meets(each):
+                    words = f"{member} needs {each.name}{each.specifier}, which this overrides"
+                    yield Remark(Code.DEPENDENCY_BREAK, f"{entries[0].origin}: {words}")
 
     def packages(self) -> list[Locked]:
         return [

@@ -3,13 +3,15 @@
 import re
 from typing import NamedTuple
 
+from packaging.ranges import VersionRange
 from packaging.requirements import InvalidRequirement, Requirement
 
 from gpuresolve.catalog.paths import curated
-from gpuresolve.catalog.projects import Role, find_project
+from gpuresolve.catalog.projects import Role, find_project, project_name
 from gpuresolve.manifests.entries import CondaSpec, Entry, Manifest, Setting
+from gpuresolve.model.codes import Code, Remark
 from gpuresolve.model.request import Route
-from gpuresolve.solve.specs import parse_spec
+from gpuresolve.solve.specs import local_tag, parse_spec, release_specifier
 
 _CPU_SWITCH = "cpuonly"
 
@@ -25,6 +27,7 @@ class CondaInputs(NamedTuple):
     python: str | None
     python_range: Setting | None
     cpu: bool
+    remarks: list[Remark]
 
 
 def conda_inputs(manifest: Manifest, route: Route) -> CondaInputs:
@@ -49,7 +52,42 @@ def conda_inputs(manifest: Manifest, route: Route) -> CondaInputs:
         )
     constraints = [Entry(each, spec.origin) for spec in others if (each := _as_standard(spec))]
     cpu = any(spec.name == _CPU_SWITCH for spec in manifest.conda)
-    return CondaInputs(requirements, others, constraints, toolkits, python, python_range, cpu)
+    replaced = {
+        entry: by for entry in (*requirements, *constraints) if (by := _replacing(entry, manifest))
+    }
+    remarks = [
+        Remark(
+            Code.OTHER, f"{by.origin}: pip's {by.requirement.name} replaces that of {entry.origin}"
+        )
+        for entry, by in replaced.items()
+    ]
+    requirements, constraints = (
+        [each for each in entries if each not in replaced]
+        for entries in (requirements, constraints)
+    )
+    return CondaInputs(
+        requirements, others, constraints, toolkits, python, python_range, cpu, remarks
+    )
+
+
+def _replacing(conda: Entry, manifest: Manifest) -> Entry | None:
+    """Return the `pip:` line that conda's package cannot meet. pip runs last, and so wins."""
+    name, versions = project_name(conda.requirement.name), _releases_of(conda.requirement)
+    same = (each for each in manifest.requirements if project_name(each.requirement.name) == name)
+    return next(
+        (
+            each
+            for each in same
+            if each.requirement.url
+            or local_tag(each.requirement)
+            or versions.is_disjoint(_releases_of(each.requirement))
+        ),
+        None,
+    )
+
+
+def _releases_of(requirement: Requirement) -> VersionRange:
+    return release_specifier(requirement.specifier).to_range()
 
 
 def _framework(spec: CondaSpec) -> Requirement:

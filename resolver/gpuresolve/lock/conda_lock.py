@@ -16,7 +16,6 @@ from packaging.version import InvalidVersion, Version
 from rattler import MatchSpec, VersionSpec
 from rattler import Version as CondaVersion
 
-from gpuresolve.addresses import without_credentials
 from gpuresolve.catalog import nvidia
 from gpuresolve.catalog.paths import curated
 from gpuresolve.emit.conda_specs import environment
@@ -28,9 +27,11 @@ from gpuresolve.lock.conda_solver import CondaDocument, run_conda_lock
 from gpuresolve.lock.heading import lock_facts, lock_header
 from gpuresolve.lock.places import Via
 from gpuresolve.lock.results import Solved
+from gpuresolve.lock.variables import Variables
 from gpuresolve.model.plan import Plan
 from gpuresolve.net.folders import is_local
 from gpuresolve.net.settings import channel_url
+from gpuresolve.redaction import without_credentials
 
 _MOST_ROUNDS = 5
 
@@ -115,11 +116,11 @@ def python_packages(document: Mapping[str, Any]) -> Mapping[str, Version]:
     return found
 
 
-def render(solved: Solved, settings: Settings) -> str:
+def render(solved: Solved, settings: Settings, variables: Variables) -> str:
     document = solved.conda
     installed, platform = python_packages(document), solved.plan.target.runtime.platform.value
     wheels = [
-        _pip_entry(package, platform)
+        _pip_entry(package, platform, variables)
         for package in solved.packages
         if installed.get(package.name) != package.version or package.offer.place.via is Via.URL
     ]
@@ -130,17 +131,25 @@ def render(solved: Solved, settings: Settings) -> str:
         "package": [*document["package"], *wheels],
     }
     name = settings.file_name or "conda-lock.yml"
-    usage = f"Install: {shell_line(['conda-lock', 'install', '--name', 'app', name])}"
+    install = ["conda-lock", "install", "--name", settings.added.name or "app", name]
+    usage = f"Install: {shell_line(install)}"
     # A lock has no place for what activating the environment must set.
-    variables = environment(solved.plan, settings).variables.items()
-    then = [f"Then: conda env config vars set {shell_line([f'{k}={v}'])}" for k, v in variables]
+    activated = environment(solved.plan, settings).variables.items()
+    then = [f"Then: conda env config vars set {shell_line([f'{k}={v}'])}" for k, v in activated]
     header = lock_header(solved, "conda-lock", settings, usage, *then)
-    return "\n".join([*header, "", yaml.safe_dump(whole, sort_keys=False, width=1000)])
+    body = variables.restore(yaml.safe_dump(whole, sort_keys=False, width=1000))
+    return "\n".join([*header, "", body])
 
 
-def _pip_entry(package: Locked, platform: str) -> dict[str, Any]:
+def _pip_entry(package: Locked, platform: str, variables: Variables) -> dict[str, Any]:
     file = package.offer.files[0]
     url = without_credentials(file.url)
+    place = variables.restore(without_credentials(package.offer.place.url))
+    if place.startswith("${") and "${" not in variables.restore(url):
+        raise OutputError(
+            f"{package.name} comes from {place}, and its file's URL may show a part of that value",
+            hint="write the address out, with a variable for its secret alone",
+        )
     return {
         "name": package.name,
         "version": str(package.version),

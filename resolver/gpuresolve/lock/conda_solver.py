@@ -14,9 +14,9 @@ from typing import Any
 
 import yaml
 
-from gpuresolve.addresses import without_credentials
 from gpuresolve.errors import ExternalError, InputError, OutputError
 from gpuresolve.model.target import Platform
+from gpuresolve.redaction import redact
 from gpuresolve.text import strip_colours
 
 CondaDocument = dict[str, Any]
@@ -99,7 +99,7 @@ def _run(command: Sequence[str], folder: Path) -> None:
 
 
 def _gist(output: str) -> str:
-    """The solver's own words, without conda-lock's traceback around them or a channel's login."""
+    """The solver's own words, without conda-lock's traceback around them."""
     report: dict[str, Any] = {}
     with contextlib.suppress(ValueError):
         report = json.JSONDecoder().raw_decode(output.partition("STDOUT:\n")[2].lstrip())[0]
@@ -109,5 +109,4 @@ def _gist(output: str) -> str:
     said = logged[-1:] or report.get("solver_problems") or [report.get("message")]
     words = "\n".join(filter(None, said)).strip() or output.strip().rpartition("\n")[2]
     lines = strip_colours(words).split("\n")[:_LINES_SHOWN]
-    text = "\n".join(f"  {line.rstrip()[:300]}" for line in lines)
-    return re.sub(r"\w+://[^\s'\"\]]+", lambda url: without_credentials(url[0]), text)
+    return "\n".join(f"  {redact(line).rstrip()[:300]}" for line in lines)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.addresses import Addresses, without_credentials
+from gpuresolve.addresses import Addresses
 from gpuresolve.files import read_text
 from gpuresolve.lock.folders import with_local_projects
 from gpuresolve.lock.project import ProjectTarget
@@ -16,7 +16,10 @@ from gpuresolve.lock.stamps import Fact, fact, read_stamp
 from gpuresolve.manifests.entries import Entry, Manifest
 from gpuresolve.model.target import DriverOS, Host
 from gpuresolve.net.folders import local_path
+from gpuresolve.redaction import without_credentials
 from gpuresolve.text import listed
+
+_REVISION_OF_KIND = dict.fromkeys(("override", "source", "name", "variable", "index-order"), 2)
 
 
 def drift(target: ProjectTarget, addresses: Addresses) -> dict[Path, list[str]]:
@@ -71,6 +74,15 @@ def _listed_facts(manifest: Manifest) -> Iterator[Fact]:
         ("requires-python", [manifest.requires_python]),
     ):
         yield from (fact(kind, _portable(each.value)) for each in settings if each)
+    yield from (fact("override", _entry(each)) for each in manifest.overrides)
+    yield from (fact("source", _entry(each)) for each in manifest.sources)
+    yield from (fact("name", each.value) for each in [manifest.name] if each)
+    for name, _, value in (each.value.partition("=") for each in manifest.variables):
+        yield fact("variable", f"{name} with digest {_digest(value)}")
+    if tiers := manifest.index_tiers:
+        names = ([_portable(each.value) if each else "main" for each in tier] for tier in tiers)
+        rule = "first index" if manifest.first_index else "first match"
+        yield fact("index-order", f"{', then '.join(listed(n) or 'none' for n in names)} ({rule})")
 
 
 def _entry(entry: Entry) -> str:
@@ -81,9 +93,12 @@ def _entry(entry: Entry) -> str:
     if entry.index_url:
         words.append(f"from {_portable(entry.index_url)}")
     if entry.hashes:
-        digest = hashlib.sha256(" ".join(sorted(entry.hashes)).encode()).hexdigest()
-        words.append(f"with hashes {digest[:12]}")
+        words.append(f"with hashes {_digest(' '.join(sorted(entry.hashes)))}")
     return " ".join(words)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _machine(host: Host) -> str:
@@ -106,7 +121,8 @@ def _drift_of(path: Path, wanted: Sequence[Fact]) -> list[str]:
     stamp = read_stamp(read_text(path), str(path))
     if stamp is None:
         return ["it was not written by `gpuresolve lock`, or has lost its stamp"]
-    changes = list(_changes(stamp.facts, wanted))
+    recorded = [each for each in wanted if _REVISION_OF_KIND.get(each.kind, 1) <= stamp.revision]
+    changes = list(_changes(stamp.facts, recorded))
     return changes if stamp.is_intact else [*changes, "it was edited after it was written"]
 
 
@@ -127,5 +143,12 @@ def _changes(old: Sequence[Fact], new: Sequence[Fact]) -> Iterator[str]:
 
 
 def _subject(each: Fact) -> tuple[str, str]:
-    names_package = each.kind in ("requirement", "constraint", "conda")
+    names_package = each.kind in (
+        "requirement",
+        "constraint",
+        "conda",
+        "override",
+        "source",
+        "variable",
+    )
     return each.kind, re.split(r"[^\w.-]", each.value)[0] if names_package else ""

@@ -9,7 +9,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from gpuresolve.addresses import without_credentials
 from gpuresolve.errors import InputError
 from gpuresolve.lock.downloads import downloaded
 from gpuresolve.lock.offers import Listing, by_release, name_and_version, telling_for
@@ -125,8 +124,8 @@ class Fetcher:
         if cached and cached.notes.get("digest") == digest:
             return list(map(Link._make, json.loads(cached.body)))
         links = read_files(page.body, page.url, page.content_type, telling_for(platform))
-        if page.url == without_credentials(page.url):
-            self.client.cache.put(key, json.dumps(links).encode(), digest=digest)
+        if not self.client.credentials.are_in(stored := json.dumps(links).encode()):
+            self.client.cache.put(key, stored, digest=digest)
         return links
 
     def _file_at(self, url: str, name: str) -> Listing:

@@ -25,6 +25,7 @@ def with_local_projects(manifest: Manifest) -> tuple[Manifest, list[Remark]]:
         elif (key := (path.resolve(), extras)) not in seen:
             seen.add(key)
             whole.requirements += project.requirements
+            whole.sources += project.sources
             pending += project.unnamed
             message = f"{setting.origin}: only what {place} needs is included; add the folder with"
             remarks.append(Remark(Code.OTHER, f"{message} `pip install --no-deps {setting.value}`"))

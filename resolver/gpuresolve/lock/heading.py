@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from gpuresolve.addresses import without_credentials
 from gpuresolve.emit.header import header
 from gpuresolve.emit.settings import Settings
 from gpuresolve.emit.summary import describe_target
@@ -13,6 +12,7 @@ from gpuresolve.lock.results import Solved
 from gpuresolve.model.build import Source
 from gpuresolve.model.plan import Plan
 from gpuresolve.net.folders import is_local, local_path
+from gpuresolve.redaction import without_credentials
 
 LOCK_FORMAT = 1
 

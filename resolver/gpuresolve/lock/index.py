@@ -8,18 +8,20 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.addresses import without_credentials
 from gpuresolve.catalog.extensions import find_extension
 from gpuresolve.catalog.projects import find_framework
 from gpuresolve.lock.bindings import Bound
 from gpuresolve.lock.offers import Offer
+from gpuresolve.lock.overrides import apply_overrides
 from gpuresolve.lock.places import Place, Via
 from gpuresolve.lock.stock import Stock
+from gpuresolve.manifests.entries import Entry
 from gpuresolve.model.build import Build
 from gpuresolve.model.codes import Code, Remark
 from gpuresolve.model.plan import Release
 from gpuresolve.model.target import Runtime, Target
 from gpuresolve.model.versions import admits_python, as_requirement
+from gpuresolve.redaction import without_credentials
 from gpuresolve.solve.environment import required_with
 from gpuresolve.solve.packages import Binding
 from gpuresolve.solve.specs import is_exact
@@ -35,8 +37,16 @@ _NO_STATIC_METADATA = Remark(
 class OnlineIndex:
     """With `locking`, the catalog's builds are read from their own files too."""
 
-    def __init__(self, stock: Stock, *, locking: bool, prereleases: bool = False) -> None:
+    def __init__(
+        self,
+        stock: Stock,
+        overrides: Mapping[str, Sequence[Entry]],
+        *,
+        locking: bool,
+        prereleases: bool = False,
+    ) -> None:
         self.stock = stock
+        self.overrides = overrides
         self.preferred: Mapping[str, Version] = {}
         """Tried first, even if yanked."""
         self.pinned: Collection[str] = ()
@@ -50,6 +60,7 @@ class OnlineIndex:
         self._tries: Counter[tuple[str, Runtime]] = Counter()
         self._last_dynamic: dict[str, Version] = {}
         self.bound = cache(self._bound)
+        self.stated = cache(self._stated)
         self.requirements = cache(self._requirements)
 
     def is_listed(self, requirement: Requirement) -> bool:
@@ -159,7 +170,8 @@ class OnlineIndex:
         offer = self.stock.offers(release.name, runtime)[release.version]
         return Bound(extension, offer, runtime, self._fetcher) if extension else None
 
-    def _requirements(self, of: Release | Build, runtime: Runtime) -> Sequence[Requirement]:
+    def _stated(self, of: Release | Build, runtime: Runtime) -> Sequence[Requirement]:
+        """Return its valid requirements, before any override."""
         stated: Sequence[str] | None
         if isinstance(of, Release):
             stated = self._fetcher.metadata(self.stock.offer_of(of, runtime).described_by).requires
@@ -167,7 +179,10 @@ class OnlineIndex:
             stated = self._fetcher.metadata(self.stock.offer_of(of, runtime).files[0]).requires
         else:
             stated = of.requires
-        requirements = list(_readable(stated or ()))
+        return list(_readable(stated or ()))
+
+    def _requirements(self, of: Release | Build, runtime: Runtime) -> Sequence[Requirement]:
+        requirements = list(apply_overrides(self.stated(of, runtime), self.overrides))
         self._expect_all(requirements, runtime, of.extras if isinstance(of, Build) else ())
         if isinstance(of, Build) and not self._reads_files_of(of):
             # These only limit other packages here: an index that lacks one blocks no plan.
@@ -199,7 +214,7 @@ class OnlineIndex:
         if not admits_python(metadata.requires_python, runtime.python):
             return Remark(Code.PYTHON_ABI, f"needs Python {metadata.requires_python}")
         requirements = self.requirements(release, runtime)
-        if len(requirements) < len(metadata.requires):
+        if len(self.stated(release, runtime)) < len(metadata.requires):
             return Remark(Code.OTHER, "has a requirement that is not valid, so pip refuses it")
         for each in requirements:
             named = self.stock.places.of(canonicalize_name(each.name))

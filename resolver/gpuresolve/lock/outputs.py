@@ -13,8 +13,9 @@ from gpuresolve.lock.additions import added_by
 from gpuresolve.lock.formats import LOCKS
 from gpuresolve.lock.inputs import Inputs
 from gpuresolve.lock.results import Kept, Solved
+from gpuresolve.lock.variables import check_no_variables
 from gpuresolve.lock.wording import with_origins, with_remarks
-from gpuresolve.manifests.entries import quoted
+from gpuresolve.manifests.entries import Setting, quoted
 from gpuresolve.model.codes import Code, Remark
 from gpuresolve.model.plan import Refusal
 from gpuresolve.model.target import Target
@@ -35,61 +36,89 @@ class Job(NamedTuple):
     catalog: Catalog
     forms: Sequence[str]
     kept: Kept = Kept()
+    index_is_optional: bool = False
+    """The ordinary packages only steer the plan, so an index that fails costs a warning."""
 
     @property
     def locking(self) -> bool:
         return any(form in LOCKS for form in self.forms)
+
+    @property
+    def needs_plain_pins(self) -> bool:
+        """Whether pip will install from an output that has no hashes to tell namesakes apart."""
+        forms = ("pip", "conda") if self.locking else ("pip", "conda", "docker", "summary")
+        return any(form in forms for form in self.forms)
 
 
 def solve_job(job: Job, connect: Connect) -> Solved | Refusal:
     _check_lockable(job)
     if not (job.locking or job.inputs.needs_index):
         return _without_index(job)
-    with connect() as fetcher:
+    with connect() as fetcher, job.inputs.variables.restoring_in_errors():
         try:
-            solver, outcome = _with_index(job, fetcher)
-        except ExternalError:
-            if job.locking or not fetcher.client.offline:
+            solver, outcome = _with_index(job, fetcher, locking=job.locking)
+        except GpuResolveError as error:
+            is_offline = fetcher.client.offline and isinstance(error, ExternalError)
+            if job.locking or not (is_offline or job.index_is_optional):
                 raise
-            return _without_index(job)
-        if isinstance(outcome, Refusal) or "conda-lock" not in job.forms:
-            return outcome
-        from gpuresolve.lock.conda_lock import python_packages, solve_conda
-
-        settings = settings_for(job, outcome)
-        conda = solve_conda(outcome.plan, settings, job.kept.conda, offline=fetcher.client.offline)
-        if outcome.packages:
-            # pip should leave what conda installs alone, wherever it can.
-            versions = {**job.kept.versions, **python_packages(conda)}
-            outcome = solver.solve_again(outcome.plan, versions)
-        return outcome._replace(conda=conda) if isinstance(outcome, Solved) else outcome
+            return _without_index(job, "offline" if is_offline else f"since {error}")
+        if isinstance(outcome, Solved) and "conda-lock" in job.forms:
+            outcome = _with_conda(job, solver, outcome, offline=fetcher.client.offline)
+        if isinstance(outcome, Solved) and job.needs_plain_pins:
+            return solver.find_namesakes(outcome)
+        if isinstance(outcome, Solved) and "uv" in job.forms:
+            return outcome._replace(oldest_python=solver.find_oldest_python(outcome.plan))
+        return outcome
 
 
 def settings_for(job: Job, solved: Solved) -> emit.Settings:
-    added = added_by(job.inputs, solved.plan, dict(solved.urls))
-    return emit.Settings(job.catalog, job.inputs.addresses, added=added)
+    """The files' own addresses are among the additions, so no header's command repeats them."""
+    return emit.Settings(job.catalog, job.inputs.indexes.given, added=added_by(job.inputs, solved))
 
 
-def render(solved: Solved, form: str, settings: emit.Settings, folder: Path | None = None) -> str:
+def render(
+    job: Job, solved: Solved, form: str, settings: emit.Settings, folder: Path | None = None
+) -> str:
     """With a `folder`, a lock names files on this disk relative to it."""
+    variables = job.inputs.variables
     match form:
         case "pip-lock":
             from gpuresolve.lock import pip_lock
 
-            return pip_lock.render(solved, settings, folder)
+            return variables.restore(pip_lock.render(solved, settings, folder))
         case "pylock":
             from gpuresolve.lock import pylock
 
-            return pylock.render(solved, settings, folder)
+            text = pylock.render(solved, settings, folder)
+            check_no_variables(variables.restore(text), form)
+            return text
         case "conda-lock":
             from gpuresolve.lock import conda_lock
 
-            return conda_lock.render(solved, settings)
-        case "uv":
-            from gpuresolve.lock import uv
-
-            return uv.render(solved.plan, settings)
+            return conda_lock.render(solved, settings, variables)
     return emit.render(solved.plan, form, settings)
+
+
+def _with_conda(
+    job: Job, solver: "SetSolver", solved: Solved, *, offline: bool
+) -> Solved | Refusal:
+    from gpuresolve.lock.conda_lock import python_packages, solve_conda
+
+    settings = settings_for(job, solved)
+    # conda-lock is given the channels' real addresses.
+    expand, manifest = job.inputs.variables.url, job.inputs.manifest
+    added = settings.added._replace(
+        channels=tuple(expand(each) for each in manifest.channels if each.value != "nodefaults"),
+        conda_specs=tuple(expand(Setting(s.text, s.origin)) for s in job.inputs.conda.others),
+    )
+    conda = solve_conda(
+        solved.plan, settings._replace(added=added), job.kept.conda, offline=offline
+    )
+    if not solved.packages:
+        return solved._replace(conda=conda)
+    # pip should leave what conda installs alone, wherever it can.
+    outcome = solver.solve_again(solved.plan, {**job.kept.versions, **python_packages(conda)})
+    return outcome._replace(conda=conda) if isinstance(outcome, Solved) else outcome
 
 
 def _check_lockable(job: Job) -> None:
@@ -107,26 +136,32 @@ def _check_lockable(job: Job) -> None:
         conda_executable()
 
 
-def _with_index(job: Job, fetcher: "Fetcher") -> tuple["SetSolver", Solved | Refusal]:
+def _with_index(
+    job: Job, fetcher: "Fetcher", *, locking: bool
+) -> tuple["SetSolver", Solved | Refusal]:
     """A failure stands only on pages that were asked for: what it lacks may just have come out."""
     from gpuresolve.lock.solving import SetSolver
 
-    solver = SetSolver(job.inputs, job.target, job.catalog, fetcher, locking=job.locking)
+    solver = SetSolver(job.inputs, job.target, job.catalog, fetcher, locking=locking)
     try:
         outcome = solver.solve(job.kept)
+        if isinstance(outcome, Solved) and outcome.no_deps and job.needs_plain_pins and not locking:
+            # The output must name every package, and only the builds' own files tell them all.
+            return _with_index(job, fetcher, locking=True)
         if isinstance(outcome, Solved) or not fetcher.forget_reused():
             return solver, outcome
     except GpuResolveError:
         if not fetcher.forget_reused():
             raise
-    return _with_index(job, fetcher)
+    return _with_index(job, fetcher, locking=locking)
 
 
-def _without_index(job: Job) -> Solved | Refusal:
+def _without_index(job: Job, why: str = "") -> Solved | Refusal:
     outcome = solve(job.inputs.request, job.target, job.catalog)
     if isinstance(outcome, Refusal):
         return with_origins(outcome, job.inputs)
     unknown = [each.name for each in job.inputs.request.requirements if not find_project(each.name)]
-    message = f"offline, what {abridged(unknown)} may need of the plan's builds was not checked"
+    unknown += (e.requirement.name for e in job.inputs.manifest.overrides if why)
+    message = f"{why}, what {abridged(unknown)} may need of the plan's builds was not checked"
     remarks = [Remark(Code.UNVERIFIED_BUILD, message)] if unknown else []
     return Solved(with_remarks(outcome, job.inputs, remarks))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.addresses import without_credentials
 from gpuresolve.catalog.projects import projects
 from gpuresolve.emit.settings import Settings
 from gpuresolve.emit.templating import fill, shell_line
@@ -39,6 +38,7 @@ def render(solved: Solved, settings: Settings, folder: Path | None = None) -> st
     # pip keeps an installed build of the same version, whatever URL it is given.
     again = any(package.name in urls and package.build for package in solved.packages)
     words = ["pip", "install", "--require-hashes", *["--force-reinstall"] * again]
+    words += ["--no-deps"] * solved.no_deps
     install = shell_line([*words, "-r", settings.file_name or "requirements.lock"])
     usage = f"Install, on Python {solved.plan.python}: {install}"
     return fill(
@@ -64,8 +64,7 @@ def _options(
     solved: Solved, settings: Settings, urls: dict[str, str], folder: Path | None
 ) -> Iterator[tuple[str, str]]:
     """A page for each package, since pip and uv disagree on what a further index may serve."""
-    if settings.addresses.index:
-        yield "--index-url", without_credentials(settings.addresses.index)
+    yield from (option for option in settings.added.options if option[0] == "--index-url")
     for package in solved.packages:
         place = package.offer.place
         if place.via is not Via.MAIN_INDEX and package.name not in urls:

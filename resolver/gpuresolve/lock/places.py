@@ -32,6 +32,19 @@ class Places(NamedTuple):
     """In order: of two that have one release, the first serves it."""
     tied: Mapping[str, Place]
     """The packages that have one place of their own."""
+    tiers: Mapping[Place, int]
+    """A lower tier's releases come first. A place without one is searched beside each."""
+    first_index: bool
+    """A package comes only from the first tier that has it."""
 
     def of(self, name: str) -> tuple[Place, ...]:
         return (self.tied[name],) if name in self.tied else self.searched
+
+    def tier_of(self, place: Place) -> int:
+        return self.tiers.get(place, 0)
+
+    def is_unlike_pip(self, name: str) -> bool:
+        """Whether pip, which merges all places, could take the package from another."""
+        if name in self.tied:
+            return self.tied[name].via is not Via.URL
+        return any(self.tiers.values())

@@ -15,9 +15,9 @@ from gpuresolve.lock.formats import LOCKS, PROJECT_OUTPUTS, ROUTES, fault_in_nam
 from gpuresolve.machine.describe import NO_GPU, Description, describe
 from gpuresolve.machine.values import parse_platform, parse_python
 from gpuresolve.manifests.entries import Manifest
-from gpuresolve.manifests.pyproject import entry_of, parse_pyproject
+from gpuresolve.manifests.pyproject import parse_pyproject
 from gpuresolve.manifests.read import read_manifest
-from gpuresolve.manifests.toml import Document, Node
+from gpuresolve.manifests.toml import Document, Node, entry_of
 from gpuresolve.model.build import CPU
 from gpuresolve.model.request import Request, Route
 from gpuresolve.model.target import Target

@@ -56,6 +56,6 @@ def outputs_of(
         command="gpuresolve lock",
     )
     for form, path in target.outputs.items():
-        text = render(solved, form, settings._replace(file_name=path.as_posix()), path.parent)
+        text = render(job, solved, form, settings._replace(file_name=path.as_posix()), path.parent)
         texts[path] = stamped(text, facts_of(target, form, addresses), builds)
     return Written(solved.plan, texts)

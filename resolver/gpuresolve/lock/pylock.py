@@ -10,7 +10,6 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.addresses import without_credentials
 from gpuresolve.emit.settings import Settings
 from gpuresolve.emit.templating import shell_line
 from gpuresolve.lock.closure import Locked
@@ -26,6 +25,7 @@ from gpuresolve.lock.results import Solved
 from gpuresolve.model.versions import minor_text
 from gpuresolve.net.folders import is_local
 from gpuresolve.net.links import Link
+from gpuresolve.redaction import without_credentials
 from gpuresolve.solve.environment import platform_marker
 
 

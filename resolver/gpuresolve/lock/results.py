@@ -30,6 +30,12 @@ class Solved(NamedTuple):
     """The packages that only a URL tells from their namesakes on the main index."""
     conda: Mapping[str, Any] = MappingProxyType({})
     """conda-lock's document, for a conda lock."""
+    contested: Mapping[str, str | None] = MappingProxyType({})
+    """The packages that pip could take from another index, with a URL if a version cannot tell."""
+    no_deps: bool = False
+    """An override leaves a requirement unmet, so pip must be given everything, with --no-deps."""
+    oldest_python: str | None = None
+    """For uv, which locks for several Pythons: the first with all the packages asked for."""
 
 
 def build_pins(plan: Plan) -> Iterator[Requirement]:

@@ -1,12 +1,13 @@
 """One solve of a whole requirement set against indexes, keeping what an older lock pinned."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.addresses import below, without_credentials
+from gpuresolve.addresses import below
 from gpuresolve.catalog.projects import find_project
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.errors import ExternalError, InputError
@@ -14,18 +15,21 @@ from gpuresolve.lock.closure import Closure
 from gpuresolve.lock.fetcher import Fetcher
 from gpuresolve.lock.hashes import hashed, remarks_on_hashes
 from gpuresolve.lock.index import OnlineIndex
-from gpuresolve.lock.inputs import Inputs, entries_by_name
-from gpuresolve.lock.places import Place, Places, Via
+from gpuresolve.lock.inputs import Inputs
+from gpuresolve.lock.offers import Listing, Offer
+from gpuresolve.lock.places import Via
 from gpuresolve.lock.results import Kept, Solved, build_pins
 from gpuresolve.lock.stock import Stock
 from gpuresolve.lock.wording import with_origins, with_remarks
+from gpuresolve.manifests.entries import entries_by_name
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
-from gpuresolve.model.versions import as_requirement
+from gpuresolve.model.versions import as_requirement, minor_text
 from gpuresolve.net.settings import package_indexes
+from gpuresolve.redaction import without_credentials
 from gpuresolve.solve import solve
-from gpuresolve.solve.environment import applies
+from gpuresolve.solve.environment import applies, ordinary_pythons
 from gpuresolve.solve.specs import is_exact, release_specifier, with_specifier
 from gpuresolve.text import listed
 
@@ -42,11 +46,23 @@ class SetSolver:
         manifest, runtime = inputs.manifest, target.runtime
         self._entries = [
             entry
-            for entry in (*manifest.requirements, *manifest.constraints)
+            for entry in (
+                *manifest.requirements,
+                *manifest.constraints,
+                *manifest.overrides,
+                *manifest.sources,
+            )
             if applies(entry.requirement, runtime)
         ]
-        stock = Stock(fetcher, self._places(), runtime.platform, catalog, inputs.only_binary)
-        self._index = OnlineIndex(stock, locking=locking, prereleases=manifest.has_option("--pre"))
+        main, *further = package_indexes(inputs.indexes.addresses)
+        places = inputs.indexes.places(main, further, self._entries)
+        self._client.credentials.add_secrets(inputs.variables.values)
+        self._index = OnlineIndex(
+            Stock(fetcher, places, runtime.platform, catalog, inputs.only_binary),
+            entries_by_name(manifest.overrides),
+            locking=locking,
+            prereleases=manifest.has_option("--pre"),
+        )
 
     def solve(self, kept: Kept) -> Solved | Refusal:
         request = self._inputs.request
@@ -91,7 +107,8 @@ class SetSolver:
         return solve(request, self._target, self._catalog, self._index)
 
     def _solved(self, plan: Plan, closure: Closure) -> Solved:
-        remarks, packages = list(closure.remarks()), []
+        overruled = list(closure.overruled())
+        remarks, packages = [*overruled, *closure.remarks()], []
         entries = entries_by_name(self._entries)
         for package in closure.packages() if self._locking else ():
             own = entries.get(package.name, ())
@@ -106,14 +123,34 @@ class SetSolver:
             if offer.place.via is Via.URL
             or (offer.place.url.startswith(variant_index) and not offer.version.local)
         }
-        return Solved(with_remarks(plan, self._inputs, remarks), tuple(packages), urls)
+        plan = with_remarks(plan, self._inputs, remarks)
+        return Solved(plan, tuple(packages), urls, no_deps=bool(overruled))
 
-    def _places(self) -> Places:
-        main, *further = package_indexes(self._inputs.addresses)
-        indexes = [Place(Via.MAIN_INDEX, main), *(Place(Via.INDEX, url) for url in further)]
-        searched = [] if self._inputs.manifest.has_option("--no-index") else indexes
-        tied = self._inputs.tied(self._entries)
-        return Places(indexes[0], (*searched, *self._inputs.pages), tied)
+    def find_namesakes(self, solved: Solved) -> Solved:
+        """Return it with the packages that an output without hashes must pin for pip."""
+        stock, contested = self._index.stock, {}
+        runtime = solved.plan.target.runtime._replace(python=solved.plan.python)
+        releases = [each for each in solved.plan.releases if stock.places.is_unlike_pip(each.name)]
+        offers = {release.name: stock.offer_of(release, runtime) for release in releases}
+        for name, offer in offers.items():
+            stock.fetcher.soon(stock.namesakes, name, offer)
+        for name, offer in offers.items():
+            if listings := stock.namesakes(name, offer):
+                contested[name] = _url_if_ambiguous(offer, listings)
+        return solved._replace(contested=contested)
+
+    def find_oldest_python(self, plan: Plan) -> str:
+        """Return the oldest Python for which each ordinary requirement has a release."""
+        asked = [each for each in plan.request.requirements if not find_project(each.name)]
+        for python in takewhile(minor_text(plan.python).__ne__, ordinary_pythons()):
+            runtime = plan.target.runtime._replace(python=python)
+            if all(
+                self._index.stock.has_release(each, python)
+                for each in asked
+                if applies(each, runtime)
+            ):
+                return python
+        return minor_text(plan.python)
 
     def _check_names(self) -> None:
         """A misspelt name is bad input, where a release that does not fit is a refusal."""
@@ -136,6 +173,17 @@ class SetSolver:
                     f"{origins.get(requirement, '')}no index has a package named {name}",
                     hint=f"check the spelling; it was looked for in {listed(places) or 'no place'}",
                 )
+
+
+def _url_if_ambiguous(offer: Offer, others: Sequence[Listing]) -> str | None:
+    """Return the file's URL if another place has other files that `==` would match."""
+    file = offer.files[0]
+    for listing in others:
+        for version, links in listing.items():
+            is_copy = file.sha256 and any(link.sha256 == file.sha256 for link in links)
+            if offer.version in (version, Version(version.public)) and not is_copy:
+                return without_credentials(file.url) + f"#sha256={file.sha256}" * bool(file.sha256)
+    return None
 
 
 def _ever_looser(builds: Sequence[Requirement]) -> Iterator[Sequence[Requirement]]:

@@ -39,12 +39,26 @@ class Stock:
 
     def listings(self, name: str) -> list[tuple[Place, Listing]]:
         """Empty where no place knows the package."""
-        found = [(place, self._listing(place, name)) for place in self.places.of(name)]
+        found = [(place, self._listing(place, name)) for place in self._places_for(name)]
         extension = find_extension(name)
         if extension and extension.on_variant_index and all(each is None for _, each in found):
             root = Place(Via.INDEX, self.fetcher.client.addresses.variant_index)
             found = [(root, self._listing(root, name))]
         return [(place, listing) for place, listing in found if listing is not None]
+
+    def namesakes(self, name: str, offer: Offer) -> list[Listing]:
+        """Return what the other places have under that name, however far down the order."""
+        others = (place for place in self.places.searched if place.url != offer.place.url)
+        return [listing for place in others if (listing := self._listing(place, name))]
+
+    def has_release(self, requirement: Requirement, python: str) -> bool:
+        """Whether a release meets it and admits the Python, with or without a wheel for that."""
+        return any(
+            admits_python(link.requires_python, python)
+            for _, listing in self.listings(canonicalize_name(requirement.name))
+            for version in requirement.specifier.filter(listing)
+            for link in listing[version]
+        )
 
     def unyanked(self, name: str) -> Iterator[Version]:
         for _, listing in self.listings(name):
@@ -85,7 +99,7 @@ class Stock:
                     for file in self._catalog.files(build)
                     if file.url and runtime.python in (file.pythons or [runtime.python])
                 ] or [self.places.main]
-        return list(self.places.searched) or [self.places.main]
+        return self._places_for(canonicalize_name(build.name)) or [self.places.main]
 
     def absence(self, requirement: Requirement, runtime: Runtime) -> Remark:
         assert runtime.python is not None
@@ -108,15 +122,26 @@ class Stock:
         where = f"Python {runtime.python} on {runtime.platform}"
         return Remark(Code.NO_SUCH_BUILD, f"{release} has no wheel for {where}")
 
+    def _places_for(self, name: str) -> list[Place]:
+        """Under uv's first-index rule, the tiers after the first that has it are not even asked."""
+        places, tiers = self.places.of(name), self.places.tiers
+        if not self.places.first_index or name in self.places.tied:
+            return list(places)
+        having = (tiers[p] for p in places if p in tiers and self._listing(p, name) is not None)
+        last = next(having, max(tiers.values(), default=0))
+        return [place for place in places if self.places.tier_of(place) <= last]
+
     def _offers(self, name: str, runtime: Runtime) -> dict[Version, Offer]:
         found: dict[Version, Offer] = {}
+        tier_of = self.places.tier_of
         may_build = name not in self._only_binary and EVERY_PACKAGE not in self._only_binary
         for place, listing in self.listings(name):
             for version, links in listing.items():
                 offer = offer_for(place, version, links, runtime)
                 if offer and (offer.is_built or may_build):
                     known = found.setdefault(version, offer)
-                    if offer.is_built and not known.is_built:
+                    is_peer = tier_of(place) <= tier_of(known.place)
+                    if offer.is_built and not known.is_built and is_peer:
                         found[version] = offer
         ready = [each for each, offer in found.items() if offer.is_built and not each.is_prerelease]
         newest_ready = max(ready, default=None)
@@ -128,4 +153,6 @@ class Stock:
             return offer.other_wheel is None and offer.version > newest_ready
 
         ordered = sorted(found.values(), key=lambda o: (is_timely(o), o.version), reverse=True)
+        if not self.places.first_index:
+            ordered.sort(key=lambda offer: tier_of(offer.place))
         return {offer.version: offer for offer in ordered}

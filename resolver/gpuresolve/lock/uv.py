@@ -7,24 +7,24 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tomlkit
-from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array
 
+from gpuresolve.catalog.projects import find_framework
 from gpuresolve.emit.header import header
 from gpuresolve.emit.pins import Pin, pins
 from gpuresolve.emit.settings import Settings
 from gpuresolve.errors import InputError
-from gpuresolve.files import read_text
 from gpuresolve.lock.heading import check_prebuilt
-from gpuresolve.manifests.pyproject import parse_pyproject
-from gpuresolve.manifests.toml import Document
+from gpuresolve.lock.indexes import is_variant_index
+from gpuresolve.lock.uv_project import UvProject, first_python, may_hold
+from gpuresolve.lock.variables import check_no_variables
 from gpuresolve.model.plan import Plan
-from gpuresolve.model.versions import admits_python, minor_text
-from gpuresolve.solve.environment import holds, platform_marker
+from gpuresolve.model.versions import minor_text
+from gpuresolve.redaction import without_credentials
+from gpuresolve.solve.environment import platform_marker
 from gpuresolve.solve.specs import with_specifier
 
 _INDEX_PREFIX = "gpuresolve-"
@@ -46,6 +46,7 @@ class _Wish(NamedTuple):
 
 def render(plan: Plan, settings: Settings) -> str:
     document: Table = tomlkit.document()
+    settings = _for_uv(settings)
     _merge_settings(document, plan, settings)
     needed = ", ".join(_dependencies(plan, settings))
     usage = [
@@ -57,16 +58,13 @@ def render(plan: Plan, settings: Settings) -> str:
 
 def merged(plan: Plan, settings: Settings, path: Path) -> str:
     """The file with the plan's settings in it. Those for other platforms stay."""
-    text = read_text(path) if path.exists() else ""
-    stated = Document(text, str(path)).root["project"]["requires-python"]
-    if stated and not admits_python(stated.require(str), plan.python):
-        raise stated.origin.error(
-            f"the project needs Python {stated.value}, but the plan is for {plan.python}",
-            f"add `-r {path}`, or choose with --python",
-        )
+    project = UvProject(path)
+    text, settings = project.text, _without_known_addresses(_for_uv(settings), project)
     try:
         document = tomlkit.parse(text)
-        _merge_project(document, plan, settings, path)
+        uv = document.get("tool", {}).get("uv", {})
+        project.check_takes(plan, settings, _has_own_environments(uv))
+        _merge_project(document, plan, settings, project)
         _merge_settings(document, plan, settings)
         result = tomlkit.dumps(document)
         # Below dotted keys, tomlkit writes new tables in the wrong place.
@@ -80,26 +78,57 @@ def merged(plan: Plan, settings: Settings, path: Path) -> str:
     return result.replace("\n", "\r\n") if text and b"\r\n" in path.read_bytes() else result
 
 
-def _merge_project(document: Table, plan: Plan, settings: Settings, path: Path) -> None:
+def _for_uv(settings: Settings) -> Settings:
+    """uv expands no variable in a pyproject.toml, and takes logins from elsewhere."""
+    added, main = settings.added, settings.addresses.index
+    # Without its login, a mirror would replace an index that works with one that does not.
+    is_locked = main is not None and main != without_credentials(main)
+    added = added._replace(
+        options=tuple(
+            (option, without_credentials(url))
+            for option, url in added.options
+            if not (option == "--index-url" and is_locked)
+        ),
+        urls={name: without_credentials(url) for name, url in added.urls.items()},
+    )
+    check_no_variables(repr((added.options, added.urls)), "uv")
+    return settings._replace(added=added)
+
+
+def _without_known_addresses(settings: Settings, project: UvProject) -> Settings:
+    """Leave out the indexes and sources that the project has, and a second default index."""
+    added, known = settings.added, project.addresses()
+    roots = tuple(without_credentials(url).rstrip("/") + "/" for url in known)
+    folder = project.path.resolve().parent
+    roots += tuple((folder / url).resolve().as_uri() + "/" for url in known if "://" not in url)
+    options = [
+        (option, url)
+        for option, url in added.options
+        if not (f"{url}/".startswith(roots) if option == "--find-links" else f"{url}/" in roots)
+        and not (option == "--index-url" and project.manifest.index_url)
+    ]
+    urls = {
+        name: url
+        for name, url in added.urls.items()
+        if is_variant_index(url, settings.addresses) or not project.has_source_for(name)
+    }
+    return settings._replace(added=added._replace(options=tuple(options), urls=urls))
+
+
+def _merge_project(document: Table, plan: Plan, settings: Settings, old: UvProject) -> None:
     """uv takes a source only for a package that the project itself requires."""
+    path = old.path
     if "project" not in document:
         name = re.sub(r"[^a-z0-9]+", "-", path.resolve().parent.name.lower()).strip("-")
         document["project"] = {"name": name or "app", "version": "0.1.0"}
     project = document["project"]
     project.setdefault("requires-python", f"=={minor_text(plan.python)}.*")
-    listed = _listed(document, path)
+    listed = [entry.requirement for entry in old.manifest.requirements]
     missing = [each for each in _dependencies(plan, settings) if not _is_among(each, listed)]
     if missing and "dependencies" in project.get("dynamic", ()):
         raise InputError(f"{path}: add {', '.join(missing)} to the project's dynamic dependencies")
     if missing:
         project.setdefault("dependencies", tomlkit.array().multiline(True)).extend(missing)
-
-
-def _listed(document: Table, path: Path) -> list[Requirement]:
-    extras = list(document["project"].get("optional-dependencies", ()))
-    groups = list(document.get("dependency-groups", ()))
-    manifest = parse_pyproject(tomlkit.dumps(document), str(path), extras, groups)
-    return [entry.requirement for entry in manifest.requirements]
 
 
 def _is_among(text: str, listed: Sequence[Requirement]) -> bool:
@@ -113,7 +142,7 @@ def _merge_settings(document: Table, plan: Plan, settings: Settings) -> None:
     check_prebuilt(plan)
     uv = _table(_table(document, "tool", is_super=True), "uv")
     marker = platform_marker(plan.target.runtime.platform)
-    _merge_environment(uv, plan)
+    _merge_environment(uv, plan, settings)
     wishes = list(_wishes(plan, settings))
     constraints: Array = uv.setdefault("constraint-dependencies", tomlkit.array().multiline(True))
     wanted = [
@@ -127,20 +156,25 @@ def _merge_settings(document: Table, plan: Plan, settings: Settings) -> None:
         constraints.remove(stale)
     constraints.extend([each for each in wanted if each not in constraints])
     for wish in wishes:
-        _merge_source(uv, wish, plan)
+        # A constraint such as numpy<2 says nothing of where the package comes from.
+        if wish.requirement.url or find_framework(wish.requirement.name):
+            _merge_source(uv, wish, plan)
     _merge_indexes(uv, [wish.source for wish in wishes if wish.source], settings)
 
 
-def _merge_environment(uv: Table, plan: Plan) -> None:
+def _has_own_environments(uv: Table) -> bool:
+    """Whether the user, and no earlier merge, has chosen what uv locks for."""
+    return not all(re.fullmatch(_OWN_ENVIRONMENT, str(each)) for each in uv.get("environments", ()))
+
+
+def _merge_environment(uv: Table, plan: Plan, settings: Settings) -> None:
     """uv would lock for every platform and Python, with builds that no plan has judged."""
-    old = [str(each) for each in uv.get("environments", ())]
-    if not all(re.fullmatch(_OWN_ENVIRONMENT, each) for each in old):
+    if _has_own_environments(uv):
         return
+    old = [str(each) for each in uv.get("environments", ())]
     marker = platform_marker(plan.target.runtime.platform)
-    offered = [build.pythons for build in plan.builds if build.pythons] or [(plan.python,)]
-    first = max(min(Version(minor_text(python)) for python in each) for each in offered)
     others = [each for each in old if not each.startswith(marker)]
-    new = sorted([*others, f"{marker} and python_version >= '{first}'"])
+    new = sorted([*others, f"{marker} and python_version >= '{first_python(plan, settings)}'"])
     if new != old:
         uv["environments"] = array = tomlkit.array().multiline(True)
         array.extend(new)
@@ -152,12 +186,15 @@ def _merge_source(uv: Table, wish: _Wish, plan: Plan) -> None:
     key = next((each for each in uv.get("sources", {}) if canonicalize_name(each) == name), name)
     old = uv.get("sources", {}).get(key, [])
     old = [dict(each.unwrap()) for each in (old if isinstance(old, list) else [old])]
-    # uv refuses sources whose markers overlap, so an older one for this platform gives way.
-    new = [
-        each
-        for each in old
-        if "marker" in each and not holds(Marker(each["marker"]), platform, plan.python)
-    ]
+    elsewhere = marker.replace("==", "!=").replace(" and ", " or ")
+    new = []
+    # uv refuses sources whose markers overlap, so an older one gives way on this platform.
+    for each in old:
+        own = each.get("marker")
+        if own and not may_hold(own, platform):
+            new.append(each)
+        elif own != marker and _has_own_environments(uv):
+            new.append({**each, "marker": f"({own}) and ({elsewhere})" if own else elsewhere})
     if wish.requirement.url:
         new.append({"url": wish.requirement.url, "marker": marker})
     elif wish.source:

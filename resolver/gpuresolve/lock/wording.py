@@ -7,11 +7,17 @@ from gpuresolve.catalog.variants import cuda_named_in
 from gpuresolve.lock.inputs import Inputs
 from gpuresolve.model.codes import Code, Remark
 from gpuresolve.model.plan import Plan, Refusal, Rejection
+from gpuresolve.model.request import Route
+from gpuresolve.redaction import redact
 
 
 def with_origins(refusal: Refusal, inputs: Inputs) -> Refusal:
     """The solver says "you ask for" of every requirement; here each has a file and a line."""
-    entries = (*inputs.manifest.constraints, *inputs.manifest.requirements)
+    entries = (
+        *inputs.manifest.overrides,
+        *inputs.manifest.constraints,
+        *inputs.manifest.requirements,
+    )
     origins = {str(entry.requirement): entry.origin for entry in entries}
 
     def placed(asked: re.Match[str]) -> str:
@@ -24,29 +30,49 @@ def with_origins(refusal: Refusal, inputs: Inputs) -> Refusal:
             message=re.sub(r"you ask for (.+?)(?=, |$)", placed, rejection.message),
         )
 
-    return refusal._replace(rejected=tuple(map(told, refusal.rejected)))
+    return refusal._replace(rejected=_restored(map(told, refusal.rejected), inputs))
 
 
 def with_remarks(plan: Plan, inputs: Inputs, more: Iterable[Remark] = ()) -> Plan:
     remarks = (*plan.warnings, *inputs.remarks, *_overruled(plan, inputs), *more)
-    return plan._replace(warnings=tuple(dict.fromkeys(remarks)))
+    restore = inputs.variables.restore
+    return plan._replace(
+        warnings=tuple(dict.fromkeys(Remark(code, restore(words)) for code, words in remarks)),
+        rejected=_restored(plan.rejected, inputs),
+    )
+
+
+def _restored(rejected: Iterable[Rejection], inputs: Inputs) -> tuple[Rejection, ...]:
+    """Return them with the URLs that they quote as the files spell those, less any password."""
+
+    def restore(text: str) -> str:
+        return inputs.variables.restore(redact(text))
+
+    return tuple(
+        each._replace(build=restore(each.build), message=restore(each.message)) for each in rejected
+    )
 
 
 def _overruled(plan: Plan, inputs: Inputs) -> Iterator[Remark]:
     """What the files say and the plan does not follow."""
+    manifest = inputs.manifest
     planned = f"the plan has {f'CUDA {plan.cuda}' if plan.cuda else 'no CUDA'}"
     for place, origin in inputs.unhashable:
         if "://" not in place:
             yield Remark(Code.OTHER, f"{origin}: {place} is left out; install it afterwards")
         else:
             yield Remark(Code.UNVERIFIED_BUILD, f"{origin}: what it needs was not checked")
-    for url, origin in inputs.variants_named:
-        folder = url.rstrip("/").rpartition("/")[2]
+    for url, origin in inputs.indexes.variants():
+        folder = url.partition("?")[0].rstrip("/").rpartition("/")[2]
         if not folder.endswith((".html", "whl")) and cuda_named_in(folder) != plan.cuda:
             insist = f"`--variant {folder}` insists on it"
             yield Remark(
                 Code.OTHER, f"{origin} names the index of {folder}, but {planned}; {insist}"
             )
+    if plan.request.route is Route.PIP:
+        for key, settings in (("name", [manifest.name]), ("variables", manifest.variables)):
+            for _, origin in filter(None, settings[:1]):
+                yield Remark(Code.OTHER, f"{origin}: `{key}:` is left out, since pip has none")
     for spec in inputs.conda.toolkits:
         named = re.search(r"\d+(\.\d+)?", spec.version or "")
         chosen = (f"{version}." for version in (plan.cuda, plan.cudnn))

@@ -1,9 +1,13 @@
 """What a requirements file, a pyproject.toml or an environment.yml says."""
 
+from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from gpuresolve.errors import InputError
 
@@ -68,11 +72,36 @@ class Manifest:
     requires_python: Setting | None = None
     channels: list[Setting] = field(default_factory=list)
     conda: list[CondaSpec] = field(default_factory=list)
+    name: Setting | None = None
+    variables: list[Setting] = field(default_factory=list)
+    """A conda environment's name, and what activating it sets, as `NAME=value`."""
+    index_tiers: list[tuple[Setting | None, ...]] = field(default_factory=list)
+    """uv's or Poetry's indexes, most trusted first. None is the main index.
+
+    Those of one tier are merged, as pip merges all. The lists above may name them too.
+    """
+    first_index: bool | None = None
+    """A package comes only from the first tier that has it. Else later tiers are a fallback."""
+    flat_indexes: list[str] = field(default_factory=list)
+    """The indexes that are a page of links."""
+    sources: list[Entry] = field(default_factory=list)
+    """Packages tied to an index apart from their requirement. No `index_url` is the main one."""
+    overrides: list[Entry] = field(default_factory=list)
+    """Each replaces every requirement on its package, whoever states it."""
     warnings: list[Setting] = field(default_factory=list)
     """What the file says and the reader passed over, in words."""
 
     def has_option(self, name: str) -> bool:
         return any(option.value.partition(" ")[0] == name for option in self.options)
+
+    def overridden(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Return the entries, with the overrides in place of those on the same packages."""
+        overrides = entries_by_name(self.overrides)
+        return [
+            each
+            for entry in entries
+            for each in overrides.get(canonicalize_name(entry.requirement.name), [entry])
+        ]
 
     def extend(self, other: "Manifest") -> None:
         """Add another file's entries. As in pip, a later `--index-url` wins."""
@@ -81,6 +110,21 @@ class Manifest:
                 getattr(self, name).extend(value)
             elif value is not None:
                 setattr(self, name, value)
+
+
+def entries_by_name(entries: Iterable[Entry]) -> Mapping[str, list[Entry]]:
+    found: dict[str, list[Entry]] = {}
+    for entry in entries:
+        found.setdefault(canonicalize_name(entry.requirement.name), []).append(entry)
+    return found
+
+
+def with_marker(entry: Entry, marker: Marker | None) -> Entry:
+    """The entry, applying only where the marker holds as well."""
+    requirement = copy(entry.requirement)
+    if marker:
+        requirement.marker = requirement.marker & marker if requirement.marker else marker
+    return entry._replace(requirement=requirement)
 
 
 def quoted(text: str) -> str:

@@ -1,6 +1,7 @@
 """conda's environment.yml."""
 
 import re
+from collections.abc import Iterator, Mapping
 
 import yaml
 from rattler import MatchSpec
@@ -12,10 +13,11 @@ from gpuresolve.manifests.entries import (
     CondaSpec,
     Manifest,
     Origin,
+    Setting,
     quoted,
 )
 from gpuresolve.manifests.requirements import parse_lines
-from gpuresolve.manifests.yaml_nodes import entries_of, origin_of, sections_of, text_of
+from gpuresolve.manifests.yaml_nodes import entries_of, is_null, origin_of, sections_of, text_of
 from gpuresolve.text import did_you_mean
 
 
@@ -28,6 +30,7 @@ def parse_environment(text: str, path: str) -> Manifest:
     manifest = Manifest()
     if "channels" in sections:
         manifest.channels = [text_of(node, path) for node in entries_of(sections["channels"], path)]
+    _read_other_sections(sections, path, manifest)
     for node in entries_of(sections["dependencies"], path):
         if not isinstance(node, yaml.MappingNode):
             manifest.conda.append(parse_conda_spec(*text_of(node, path)))
@@ -37,8 +40,41 @@ def parse_environment(text: str, path: str) -> Manifest:
                 raise origin_of(key, path).error(
                     f"{quoted(key.value)} cannot have entries of its own: only `pip:` does"
                 )
-            manifest.extend(parse_lines(text_of(line, path) for line in entries_of(value, path)))
+            manifest.extend(_pip_section(value, path))
     return manifest
+
+
+def _read_other_sections(sections: Mapping[str, yaml.Node], path: str, manifest: Manifest) -> None:
+    for key, node in sections.items():
+        origin = origin_of(node, path)
+        if key in ("channels", "dependencies") or is_null(node):
+            continue
+        if key == "name":
+            manifest.name = text_of(node, path)
+        elif key == "variables":
+            manifest.variables += _variables(node, path)
+        elif key == "pip":
+            manifest.extend(_pip_section(node, path))
+            words = "`pip:` is read here, but conda ignores it unless it is under `dependencies:`"
+            manifest.warnings.append(Setting(words, origin))
+        else:
+            manifest.warnings.append(Setting(f"{quoted(key)} is left out", origin))
+
+
+def _pip_section(node: yaml.Node, path: str) -> Manifest:
+    return parse_lines(text_of(line, path) for line in entries_of(node, path))
+
+
+def _variables(node: yaml.Node, path: str) -> Iterator[Setting]:
+    if not isinstance(node, yaml.MappingNode):
+        raise origin_of(node, path).error("`variables:` takes a `NAME: value` on each line")
+    for key, value in node.value:
+        name, origin = text_of(key, path)
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise origin.error(f"{quoted(name)} cannot name a variable")
+        if not (isinstance(value, yaml.ScalarNode) and value.value.isprintable()):
+            raise origin.error(f"the value of {name} must be one line of text")
+        yield Setting(f"{name}={value.value}", origin)
 
 
 def parse_conda_spec(text: str, origin: Origin) -> CondaSpec:

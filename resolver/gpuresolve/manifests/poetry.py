@@ -7,6 +7,9 @@ from packaging.utils import canonicalize_name
 
 from gpuresolve.manifests.entries import Entry, Manifest, Setting, parse_requirement, quoted
 from gpuresolve.manifests.toml import Node
+from gpuresolve.text import listed
+
+_PRIORITIES = ("default", "primary", "secondary", "supplemental", "explicit")
 
 
 def read_poetry(poetry: Node, extras: Sequence[str], groups: Sequence[str]) -> Manifest:
@@ -16,7 +19,8 @@ def read_poetry(poetry: Node, extras: Sequence[str], groups: Sequence[str]) -> M
         for extra in extras
         for node in _present(poetry["extras"][extra]).elements()
     }
-    indexes = {source["name"].require(str): source["url"] for source in poetry["source"].elements()}
+    indexes = _indexes(poetry)
+    apply_poetry_sources(poetry, manifest, groups)
     manifest.extra_index_urls = [
         source["url"].setting()
         for source in poetry["source"].elements()
@@ -42,6 +46,36 @@ def read_poetry(poetry: Node, extras: Sequence[str], groups: Sequence[str]) -> M
     return manifest
 
 
+def apply_poetry_sources(poetry: Node, manifest: Manifest, groups: Sequence[str] = ()) -> None:
+    """Add the order of Poetry's sources, and the packages that are tied to one.
+
+    Primary sources are merged, and replace PyPI unless it is listed. Each supplemental one serves
+    only what those before it cannot.
+    """
+    by_priority: dict[str, list[Setting | None]] = {each: [] for each in _PRIORITIES}
+    for source in poetry["source"].elements():
+        old_style = next((key for key in ("default", "secondary") if source[key].value), "primary")
+        if (priority := source["priority"].get(str, old_style)) not in by_priority:
+            raise source.origin.error(f"the priority must be {listed(_PRIORITIES, 'or')}")
+        by_priority[priority].append(source["url"].setting() if source["url"] else None)
+    primary = [*by_priority["default"], *by_priority["primary"]]
+    if not (primary or any(None in sources for sources in by_priority.values())):
+        primary = [None]
+    tiers = [(*primary, *by_priority["secondary"]), *zip(by_priority["supplemental"])]
+    if tiers != [(None,)]:
+        manifest.index_tiers += tiers
+    indexes = _indexes(poetry)
+    for table in (poetry, *(poetry["group"][group] for group in groups)):
+        for name, node in table["dependencies"].items():
+            tied = (each for each in node.elements() if isinstance(each.value, dict))
+            manifest.sources += (_entry(name, each, indexes) for each in tied if each["source"])
+
+
+def _indexes(poetry: Node) -> dict[str, Node]:
+    """Return each source's URL by its name. PyPI has none."""
+    return {each["name"].require(str).lower(): each["url"] for each in poetry["source"].elements()}
+
+
 def _present(node: Node) -> Node:
     if not node:
         raise node.origin.error(f"{node} is missing")
@@ -62,7 +96,10 @@ def _entry(name: str, table: Node, indexes: dict[str, Node]) -> Entry:
     if table["markers"]:
         markers.append(f"({table['markers'].require(str)})")
     text = f"{name}[{extras}]{limit}" + (f"; {' and '.join(markers)}" if markers else "")
-    index = indexes.get(table["source"].get(str, ""))
+    source = table["source"].get(str, "pypi").lower()
+    if source not in (*indexes, "pypi"):
+        raise table["source"].origin.error(f"no [[tool.poetry.source]] is named {source!r}")
+    index = indexes.get(source)
     url = index.require(str) if index else None
     return Entry(parse_requirement(text, table.origin), table.origin, index_url=url)
 

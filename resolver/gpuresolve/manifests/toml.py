@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from gpuresolve.errors import InputError
-from gpuresolve.manifests.entries import Origin, Setting
+from gpuresolve.manifests.entries import Entry, Origin, Setting, parse_requirement
 from gpuresolve.manifests.pasted import unwrapped
 from gpuresolve.text import did_you_mean, listed
 
@@ -99,6 +99,10 @@ class Node:
             if key not in known:
                 hint = did_you_mean(key.lower(), known) or f"the keys are {listed(known)}"
                 raise node.origin.error(f"[{self}] has no key {key!r}", hint)
+
+
+def entry_of(node: Node) -> Entry:
+    return Entry(parse_requirement(node.require(str), node.origin), node.origin)
 
 
 class _Locator:

@@ -35,12 +35,16 @@ def sections_of(text: str, path: str) -> dict[str, yaml.Node]:
     return sections
 
 
+def is_null(node: yaml.Node) -> bool:
+    return bool(node.tag == _NULL)
+
+
 def entries_of(node: yaml.Node, path: str) -> Iterator[yaml.Node]:
-    if node.tag == _NULL:
+    if is_null(node):
         return
     if not isinstance(node, yaml.SequenceNode):
         raise origin_of(node, path).error("a list is expected here", "begin each entry with `- `")
-    yield from (entry for entry in node.value if entry.tag != _NULL)
+    yield from (entry for entry in node.value if not is_null(entry))
 
 
 def text_of(node: yaml.Node, path: str) -> Setting:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gpuresolve.model.codes import Code
 from gpuresolve.model.plan import Remedy
+from gpuresolve.redaction import redact
 
 
 class Confidence(StrEnum):
@@ -25,6 +26,11 @@ class Finding(NamedTuple):
     line: int | None = None
     confidence: Confidence | None = None
     """Only a diagnosis has one."""
+
+    def redacted(self) -> "Finding":
+        """Return it without the credentials of the URLs that it quotes from a file or a log."""
+        evidence = tuple(map(redact, self.evidence))
+        return self._replace(message=redact(self.message), evidence=evidence)
 
     @property
     def place(self) -> str | None:

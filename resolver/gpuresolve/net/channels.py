@@ -6,12 +6,13 @@ import io
 import zstandard
 from rattler import Channel, RepoDataRecord, SparseRepoData
 
-from gpuresolve.addresses import below, with_ending, without_credentials
+from gpuresolve.addresses import below, with_ending
 from gpuresolve.net import limits
 from gpuresolve.net.client import Client, Document
 from gpuresolve.net.faults import FetchError, StatusError
 from gpuresolve.net.listings import check_exists
 from gpuresolve.net.settings import channel_url
+from gpuresolve.redaction import without_credentials
 
 _CHUNK = 2**22
 

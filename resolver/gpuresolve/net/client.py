@@ -11,7 +11,7 @@ from gpuresolve.addresses import Addresses
 from gpuresolve.catalog.paths import cache_folder
 from gpuresolve.net import limits
 from gpuresolve.net.cache import Cache, Entry
-from gpuresolve.net.credentials import Credentials, holds_credentials
+from gpuresolve.net.credentials import Credentials
 from gpuresolve.net.faults import FetchError, StatusError, TransientError
 from gpuresolve.net.folders import is_local, read_local
 from gpuresolve.net.freshness import VALIDATORS, lifetime
@@ -122,8 +122,8 @@ class Client:
                 self.cache.put(key, b"", status=str(error.status), cause=error.cause)
             raise
         result = _parsed(url, parse, _document(url, entry))
-        location = entry.notes.get("location", "").encode()
-        if not keep or (entry != cached and any(map(holds_credentials, (location, entry.body)))):
+        stored = entry.notes.get("location", "").encode(), entry.body
+        if not keep or (entry != cached and any(map(self.credentials.are_in, stored))):
             seconds = 0
         elif entry != cached:
             self.cache.put(key, entry.body, **entry.notes)

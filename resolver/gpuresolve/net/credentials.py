@@ -1,8 +1,11 @@
 """The users and passwords that came inside URLs, each kept for its own server."""
 
 import re
+from collections.abc import Iterable
 from itertools import takewhile
-from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
+
+from gpuresolve.redaction import SECRET_PARAMETERS
 
 Login = tuple[bytes, bytes]
 Origin = tuple[str, str, int]
@@ -10,14 +13,9 @@ Origin = tuple[str, str, int]
 # Apart, each opens with a literal, which makes the search fast.
 _CREDENTIALS_IN_URLS = (
     re.compile(rb""":\\?/\\?/[^/\s"'<>@]++@"""),
-    re.compile(rb"""\?[^\s"'<>?]*?(?i:token|sig|key|secret|passw|credential|auth)[\w-]{0,20}="""),
+    re.compile(rb"""\?[^\s"'<>?]*?(?i:%b)[\w-]{0,20}=""" % SECRET_PARAMETERS.encode()),
     re.compile(rb"/t/[\w-]++/"),
 )
-
-
-def holds_credentials(document: bytes) -> bool:
-    """Some indexes repeat our login in their links, or sign them."""
-    return any(pattern.search(document) for pattern in _CREDENTIALS_IN_URLS)
 
 
 def origin_of(url: str) -> Origin:
@@ -34,6 +32,18 @@ class Credentials:
 
     def __init__(self) -> None:
         self._logins: dict[Origin, dict[str, Login]] = {}
+        self._secrets: frozenset[bytes] = frozenset()
+
+    def add_secrets(self, values: Iterable[str]) -> None:
+        """Remember text that no pattern could tell from an ordinary part of an address."""
+        spellings = (each for value in values for each in (value, quote(value)))
+        self._secrets |= {each.encode(errors="replace") for each in spellings}
+
+    def are_in(self, document: bytes) -> bool:
+        """Some indexes repeat our login in their links, or sign them."""
+        return any(pattern.search(document) for pattern in _CREDENTIALS_IN_URLS) or any(
+            secret in document for secret in self._secrets
+        )
 
     def take_from(self, url: str) -> str:
         """Remember a URL's login, and return the URL without it."""

@@ -1,8 +1,8 @@
 """How a request can fail, in words that name the address and none of its credentials."""
 
-from gpuresolve.addresses import without_credentials
 from gpuresolve.errors import ExternalError
 from gpuresolve.net.limits import Limit
+from gpuresolve.redaction import without_credentials
 
 
 class FetchError(ExternalError):

@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from gpuresolve.addresses import inert, is_url, without_login
+from gpuresolve.addresses import inert, is_url
+from gpuresolve.redaction import without_login
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,250}")
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")

@@ -14,6 +14,7 @@ from gpuresolve.cli.whole_sets import connect
 from gpuresolve.errors import GpuResolveError, InputError
 from gpuresolve.files import write_outputs
 from gpuresolve.lock.drift import drift
+from gpuresolve.lock.ignored import ignored_settings
 from gpuresolve.lock.older import kept_from
 from gpuresolve.lock.project import PROJECT_FILE, Project, ProjectTarget, read_project
 from gpuresolve.lock.project_outputs import Written, check_replaceable, outputs_of
@@ -110,6 +111,8 @@ def _lock(project: Project, options: argparse.Namespace) -> int:
     for name in _MIRROR_SETTINGS if due else ():
         if os.environ.get(f"GPURESOLVE_{name}"):
             warn(f"GPURESOLVE_{name} is ignored: a project's addresses are in its {PROJECT_FILE}")
+    for warning in ignored_settings(reads_pips_addresses=False) if due else ():
+        warn(warning)
     written = _solve_all(due, project, options)
     if written is None:
         return 1

@@ -1,0 +1,165 @@
+"""The project that uv's settings are merged into: what a plan must respect, so that it locks."""
+
+from copy import deepcopy
+from pathlib import Path
+
+from packaging.markers import InvalidMarker, Marker
+from packaging.utils import canonicalize_name
+
+from gpuresolve.addresses import Addresses
+from gpuresolve.catalog.projects import find_framework, find_project
+from gpuresolve.emit.settings import Settings
+from gpuresolve.files import read_text
+from gpuresolve.lock.indexes import is_variant_index
+from gpuresolve.lock.inputs import Inputs, gather, is_of_earlier_plan
+from gpuresolve.lock.outputs import Job
+from gpuresolve.lock.results import Solved
+from gpuresolve.manifests.entries import Manifest, Origin, Setting
+from gpuresolve.manifests.pyproject import parse_pyproject
+from gpuresolve.manifests.toml import Document, Node
+from gpuresolve.model.build import Source
+from gpuresolve.model.plan import Constraint, Plan
+from gpuresolve.model.request import Request
+from gpuresolve.model.target import Platform
+from gpuresolve.model.versions import admits_python, as_version, minor_text
+from gpuresolve.solve.environment import holds, ordinary_pythons
+
+
+class UvProject:
+    """A pyproject.toml, which need not exist yet."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.text = read_text(path) if path.exists() else ""
+        self._root = root = Document(self.text, str(path)).root
+        self._uv = root["tool"]["uv"]
+        poetry = root["tool"]["poetry"]["dependencies"]
+        if poetry and not root["project"]["dependencies"]:
+            raise poetry.origin.error(
+                "uv does not read Poetry's dependencies, and a list for uv would hide them",
+                "move them to project.dependencies first",
+            )
+        extras = list(root["project"]["optional-dependencies"].get(dict, {}))
+        groups = list(root["dependency-groups"].get(dict, {}))
+        self.manifest = parse_pyproject(self.text, str(path), extras, groups)
+        """With every extra and group, since uv locks them all."""
+
+    def limits(self) -> Manifest:
+        """Return what a plan must agree with. Its frameworks only limit those asked for."""
+        limits = deepcopy(self.manifest)
+        limits.constraints = [each for each in limits.constraints if not is_of_earlier_plan(each)]
+        stated = limits.overridden(limits.requirements)
+        if self._uv["conflicts"]:
+            # Its extras need not agree with each other, but a pin of ours holds for them all.
+            limits.requirements = parse_pyproject(self.text, str(self.path)).requirements
+            limits.sources, limits.unnamed = [], []
+        limits.requirements = [
+            each for each in limits.requirements if not find_project(each.requirement.name)
+        ]
+        limits.constraints += (
+            each._replace(index_url=None)
+            for each in (*stated, *limits.overrides)
+            if find_framework(each.requirement.name) or not each.requirement.url
+        )
+        return limits
+
+    def has_source_for(self, name: str) -> bool:
+        """Whether the project itself says where an ordinary package comes from."""
+        name = canonicalize_name(name)
+        urls = (each.requirement for each in self.manifest.requirements if each.requirement.url)
+        sourced = (*self._uv["sources"].get(dict, {}), *(each.name for each in urls))
+        return name in map(canonicalize_name, sourced)
+
+    def addresses(self) -> list[str]:
+        uv = self._uv
+        nodes = [each["url"] for each in uv["index"].elements()]
+        nodes += (
+            n for key in ("index-url", "extra-index-url", "find-links") for n in uv[key].elements()
+        )
+        return [node.require(str) for node in nodes]
+
+    def check_takes(self, plan: Plan, settings: Settings, own_environments: bool) -> None:
+        """Raise InputError where uv could not lock the plan's builds in this project."""
+        self._check_variant_indexes(plan, settings.addresses)
+        stated = self._root["project"]["requires-python"]
+        if stated and own_environments:
+            self._check_older_pythons(plan, first_python(plan, settings), stated)
+
+    def _check_variant_indexes(self, plan: Plan, addresses: Addresses) -> None:
+        """uv takes a package only from the first index that has it."""
+        manifest = self.manifest
+        if self._uv["index-strategy"].get(str, "first-index") != "first-index":
+            return
+        for url, origin in filter(None, (manifest.index_url, *manifest.extra_index_urls)):
+            from_pypi = [build for build in plan.builds if build.source is Source.PYPI]
+            if from_pypi and is_variant_index(url, addresses):
+                raise origin.error(
+                    f"uv would look for {from_pypi[0]} only on this index, which lacks it",
+                    "give the index `explicit = true`, or choose its build with --variant",
+                )
+
+    def _check_older_pythons(self, plan: Plan, first: str, stated: Node) -> None:
+        platform = plan.target.runtime.platform
+        environments = self._uv["environments"].elements()
+        for python in ordinary_pythons():
+            is_locked = admits_python(stated.require(str), python) and any(
+                may_hold(each.require(str), platform, [python]) for each in environments
+            )
+            if is_locked and as_version(python) < as_version(first):
+                raise stated.origin.error(
+                    f"uv locks this project for Python {python} too, but the plan needs {first}",
+                    f"raise requires-python to >={first}, or narrow tool.uv.environments",
+                )
+
+
+def as_uv_solves(job: Job, request: Request, asked: Manifest, project: Path | None) -> Job:
+    """Return the job within the project, and with each extra index in a tier of its own."""
+    manifest, given = (
+        UvProject(project).limits() if project else Manifest(),
+        job.inputs.indexes.given,
+    )
+    if manifest.index_url and not is_variant_index(manifest.index_url.value, given):
+        given = given._replace(index=None)
+    manifest.extend(deepcopy(asked))
+    ordered = {each.value for tier in manifest.index_tiers for each in tier if each}
+    extras = [Setting(url, Origin("--extra-index-url", 0)) for url in given.extra_indexes]
+    extras += manifest.extra_index_urls
+    if unordered := [(each,) for each in extras if each.value not in ordered]:
+        manifest.index_tiers += [*unordered, (None,)]
+        manifest.first_index = manifest.first_index is not False
+    inputs = gather(request, manifest, given)
+    inputs = inputs._replace(unhashable=job.inputs.unhashable, remarks=job.inputs.remarks)
+    return job._replace(inputs=inputs, index_is_optional=not job.inputs.needs_index)
+
+
+def as_asked(solved: Solved, asked: Inputs, project: Path | None) -> Solved:
+    """Return the plan for what was asked alone. uv gets other files' constraints, not our pins."""
+    plan = solved.plan
+    constraints = (
+        Constraint(f"{each.requirement.name}{each.requirement.specifier}", str(each.origin))
+        for each in asked.manifest.constraints
+        if not (project and Path(each.origin.path).resolve() == project.resolve())
+        and not find_framework(each.requirement.name)
+        and holds(each.requirement.marker, plan.target.runtime.platform, plan.python)
+    )
+    plan = plan._replace(
+        request=asked.request,
+        releases=tuple(each for each in plan.releases if each.name in solved.urls),
+        constraints=(*plan.constraints, *constraints),
+    )
+    return solved._replace(plan=plan, no_deps=False)
+
+
+def first_python(plan: Plan, settings: Settings) -> str:
+    """Return the oldest Python that the plan's builds and the packages asked for all have."""
+    offered = [build.pythons for build in plan.builds if build.pythons] or [(plan.python,)]
+    offered.append((settings.added.oldest_python or "0",))
+    return str(max(min(as_version(minor_text(python)) for python in each) for each in offered))
+
+
+def may_hold(marker: str, platform: Platform, pythons: list[str] | None = None) -> bool:
+    """Whether a marker holds on the platform, for any of these Pythons or of all."""
+    try:
+        return any(holds(Marker(marker), platform, each) for each in pythons or ordinary_pythons())
+    except InvalidMarker:
+        return True
