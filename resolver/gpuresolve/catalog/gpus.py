@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from gpuresolve.catalog.gpu_names import Model, models, models_named, suggestion
+from gpuresolve.catalog.paths import curated
 from gpuresolve.catalog.tables import records
 from gpuresolve.errors import InputError
 from gpuresolve.model.target import Gpu, Vendor
@@ -12,6 +13,9 @@ from gpuresolve.model.versions import Arch, as_arch
 from gpuresolve.text import one_line
 
 MAX_NAME_LENGTH = 120
+UNNAMED = "unnamed NVIDIA GPU"
+# What nvidia-smi prints in place of a value that it cannot read.
+_NO_NAME = r"\[.*\]|n/a|err!|unknown error|gpu requires reset|gpu is lost"
 PCI_VENDORS = {"10de": Vendor.NVIDIA, "1002": Vendor.AMD, "8086": Vendor.INTEL}
 _OTHER_VENDORS = {
     Vendor.AMD: r"\b(amd|ati|radeon|instinct|firepro|gfx[0-9]{2}|mi ?[0-9]{2}|rx ?[0-9]{3})",
@@ -39,9 +43,12 @@ def find_gpu(name: str) -> Gpu | None:
 
 def parse_gpu(text: str) -> Gpu:
     """The GPU that a user typed. Raises InputError, with suggestions."""
+    name = clean_name(text)
+    for row in curated("other_gpus")["mistakable"]:
+        if re.fullmatch(row["pattern"], name.lower()):
+            raise InputError(f"{name!r} {row['problem']}", hint=row["hint"].format(name=name))
     if gpu := find_gpu(text):
         return gpu
-    name = clean_name(text)
     otherwise = "give its compute capability, as in `--gpu 8.6`"
     near = suggestion(name)
     if re.search(r"[,+]|^[0-9]+ ?x ", name):
@@ -56,11 +63,21 @@ def identify(name: str, capability: Arch | None = None, device_id: str | None = 
     """A GPU that a program listed. What it stated beats its PCI id, and that beats its name."""
     name = clean_name(name)
     device = gpu_by_pci_id(device_id) if device_id else None
+    if re.fullmatch(_NO_NAME, name, re.I):
+        name = device.name if device else UNNAMED
     named = find_gpu(name) or Gpu(name)
     known = device if device and device.capability else named
     if capability and capability != known.capability:
         return Gpu(name, capability)
     return known._replace(name=name)
+
+
+def is_integrated(vendor: Vendor, name: str, device_id: str | None = None) -> bool:
+    """Whether another vendor's GPU is a processor's own graphics, and no card."""
+    cards = curated("other_gpus")[vendor]
+    if device_id:
+        return not re.match(cards["card_ids"], device_id.lower())
+    return not re.search(cards["card_names"], name.lower())
 
 
 def gpu_option(gpu: Gpu) -> str:

@@ -125,6 +125,12 @@ def jetson_cuda(driver: Driver) -> Version | None:
     return as_version(figure) if figure else None
 
 
+def l4t_cuda(l4t: str | None) -> Version | None:
+    """The CUDA of a release of Jetson Linux, where it is known."""
+    figure = l4t and _drivers("jetson_linux")["cuda"].get(l4t.partition(".")[0])
+    return as_version(figure) if figure else None
+
+
 def first_unified_arm_major() -> int:
     """Before this CUDA, Jetsons and Arm servers had libraries of their own."""
     return int(_drivers("arm_libraries")["unified_from_cuda"])

@@ -13,7 +13,8 @@ from gpuresolve.model.versions import Driver
 
 def follows_driver_tables(host: Host) -> bool:
     """A Jetson's driver comes with its board's software and has numbers of its own."""
-    return not any(gpu.capability and nvidia.is_jetson(gpu.capability) for gpu in host.gpus)
+    jetsons = (gpu.capability and nvidia.is_jetson(gpu.capability) for gpu in host.gpus)
+    return not (host.l4t or any(jetsons))
 
 
 def cuda_floor(cuda: Version, system: DriverOS, *, fully: bool) -> Driver | None:
@@ -61,6 +62,8 @@ def judge_driver_for_toolkit(
         figure = host.driver and nvidia.jetson_cuda(host.driver)
         if figure and figure.major < cuda.major:
             yield Why.JETPACK_TOO_OLD(cuda=cuda, driver=host, figure=figure)
+        elif (figure := nvidia.l4t_cuda(host.l4t)) and figure.major < cuda.major:
+            yield Why.L4T_TOO_OLD(cuda=cuda, l4t=host.l4t, figure=figure)
         return
     floor = cuda_floor(cuda, host.driver_os, fully=strict or through_ptx is not None)
     full = cuda_floor(cuda, host.driver_os, fully=True)

@@ -64,6 +64,16 @@ class Why(Enum):
         True,
         "CUDA {cuda} needs a newer JetPack: driver {driver} is that of CUDA {figure}",
     )
+    L4T_TOO_OLD = (
+        Code.DRIVER_TOO_OLD,
+        True,
+        "CUDA {cuda} needs a newer JetPack: Jetson Linux {l4t} is that of CUDA {figure}",
+    )
+    OTHER_VENDOR = (
+        Code.GPU_UNSUPPORTED,
+        True,
+        "AMD's and Intel's GPUs are not supported yet",
+    )
     SERVER_LIBRARIES = (
         Code.CUDA_LIBRARY_MISSING,
         True,

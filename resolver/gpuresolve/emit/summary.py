@@ -47,6 +47,7 @@ def describe_target(target: Target) -> str:
     drivers = sorted({host.driver for host in target.hosts if host.driver})
     machines = f"{len(target.hosts)} machines: " if len(target.hosts) > 1 else ""
     driver = f", driver {abridged(drivers)}" if drivers else ", driver unknown" if gpus else ""
+    gpus += (gpu.name for gpu in target.unsupported_gpus)
     return f"{machines}{abridged(gpus) or 'no NVIDIA GPU'}{driver}, {target.runtime.platform}"
 
 

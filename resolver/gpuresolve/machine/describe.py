@@ -109,9 +109,14 @@ def _report(machine: Machine, warn: Callable[[str], None], need_gpu: bool, alone
         warn(f"{message}; {hint}")
     for problem in reading.problems:
         warn(prefix + problem.message)
-    # Beside an NVIDIA GPU, another vendor's is nearly always the one that drives the screen.
-    if reading.gpus and all(gpu.vendor is not Vendor.NVIDIA for gpu in reading.gpus):
-        warn(prefix + not_checked(reading.gpus))
+    if cards := _other_cards(reading):
+        warn(prefix + not_checked(cards))
+
+
+def _other_cards(reading: Reading) -> tuple[Gpu, ...]:
+    """Return the GPUs of other vendors. Integrated graphics count as no GPU."""
+    others = (gpu for gpu in reading.gpus or () if gpu.vendor is not Vendor.NVIDIA)
+    return tuple(gpu for gpu in others if not gpu.integrated)
 
 
 def not_checked(gpus: Sequence[Gpu]) -> str:
@@ -168,6 +173,8 @@ def _host(
         raise InputError("--driver-seen needs a driver", hint="add --driver VERSION")
     seen = description.driver_seen or (reading.driver_seen and given is None)
     gpus = reading.gpus or ()
+    # Found beside an NVIDIA GPU, another vendor's is nearly always the one that drives the screen.
+    is_meant = "--gpu" in machine.options or all(gpu.vendor is not Vendor.NVIDIA for gpu in gpus)
     return Host(
         tuple(narrowed(gpu, driver) for gpu in gpus) if seen and driver else gpus,
         driver,
@@ -177,4 +184,6 @@ def _host(
         reading.cudnn,
         machine.label,
         machine.options,
+        _other_cards(reading) if is_meant else (),
+        reading.l4t,
     )

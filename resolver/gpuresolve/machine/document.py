@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from packaging.version import Version
 
-from gpuresolve.catalog.gpus import clean_name, identify
+from gpuresolve.catalog.gpus import clean_name, identify, is_integrated
 from gpuresolve.errors import InputError
 from gpuresolve.machine.reading import PLATFORMS, Reading
 from gpuresolve.machine.values import parse_platform, parse_python
@@ -19,6 +19,7 @@ from gpuresolve.text import one_line
 T = TypeVar("T")
 
 _SCHEMA = 1
+_OBJECT = re.compile(r'\{\s{0,200}"')
 _REMAKE = "make it again with `gpuresolve detect --json`"
 
 
@@ -35,6 +36,7 @@ def to_document(reading: Reading) -> dict[str, object]:
                     for meaning in gpu.meanings
                 ],
                 "last_branch": gpu.last_branch,
+                **({} if gpu.vendor is Vendor.NVIDIA else {"integrated": gpu.integrated}),
             }
             for gpu in reading.gpus or ()
         ],
@@ -53,28 +55,55 @@ def to_document(reading: Reading) -> dict[str, object]:
     }
 
 
-def read_document(text: str) -> Reading | None:
-    """The document within a text, if there is one. Raises InputError where it is damaged."""
-    start = re.search(r'\{\s{0,200}"', text)
-    if not start or not re.search(r'"(gpus|schema)"', text):
-        return None
-    try:
-        document = json.JSONDecoder().raw_decode(text, start.start())[0]
-    except RecursionError:
-        raise InputError("its JSON is nested too deeply", hint=_REMAKE) from None
-    except ValueError as error:
-        raise InputError(f"its JSON is damaged: {error}", hint=_REMAKE) from None
+def read_documents(text: str) -> tuple[list[Reading], str]:
+    """Return the machine of each document within a text, and the text around them.
+
+    Raises InputError where one is damaged.
+    """
+    readings, around, position = [], [], 0
+    has_any = re.search(r'"(gpus|schema)"', text)
+    while has_any and (start := _OBJECT.search(text, position)):
+        try:
+            document, end = json.JSONDecoder().raw_decode(text, start.start())
+        except RecursionError:
+            raise InputError("its JSON is nested too deeply", hint=_REMAKE) from None
+        except ValueError as error:
+            raise InputError(f"its JSON is damaged: {error}", hint=_REMAKE) from None
+        found = [_checked_reading(each) for each in _machines_in(document)]
+        readings += found
+        around.append(text[position : start.start() if found else end])
+        position = end
+    return readings, "\n".join([*around, text[position:]])
+
+
+def _machines_in(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield the document itself, or those that it gathers by name or in a list."""
+    if "gpus" in document or "schema" in document:
+        yield document
+        return
+    # Deeper in, `gpus` alone may be some other program's setting.
+    pending: list[object] = [document]
+    for each in pending:
+        if isinstance(each, list):
+            pending += each
+        elif isinstance(each, dict) and "gpus" in each and "schema" in each:
+            yield each
+        elif isinstance(each, dict):
+            pending += each.values()
+
+
+def _checked_reading(document: dict[str, Any]) -> Reading:
     if document.get("schema", _SCHEMA) != _SCHEMA:
         raise InputError(
             f"its schema is {document['schema']!r}, and this gpuresolve reads {_SCHEMA}",
             hint=f"upgrade gpuresolve, or {_REMAKE}",
         )
-    if "schema" in document and "target" in document:
+    if "gpus" not in document or ("schema" in document and "target" in document):
         # As plain text, its lists of architectures would read as GPUs.
         raise InputError(
             "it is a result of gpuresolve, not a machine", hint="save `gpuresolve detect --json`"
         )
-    return _reading(document) if "gpus" in document else None
+    return _reading(document)
 
 
 def _text(value: object) -> str | None:
@@ -130,7 +159,9 @@ def _gpu(entry: dict[str, Any], path: str) -> Gpu:
         raise InputError(f"{path}name is missing", hint=_REMAKE)
     vendor = _field(entry, "vendor", Vendor, path) or identify(name).vendor
     if vendor is not Vendor.NVIDIA:
-        return Gpu(name, vendor=vendor)
+        # Older documents lack the key. A gfx target shows that ROCm listed the GPU.
+        guess = not entry.get("compute_capability") and is_integrated(vendor, name)
+        return Gpu(name, vendor=vendor, integrated=entry.get("integrated", guess) is True)
     capability = _field(entry, "compute_capability", as_arch, path)
     gpu = identify(name, capability._replace(suffix="") if capability else None)
     last_branch = entry.get("last_branch")

@@ -27,7 +27,20 @@ _PARSERS: tuple[tuple[Parser, tuple[str, ...]], ...] = (
     (system.read_tegra_release, ("(release)",)),
     (system.read_ldd, ("ldd (",)),
     (system.read_rocminfo, ("gfx",)),
-    (failures.read_failures, ("nvidia", "nvml", "device", "valid field", "condition")),
+    (
+        failures.read_failures,
+        (
+            "nvidia",
+            "nvml",
+            "device",
+            "valid field",
+            "condition",
+            "gpu ",
+            "ssh",
+            "publickey",
+            "not found",
+        ),
+    ),
 )
 _CSV_WORDS = ("name", "driver_version", "driver version", "kmd_version", "compute_cap")
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.machine.reading import AARCH64, X86_64, Reading, System, merge
+from gpuresolve.model.codes import Code, Remark
 from gpuresolve.text import one_line
 
 
@@ -27,38 +28,77 @@ def from_instance(name: str) -> Machine:
 
 
 def from_files(paths: Sequence[str]) -> list[Machine]:
-    """A machine for each file, except that neighbours which complete each other are one."""
+    """The machines of each file. Neighbours that hold one each, and complete it, are one."""
     machines: list[Machine] = []
+    may_join = False
     for path in dict.fromkeys(paths):
-        machine = _from_file(path)
-        if machines and _are_one(machines[-1].reading, machine.reading):
-            earlier = machines.pop()
-            machine = Machine(
-                merge([earlier.reading, machine.reading]),
-                (earlier if machine.reading.gpus is None else machine).label,
-                earlier.options + machine.options,
+        found = _from_file(path)
+        if may_join and len(found) == 1 and _are_one(machines[-1].reading, found[0].reading):
+            earlier, machine = machines.pop(), found.pop()
+            found.append(
+                Machine(
+                    merge([earlier.reading, machine.reading]),
+                    (earlier if machine.reading.gpus is None else machine).label,
+                    earlier.options + machine.options,
+                )
             )
-        machines.append(machine)
+        machines += found
+        may_join = len(found) == 1
     return machines
 
 
-def _from_file(path: str) -> Machine:
-    from gpuresolve.machine.document import read_document
-    from gpuresolve.machine.recognise import read_machine
-
+def _from_file(path: str) -> list[Machine]:
     label = "standard input" if path == "-" else one_line(path)
     text = read_text(path)
     try:
-        reading = read_document(text) or read_machine(text)
+        found = _read_hosts(text) or [("", each) for each in _read_machines(text)]
     except InputError as error:
         raise InputError(f"{label}: {error}", error.hint) from error
-    if reading is None:
+    if not found:
         raise InputError(
             f"{label} is {'not output that gpuresolve recognises' if text.strip() else 'empty'}",
             hint="give the output of `gpuresolve detect --json`, `nvidia-smi`, `lspci -nn`"
             " or `python -m torch.utils.collect_env`",
         )
-    return Machine(reading, label, ("--machine", path))
+    return [
+        Machine(
+            reading,
+            label if len(found) == 1 else f"{host or f'machine {number}'} in {label}",
+            ("--machine", path),
+        )
+        for number, (host, reading) in enumerate(found, start=1)
+    ]
+
+
+def _read_hosts(text: str) -> list[tuple[str, Reading]]:
+    """Return each machine of a text whose lines begin with their hosts; of any other, none."""
+    from gpuresolve.machine.hosts import split_by_host
+
+    by_host, others = split_by_host(text)
+    unlabelled = [each for each in _read_machines(others) if each.gpus] if by_host else []
+    # The other lines may hold the command, and so the names of a CSV's columns.
+    head = "" if unlabelled else "\n".join(e for e in others.split("\n") if "--query-gpu" in e)
+    found = {host: _read_machines(f"{head}\n{own}") for host, own in by_host.items()}
+    if not any(reading.gpus is not None for each in found.values() for reading in each):
+        return []
+    silent = [Reading(problems=(Remark(Code.OTHER, "its output is not recognised"),))]
+    return [
+        *((host, reading) for host, each in found.items() for reading in each or silent),
+        *(("", reading) for reading in unlabelled),
+    ]
+
+
+def _read_machines(text: str) -> list[Reading]:
+    """Return a reading for each JSON document, and one for whatever else the text tells."""
+    from gpuresolve.machine.document import read_documents
+    from gpuresolve.machine.recognise import read_machine
+
+    readings, rest = read_documents(text)
+    if (other := read_machine(rest)) is None:
+        return readings
+    if len(readings) == 1 and not other.problems and _are_one(readings[0], other):
+        return [merge([*readings, other])]
+    return [*readings, other]
 
 
 def _are_one(first: Reading, second: Reading) -> bool:

@@ -9,6 +9,7 @@ class Code(StrEnum):
     GPU_TOO_NEW = "gpu-too-new"
     GPU_TOO_OLD = "gpu-too-old"
     DRIVER_TOO_OLD = "driver-too-old"
+    GPU_UNSUPPORTED = "gpu-unsupported"
     CPU_BUILD = "cpu-build"
     NO_SUCH_BUILD = "no-such-build"
     PYTHON_ABI = "python-abi"

@@ -47,6 +47,8 @@ class Gpu(NamedTuple):
     """What a cut or ambiguous name could be, where their capabilities differ."""
     last_branch: int | None = None
     """Where this model's last driver branch comes before its capability's."""
+    integrated: bool = False
+    """Another vendor's graphics within the processor, which no compute software has listed."""
 
     @property
     def in_words(self) -> str:
@@ -70,6 +72,10 @@ class Host(NamedTuple):
     """How messages name this machine among several: its file or instance type."""
     options: tuple[str, ...] = ()
     """The options that describe it among several: `("--machine", "node1.txt")`."""
+    unsupported_gpus: tuple[Gpu, ...] = ()
+    """Those of other vendors that are to be used. No plan serves them yet."""
+    l4t: str | None = None
+    """A Jetson's release of Jetson Linux, which fixes its driver."""
 
     @property
     def nvidia_gpus(self) -> tuple[Gpu, ...]:
@@ -97,3 +103,7 @@ class Target(NamedTuple):
     def gpus(self) -> tuple[Gpu, ...]:
         """The distinct NVIDIA GPUs."""
         return tuple(dict.fromkeys(gpu for host in self.hosts for gpu in host.nvidia_gpus))
+
+    @property
+    def unsupported_gpus(self) -> tuple[Gpu, ...]:
+        return tuple(dict.fromkeys(gpu for host in self.hosts for gpu in host.unsupported_gpus))

@@ -65,7 +65,7 @@ def other_release(trial: Trial) -> Iterator[Trial]:
 def other_driver(trial: Trial) -> Iterator[Trial]:
     hosts = trial.target.hosts
     known = [host.driver for host in hosts if host.driver and driver.follows_driver_tables(host)]
-    if not any(host.driver for host in hosts) or not trial.on_any_driver().works():
+    if not any(host.driver or host.l4t for host in hosts) or not trial.on_any_driver().works():
         return
     if not known:
         yield trial.on_any_driver().after("upgrade JetPack to a release with a newer CUDA")

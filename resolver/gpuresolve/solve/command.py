@@ -1,6 +1,7 @@
 """The command line that repeats a request on a target, on any machine."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from gpuresolve.catalog.gpus import gpu_option
 from gpuresolve.compat.driver import judge_driver_for_gpus
@@ -23,14 +24,18 @@ def _request_arguments(request: Request) -> Iterator[str]:
 
 def _target_arguments(target: Target) -> Iterator[str]:
     runtime = target.runtime
-    if len(target.hosts) == 1:
-        yield from _host_arguments(target.hosts[0], runtime.platform)
+    first = target.hosts[0]
+    # No option states a release of Jetson Linux.
+    if len(target.hosts) == 1 and not (first.l4t and first.options and not first.driver):
+        yield from _host_arguments(first, runtime.platform)
     else:
-        for host in target.hosts:
-            yield from host.options or _host_arguments(host, runtime.platform)
+        each = (
+            host.options or (*_host_arguments(host, runtime.platform),) for host in target.hosts
+        )
+        yield from chain.from_iterable(dict.fromkeys(each))
         # `--driver` would have set every machine's.
         drivers = {host.driver for host in target.hosts}
-        if len(drivers) == 1 and None not in drivers and not target.hosts[0].driver_seen:
+        if len(drivers) == 1 and None not in drivers and not first.driver_seen:
             yield from ("--driver", str(drivers.pop()))
     yield from ("--platform", runtime.platform.value)
     if runtime.glibc:

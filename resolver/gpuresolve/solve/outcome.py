@@ -1,8 +1,9 @@
 """A whole solve: a plan, or a refusal with its remedies."""
 
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.compat.reasons import Why
 from gpuresolve.errors import InputError
-from gpuresolve.model.plan import Plan, Refusal
+from gpuresolve.model.plan import Plan, Refusal, Rejection
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.solve.packages import PackageIndex
@@ -31,6 +32,9 @@ def solve(
     search = solver.search(request, settled(judged))
     if request.requirements and not search.requirements:
         raise InputError("each requirement's marker leaves this target out")
+    uses_gpu = search.values is None or any(build.cuda for build in search.builds)
+    if target.unsupported_gpus and uses_gpu and not wants_cpu(request, target):
+        return _refuse_other_vendors(solver, request, target)
     for reading in readings(judged):
         if _answer(solver.search(request, reading)) != _answer(search):
             raise ambiguity(target)
@@ -41,6 +45,16 @@ def solve(
 
     found = remedies(Trial(solver, request, judged)) if with_remedies else ()
     return Refusal(request, target, tuple(rejections(search)), found)
+
+
+def _refuse_other_vendors(solver: Solver, request: Request, target: Target) -> Refusal:
+    from gpuresolve.solve.remedies import remedies_for_other_vendors
+    from gpuresolve.solve.trial import Trial
+
+    reason = Why.OTHER_VENDOR()
+    rejected = (Rejection(gpu.name, reason.code, reason.message) for gpu in target.unsupported_gpus)
+    remedies = remedies_for_other_vendors(Trial(solver, request, target))
+    return Refusal(request, target, tuple(rejected), remedies)
 
 
 def _answer(search: Search) -> object:

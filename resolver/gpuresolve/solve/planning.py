@@ -198,7 +198,7 @@ def _no_gpu(plan: Plan) -> str:
     unchecked = dict.fromkeys(gpu.name for gpu in others if gpu.vendor is not Vendor.NVIDIA)
     words = "no NVIDIA GPU was found or described"
     if unchecked:
-        words += f" ({listed(unchecked)}: AMD and Intel GPUs are not checked yet)"
+        words += f" ({listed(unchecked)}: only NVIDIA's GPUs are used)"
     if not plan.cuda:
         return f"{words}, so this is the macOS build; `--gpu NAME` plans for another machine"
     covered = [

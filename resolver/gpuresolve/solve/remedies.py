@@ -34,6 +34,17 @@ def remedies(refused: Trial) -> tuple[Remedy, ...]:
     return tuple(trial.remedy() for trial in found) or (_last_resort(refused),)
 
 
+def remedies_for_other_vendors(refused: Trial) -> tuple[Remedy, ...]:
+    """Return a plan for the NVIDIA GPUs alone and one for the CPU, where these exist."""
+    hosts = [host for host in refused.target.hosts if host.nvidia_gpus]
+    found = []
+    if hosts and (alone := refused.on_part(hosts)).works():
+        found.append(alone.after(f"make a plan for {abridged(map(_name_of, hosts))} alone"))
+    found += islice(changes.without_gpu(refused), 1)
+    own = Remedy("install a build for that GPU as its maker says")
+    return (*(trial.remedy() for trial in found), own)
+
+
 def _last_resort(refused: Trial) -> Remedy:
     """Where the frameworks alone have a plan, neither compiling nor hardware is the answer."""
     solver = refused.solver
@@ -74,8 +85,8 @@ def _splits(refused: Trial) -> Iterator[Trial]:
     lost = [f"none runs on {abridged(map(_name_of, unserved))}"] if unserved else []
     for name, part in zip(names, served, strict=True):
         others = [f"another for {other}" for other in names if other is not name]
-        yield refused.on(part).after("; ".join([f"make one plan for {name}", *others, *lost]))
+        yield refused.on_part(part).after("; ".join([f"make one plan for {name}", *others, *lost]))
 
 
 def _name_of(host: Host) -> str:
-    return host.label or abridged(dict.fromkeys(gpu.name for gpu in host.gpus))
+    return host.label or abridged(dict.fromkeys(gpu.name for gpu in host.nvidia_gpus))

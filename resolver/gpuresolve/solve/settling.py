@@ -19,7 +19,7 @@ def settled(target: Target, meant: Mapping[Gpu, Gpu] | None = None) -> Target:
         ]
         kinds = frozenset((gpu.capability, gpu.last_branch) for gpu in gpus)
         distinct.setdefault(
-            (kinds, host.driver, host.driver_os, host.driver_seen),
+            (kinds, host.driver, host.driver_os, host.driver_seen, host.l4t),
             host._replace(gpus=tuple(dict.fromkeys(gpus))),
         )
     return target._replace(hosts=tuple(distinct.values()))

@@ -21,7 +21,9 @@ def split(target: Target, has_plan: Callable[[Sequence[Host]], bool]) -> Split:
     kinds: dict[object, list[Host]] = {}
     for host in hosts:
         branch = host.driver and nvidia.branch_of(host.driver)
-        kinds.setdefault((frozenset(host.nvidia_gpus), branch, host.driver_os), []).append(host)
+        kinds.setdefault(
+            (frozenset(host.nvidia_gpus), branch, host.driver_os, host.l4t), []
+        ).append(host)
     groups: list[tuple[list[Host], list[Host]]] = []
     unserved: list[Host] = []
     for alike in kinds.values():

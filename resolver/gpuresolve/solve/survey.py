@@ -6,6 +6,7 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.compat.reasons import Why
 from gpuresolve.compat.rules import Verdict
 from gpuresolve.model.build import Build
 from gpuresolve.model.request import Request
@@ -13,6 +14,8 @@ from gpuresolve.model.target import Target
 from gpuresolve.solve.settling import settled
 from gpuresolve.solve.shelf import Shelf
 from gpuresolve.solve.specs import project_of
+
+_UNSUPPORTED = Verdict.of([Why.OTHER_VENDOR()])
 
 
 class Standing(NamedTuple):
@@ -26,4 +29,6 @@ def survey(
     """Newest release first, and within it the best build first."""
     shelf = Shelf(catalog, request, settled(target))
     for builds in shelf.admitted(project_of(requirement).name, requirement):
-        yield from (Standing(build, shelf.verdict(build)) for build in builds)
+        for build in builds:
+            is_served = shelf.cpu or not (build.cuda and target.unsupported_gpus)
+            yield Standing(build, shelf.verdict(build) if is_served else _UNSUPPORTED)

@@ -1,6 +1,6 @@
 """A request and a target with some changes made, to see whether there is a plan then."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
@@ -44,8 +44,21 @@ class Trial(NamedTuple):
     def on(self, hosts: Iterable[Host]) -> "Trial":
         return self._replace(target=self.target._replace(hosts=tuple(hosts)))
 
+    def on_part(self, hosts: Sequence[Host]) -> "Trial":
+        """Return it for some of its machines, in terms that options can express if there are any.
+
+        A file names all its machines, so some of them become one with the oldest driver.
+        """
+        rest = {host.options for host in self.target.hosts if host not in hosts}
+        if len(hosts) == 1 or rest.isdisjoint(host.options for host in hosts if host.options):
+            return self.on(hosts)
+        weakest = min(hosts, key=lambda host: host.driver.parts if host.driver else ())
+        gpus = tuple(dict.fromkeys(gpu for host in hosts for gpu in host.nvidia_gpus))
+        as_one = self.on([weakest._replace(gpus=gpus, options=(), driver_seen=False)])
+        return as_one if as_one.works() else self.on(hosts)._replace(expressible=False)
+
     def on_any_driver(self) -> "Trial":
-        return self.on(host._replace(driver=None) for host in self.target.hosts)
+        return self.on(host._replace(driver=None, l4t=None) for host in self.target.hosts)
 
     def respecified(self, specifiers: Mapping[Requirement, str]) -> "Trial":
         changed = {each: with_specifier(each, new) for each, new in specifiers.items()}

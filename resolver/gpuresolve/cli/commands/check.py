@@ -9,7 +9,6 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from packaging.version import Version
@@ -26,11 +25,13 @@ from gpuresolve.check.report import Report
 from gpuresolve.cli.console import Colour, json_text, paint
 from gpuresolve.cli.findings import finding_document, print_findings
 from gpuresolve.cli.target_options import add_target_options, description_from, target_from
+from gpuresolve.compat.reasons import Why
 from gpuresolve.emit.documents import Document, build_document, target_document
 from gpuresolve.emit.summary import describe_target
 from gpuresolve.errors import InputError
 from gpuresolve.model.codes import Code
 from gpuresolve.model.finding import Finding
+from gpuresolve.model.plan import Remedy
 from gpuresolve.model.request import Route
 from gpuresolve.model.target import Target
 from gpuresolve.solve.specs import parse_spec, project_of
@@ -103,7 +104,7 @@ def run(options: argparse.Namespace) -> int:
                 runs += _run_frameworks(subject, contents, checker, options) if options.run else ()
                 reports.append(checker.report(contents))
     target = checker.reader.target
-    report = Report.joined([*reports, Report([], list(_target_warnings(target, options)), [])])
+    report = Report.joined([*reports, _target_report(target, options)])
     if options.json:
         sys.stdout.write(json_text(_document(report, target, runs)))
     else:
@@ -173,10 +174,17 @@ def _run_frameworks(
     return run_frameworks(prefix, contents, options.run_timeout, explain)
 
 
-def _target_warnings(target: Target, options: argparse.Namespace) -> Iterator[Finding]:
-    if not (target.gpus or options.cpu):
+def _target_report(target: Target, options: argparse.Namespace) -> Report:
+    report = Report([], [], [])
+    if options.cpu:
+        return report
+    remedy = Remedy("if the GPU is not to be used, check with --cpu")
+    for gpu in target.unsupported_gpus:
+        report.findings.append(Finding(*Why.OTHER_VENDOR().about(gpu.name), remedies=(remedy,)))
+    if not (target.gpus or target.unsupported_gpus):
         words = "no NVIDIA GPU was found or described, so none was checked; `--gpu NAME` names one"
-        yield Finding(Code.NO_GPU_DETECTED, words)
+        report.warnings.append(Finding(Code.NO_GPU_DETECTED, words))
+    return report
 
 
 def _document(report: Report, target: Target, runs: list[Run]) -> Document:

@@ -31,7 +31,9 @@ def run(options: argparse.Namespace) -> int:
     reading = _one_machine(options.machine) if options.machine else detect(thorough=True)
     for problem in reading.problems:
         warn(problem.message)
-    if others := [gpu for gpu in reading.gpus or () if gpu.vendor is not Vendor.NVIDIA]:
+    if others := [
+        gpu for gpu in reading.gpus or () if gpu.vendor is not Vendor.NVIDIA and not gpu.integrated
+    ]:
         warn(not_checked(others))
     if options.json:
         print(json_text(to_document(reading)), end="")
@@ -75,6 +77,8 @@ def _rows(reading: Reading) -> Iterator[tuple[str, object]]:
 
 def _about(gpu: Gpu, reading: Reading) -> str:
     if gpu.vendor is not Vendor.NVIDIA:
+        if gpu.integrated:
+            return "integrated, not used"
         target = dict(reading.gfx_targets).get(gpu.name)
         return f"{target}, not checked" if target else "not checked"
     if gpu.meanings:

@@ -2,7 +2,7 @@
 
 from packaging.version import Version
 
-from gpuresolve.catalog.gpus import identify
+from gpuresolve.catalog.gpus import clean_name, identify
 from gpuresolve.machine.formats.fields import (
     DRIVER,
     MINOR,
@@ -16,7 +16,7 @@ from gpuresolve.machine.formats.fields import (
     version_of,
 )
 from gpuresolve.machine.reading import Reading, System, cpu_named
-from gpuresolve.model.target import DriverOS, Gpu
+from gpuresolve.model.target import DriverOS, Gpu, Vendor
 from gpuresolve.model.versions import as_version
 
 # Pasted without a code fence, the report comes out as one line.
@@ -35,22 +35,24 @@ def read_collect_env(text: str) -> Reading | None:
     if not search(r"gpu models and configuration|nvidia driver version ?:|is cuda available", text):
         return None
     gpus = _gpus(text)
+    if not gpus and (intel := _intel_gpus(text)):
+        gpus = intel
     # `Python platform` is the more exact, but old releases print only `OS`.
     about = " ".join(
         values("python platform", REST_OF_LINE, text) + values("os", REST_OF_LINE, text)
     )
     system = next((system for system, words in _SYSTEMS.items() if search(words, about)), None)
     cpu = search(r"x86_64|aarch64|arm64|ppc64le", about)
-    glibc = value("libc version", rf"glibc-{MINOR}", text)
+    glibcs = values("libc version", rf"glibc-{MINOR}", text)
     python = search(r"\bpython version ?: ?([23]\.[0-9]{1,2})([^\n]{0,200})", text)
     return Reading(
         gpus=gpus,
         driver=oldest_driver(values("nvidia driver version", DRIVER, text)),
         driver_os=DriverOS.WINDOWS if search(r"windows|microsoft|wsl", about) else None,
         driver_seen=bool(gpus),
-        system=system or (System.LINUX if glibc else None),
+        system=system or (System.LINUX if glibcs else None),
         cpu=cpu_named(cpu[0]) if cpu else None,
-        glibc=_glibc(glibc),
+        glibc=min(filter(None, map(_glibc, glibcs)), default=None),
         python=python[1] + ("t" if "free-threading" in python[2] else "") if python else None,
         # This is what nvcc says; the CUDA that the framework was built with is another line.
         toolkit=version_of(value("cuda runtime version", MINOR, text)),
@@ -59,22 +61,26 @@ def read_collect_env(text: str) -> Reading | None:
 
 
 def _gpus(text: str) -> tuple[Gpu, ...] | None:
-    field = search(r"gpu models and configuration ?: ?([^\n]{0,200})", text)
-    if not field:
+    fields = find_all(r"gpu models and configuration ?: ?([^\n]{0,200})", text)
+    if not fields:
         return None
-    rows = find_all(_GPU_ROW, text[field.start() :])
-    if rows:
-        return distinct_gpus((row[1], row[2]) for row in rows)
-    alone = identify(field[1])
-    if alone.capability or alone.meanings or search(r"\bamd\b|radeon", alone.name):
-        return (alone,)
-    return () if search(r"^no cuda", field[1]) else None
+    rows = find_all(_GPU_ROW, text[fields[0].start() :])
+    listed = distinct_gpus((row[1], row[2]) for row in rows) or ()
+    # A lone GPU stands on the label's own line.
+    alone = (identify(field[1]) for field in fields if not search(_GPU_ROW, field[1]))
+    known = (g for g in alone if g.capability or g.meanings or g.vendor is not Vendor.NVIDIA)
+    return (*listed, *dict.fromkeys(known)) or (() if search(r"^no cuda", fields[0][1]) else None)
 
 
-def _glibc(text: str | None) -> Version | None:
-    version = as_version(text.partition("-")[2]) if text else None
+def _intel_gpus(text: str) -> tuple[Gpu, ...]:
+    names = find_all(r"_xpudeviceproperties\(name='([^'\n]{1,120})'", text)
+    return tuple(Gpu(clean_name(name[1]), vendor=Vendor.INTEL) for name in names)
+
+
+def _glibc(text: str) -> Version | None:
+    version = as_version(text.partition("-")[2])
     # Before 3.8, Python read its own binary's oldest symbols and not the system's library.
-    return version if version and version >= as_version("2.12") else None
+    return version if version >= as_version("2.12") else None
 
 
 def _cudnn(text: str) -> Version | None:

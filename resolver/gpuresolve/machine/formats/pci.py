@@ -8,6 +8,7 @@ from gpuresolve.catalog.gpus import (
     clean_name,
     gpu_by_pci_id,
     identify,
+    is_integrated,
 )
 from gpuresolve.machine.formats.fields import find_all, search
 from gpuresolve.machine.reading import Reading, System
@@ -52,7 +53,8 @@ def gpu_of(vendor: Vendor, device_id: str | None, description: str = "") -> Gpu:
     name = product[1] if product else description
     unnamed = f"{_BRANDS[vendor]} device {device_id or ''}".strip()
     if vendor is not Vendor.NVIDIA:
-        return Gpu(clean_name(f"{_BRANDS[vendor]} {name}") if name else unnamed, vendor=vendor)
+        gpu = Gpu(clean_name(f"{_BRANDS[vendor]} {name}") if name else unnamed, vendor=vendor)
+        return gpu._replace(integrated=is_integrated(vendor, description, device_id))
     known = gpu_by_pci_id(device_id) if device_id else None
     chip = search(r"^[a-z]{2}[0-9]{2}[0-9a-z]{1,5}\b", description)
     capability = chip_capability(chip[0]) if chip and not known else None

@@ -28,7 +28,7 @@ _WINDOWS_MODELS = r"wddm|tcc|mcdm"
 _BUS_ID = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9]"
 # A process or a MIG device also opens with a number, but has no bus id in the next cell.
 _GPU_ROW = (
-    rf"\| ?([0-9]{{1,3}})\.? ([a-z][^|\n]{{1,80}}?)(?: ?\b(on|off|n/a|{_WINDOWS_MODELS}))? ?"
+    rf"\| ?([0-9]{{1,3}})\.? ([a-z\[][^|\n]{{1,80}}?)(?: ?\b(on|off|n/a|{_WINDOWS_MODELS}))? ?"
     rf"\| ?({_BUS_ID}|n/a (?:n/a|on|off) ?\|)"
 )
 
@@ -123,12 +123,13 @@ def read_xml(text: str) -> Reading | None:
         for _, body in sections(r"<gpu(?: id ?=|>)", text)
         if (name := element("product_name", body))
     )
-    driver = element("driver_version|kmd_version", text, DRIVER)
+    stated = find_all(rf"<(?:driver|kmd)_version>\s{{0,20}}({DRIVER})", text)
+    driver = oldest_driver(each[1] for each in stated)
     if not gpus and not driver:
         return None
     reading = Reading(
         gpus=gpus or None,
-        driver=Driver.parse(driver) if driver else None,
+        driver=driver,
         driver_seen=bool(gpus),
         driver_cuda=version_of(element("cuda_version|cuda_umd_version", text, MINOR)),
     )

@@ -20,6 +20,7 @@ Row = dict[str, str]
 _ALIASES = {"gpu_name": "name", "gpu_uuid": "uuid", "kmd_version": "driver_version"}
 _TELLING = {"name", "driver_version", "compute_cap"}
 _BRANDS = r"^(nvidia|tesla|geforce|quadro|grid|titan) "
+_FAILED = r"^\[(gpu |unknown error)"
 _MAX_LINE = 20_000
 # Without a header, a long text is more likely a log that mentions a GPU than a listing.
 _MAX_BARE_LINES = 300
@@ -41,6 +42,8 @@ def read_with_header(text: str) -> Reading | None:
         elif len(cells) == len(header) and any(cells):
             # Reversed, so that the first of two columns with one name wins.
             rows.append(dict(zip(reversed(header), reversed(cells), strict=True)))
+        elif header and len(cells) > 1 and "name" in (row := _guess_columns(cells)):
+            rows.append(row)  # It was cut short, or is another machine's with other columns.
     return _reading(rows)
 
 
@@ -56,11 +59,17 @@ def read_bare(text: str) -> Reading | None:
     # A GPU of unknown name must not go missing: its name stands where its neighbours' do.
     first, row = named[0]
     column = first.index(row["name"])
+
+    def is_gpu(cells: list[str], row: Row) -> bool:
+        return len(cells) == len(first) and bool(
+            (row and len(cells) > 1) or search(_FAILED, cells[column])
+        )
+
     return _reading(
         [
-            {"name": cells[column]} | row
+            row if "name" in row else {"name": cells[column]} | row
             for cells, row in table
-            if "name" in row or (row and len(cells) == len(first) > 1)
+            if "name" in row or is_gpu(cells, row)
         ]
     )
 
@@ -125,7 +134,9 @@ def _reading(rows: list[Row]) -> Reading | None:
     if not any(map(_is_data, rows)):
         return None
     rows = [
-        row for row in rows if _is_data(row) or search(f"{_BRANDS}.*[0-9]", row.get("name", ""))
+        row
+        for row in rows
+        if _is_data(row) or search(f"{_BRANDS}.*[0-9]|{_FAILED}", row.get("name", ""))
     ]
     # `--loop` repeats each GPU, which shows only where a column identifies it.
     distinct = {

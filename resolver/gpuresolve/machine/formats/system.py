@@ -5,6 +5,8 @@ from gpuresolve.machine.formats.fields import (
     DRIVER,
     MINOR,
     REST_OF_LINE,
+    find_all,
+    oldest_driver,
     search,
     sections,
     value,
@@ -12,17 +14,17 @@ from gpuresolve.machine.formats.fields import (
 )
 from gpuresolve.machine.reading import AARCH64, Reading, System, cpu_named
 from gpuresolve.model.target import DriverOS, Gpu, Vendor
-from gpuresolve.model.versions import Driver, as_version
+from gpuresolve.model.versions import as_version
 
 
 def read_kernel_module(text: str) -> Reading | None:
     """/proc/driver/nvidia/version, or the same line in the kernel's log."""
-    match = search(rf"nvidia unix ([^\n]{{0,60}}?) ({DRIVER})", text)
-    if not match:
+    matches = find_all(rf"nvidia unix ([^\n]{{0,60}}?) ({DRIVER})", text)
+    if not matches:
         return None
-    cpu = search(r"x86_64|aarch64|ppc64le", match[1])
+    cpu = search(r"x86_64|aarch64|ppc64le", matches[0][1])
     return Reading(
-        driver=Driver.parse(match[2]),
+        driver=oldest_driver(match[2] for match in matches),
         driver_os=DriverOS.LINUX,
         system=System.LINUX,
         cpu=cpu_named(cpu[0]) if cpu else None,
@@ -46,8 +48,8 @@ def read_tegra_release(text: str) -> Reading | None:
 
 
 def read_ldd(text: str) -> Reading | None:
-    match = search(rf"\bldd \([^)\n]{{1,80}}\) ({MINOR})", text)
-    return Reading(system=System.LINUX, glibc=as_version(match[1])) if match else None
+    found = [as_version(each[1]) for each in find_all(rf"\bldd \([^)\n]{{1,80}}\) ({MINOR})", text)]
+    return Reading(system=System.LINUX, glibc=min(found)) if found else None
 
 
 def read_rocminfo(text: str) -> Reading | None:
