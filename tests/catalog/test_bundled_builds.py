@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from gpuresolve.catalog.facts import FIELDS, grade_of, values_of
 from gpuresolve.catalog.listings import FileSet
@@ -19,6 +20,7 @@ from gpuresolve.model.build import CPU, NEUTRAL, Grade, Source
 from gpuresolve.refresh.documented import FACT_KEYS
 from gpuresolve.refresh.ledger import Ledger
 from gpuresolve.refresh.settings import refreshable_projects, settings_of
+from tests.support.builds import is_known_from_pins
 
 CATALOG = Catalog(bundled_folder())
 every_project = pytest.mark.parametrize("project", CATALOG.projects_held())
@@ -76,8 +78,9 @@ def test_pytorchs_builds_are_listed_and_named_for_their_cuda(project):
         assert build.local in (None, build.variant), build
         assert build.glibc or build.channel or not build.platform.is_linux, build
         if grade_of(build, "listing") is not Grade.INFERRED:
-            listed = {python for file in files[FileSet.of(build)] for python in file.pythons}
-            assert listed == set(build.pythons) != set(), build
+            listed = {each for file in files.get(FileSet.of(build), ()) for each in file.pythons}
+            assert listed <= set(build.pythons) != set(), build
+            assert listed == set(build.pythons) or is_known_from_pins(build), build
 
 
 def test_every_pypi_release_of_torch_is_measured():
@@ -109,3 +112,10 @@ def test_variants_that_file_names_hide(project, platform, version, where, varian
         if (str(build.version), build.location or build.source) == (version, where)
     ]
     assert found == [(variant, local)]
+
+
+def test_a_curated_row_adds_a_hash_to_a_listing_and_drops_none_of_its_files():
+    builds = CATALOG.builds("torch", "win-64", Version("2.15.0"))
+    files = CATALOG.files(next(build for build in builds if build.variant == "cu132"))
+    assert len(files) > 1
+    assert next(file for file in files if "-cp313-cp313-" in file.name).sha256.startswith("7b5477")

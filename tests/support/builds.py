@@ -61,3 +61,8 @@ def write_catalog(folder, builds, files=None, dates=None):
     for project, own in by_project.items():
         own_files = {FileSet.of(each): files[each] for each in own if each in (files or {})}
         write_holdings(folder, project, Holdings(own, own_files, dates or {}))
+
+
+def is_known_from_pins(build):
+    """Public projects' pins show that such a build exists, but name few of its files."""
+    return build.evidence["listing"].source.startswith("public projects' pins")

@@ -9,7 +9,8 @@ from packaging.version import Version
 
 from gpuresolve.catalog.facts import grade_of
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.build import Build, Source
+from gpuresolve.model.build import CPU, Build, Evidence, Grade, Source
+from gpuresolve.model.target import Platform
 
 UNKNOWN = "unknown"
 
@@ -47,3 +48,28 @@ def coverage(catalog: Catalog, projects: Iterable[str]) -> Iterator[Coverage]:
             yield Coverage(
                 project, source, dates.get(source), len(builds), min(versions), max(versions), archs
             )
+
+
+def listing_end(catalog: Catalog, project: str) -> Version | None:
+    """Return the newest release that PyTorch's index had when it was read whole.
+
+    Every release has a CPU build there, so the newest that was seen dates the listing. Of later
+    releases the catalog may lack builds. None for a project that is not on that index.
+    """
+    seen = Evidence(Grade.DOCUMENTED, source_label(Source.VARIANT_INDEX, CPU))
+    for version in catalog.releases(project, Platform.LINUX_64):
+        builds = catalog.builds(project, Platform.LINUX_64, version)
+        if any(b.variant == CPU and b.evidence.get("listing") == seen for b in builds):
+            return version
+    return None
+
+
+def describe_gap(catalog: Catalog, project: str, version: Version) -> str | None:
+    """Return a clause that says the catalog may lack builds of this release, where it may."""
+    end = listing_end(catalog, project)
+    if end is None or version <= end:
+        return None
+    return (
+        f"builds of {project} after {end} are not known in full, and `gpuresolve index update` "
+        "looks for more"
+    )

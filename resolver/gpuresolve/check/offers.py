@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from gpuresolve.catalog.paths import curated
 from gpuresolve.catalog.projects import family_of, project_name
+from gpuresolve.catalog.status import describe_gap
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.variants import is_variant
+from gpuresolve.catalog.variants import cuda_of, is_variant
 from gpuresolve.check.contents import Contents, Package, key_of
 from gpuresolve.check.places import Page, Places, is_left_untagged, is_on_variant_index, places_at
 from gpuresolve.check.wheel_files import (
@@ -22,7 +24,7 @@ from gpuresolve.check.wheel_files import (
 from gpuresolve.check.wheels import installable, wheels_meant, wheels_offered
 from gpuresolve.manifests.entries import Entry, Origin
 from gpuresolve.manifests.steps import Form, Step
-from gpuresolve.model.build import Build, Source
+from gpuresolve.model.build import Build, Libraries, Source
 from gpuresolve.model.codes import Code
 from gpuresolve.model.finding import Finding
 from gpuresolve.model.target import Platform
@@ -219,6 +221,14 @@ class Offers:
             entry.hashes for entry in want.entries
         )
 
+    def _variant_asked(self, want: Want) -> str | None:
+        """Return the one variant of PyTorch's index that a tag or an index's address names."""
+        tags = set(map(local_tag, want.requirements)) - {None}
+        named = tags or {page.folder for page in self._places(want).pages}
+        variant = named.pop() if len(named) == 1 else None
+        is_on_index = variant and is_variant(variant) and not self._contents.runtime.platform.is_mac
+        return variant if is_on_index else None
+
     def _explain_absence(self, want: Want) -> None:
         contents, wanted = self._contents, want.requirements
         project, platform = project_name(want.name), contents.runtime.platform
@@ -233,6 +243,8 @@ class Offers:
         builds = [
             b for v in sorted(releases)[-1:] for b in self._catalog.builds(project, platform, v)
         ]
+        variant = self._variant_asked(want)
+        gap = variant and releases and describe_gap(self._catalog, project, max(releases))
         if url := self._url(want):
             words = f"the catalog cannot tell which build {without_credentials(url)} is"
             advice = "`gpuresolve inspect` reads the wheel"
@@ -246,14 +258,46 @@ class Offers:
             builds and want.name == project and project not in _wheel_names(project, self._catalog)
         ):
             words, advice = f"{want} has no wheel", "what it runs on depends on how it is built"
+        elif variant and gap and _is_current(variant, project, max(releases), self._catalog):
+            words, advice = f"no build that meets {want} is known on {platform}", gap
+            assumed = _assumed_build(want.name, max(releases), variant, platform)
+            contents.add(Package.of(assumed, f"{want} is asked for", want.origin))
         else:
             kinds = listed(dict.fromkeys(_kind_of(b) for b in builds if b.is_wheel))
-            evidence = (f"{project} {builds[0].version} comes as {kinds}",) if builds else ()
+            evidence: tuple[str, ...] = (
+                (f"{project} {builds[0].version} comes as {kinds}",) if builds else ()
+            )
             words = f"the installer finds no wheel for {want} on {platform}"
+            if gap:
+                words, evidence = f"no wheel for {want} is known on {platform}", (*evidence, gap)
             about = with_specifier(wanted[0], ",".join(str(each.specifier) for each in wanted))
             contents.fail(want.origin, Finding(Code.NO_SUCH_BUILD, words, evidence), about)
             return
         contents.warn(want.origin, Finding(Code.UNVERIFIED_BUILD, f"{words}; {advice}"))
+
+
+def _is_current(variant: str, project: str, version: Version, catalog: Catalog) -> bool:
+    """Return whether this release or the one before it still has the variant's CUDA major."""
+    cuda, platform = cuda_of(variant), Platform.LINUX_64
+    releases = [each for each in catalog.releases(project, platform) if each <= version][:2]
+    builds = (build for each in releases for build in catalog.builds(project, platform, each))
+    return cuda is None or any(b.is_wheel and b.cuda and b.cuda.major <= cuda.major for b in builds)
+
+
+def _assumed_build(name: str, version: Version, variant: str, platform: Platform) -> Build:
+    """Return what a variant's name tells of a build, so that its CUDA is still judged."""
+    return Build(
+        project=project_name(name),
+        name=name,
+        version=version,
+        variant=variant,
+        platform=platform,
+        source=Source.VARIANT_INDEX,
+        location=variant,
+        local=variant,
+        libraries=Libraries.BUNDLED,
+        cuda=cuda_of(variant),
+    )
 
 
 def _wheel_names(project: str, catalog: Catalog) -> set[str]:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gpuresolve.catalog.projects import find_project, projects
+from gpuresolve.catalog.status import describe_gap
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.emit.conda import channel_arguments, conda_command
 from gpuresolve.emit.conda_specs import environment
 from gpuresolve.emit.header import driver_advice, regenerating_command
@@ -36,7 +38,7 @@ def render(plan: Plan, settings: Settings) -> str:
         "summary.txt",
         rows=stated,
         width=max(len(label) for label, _ in stated),
-        passed_over=list(_newer_releases(plan)),
+        passed_over=list(_newer_releases(plan, settings.catalog)),
         warnings=plan.warnings,
         commands=list(_commands(plan, settings)),
     )
@@ -59,7 +61,7 @@ def _describe_build(build: Build) -> str:
     return words
 
 
-def _newer_releases(plan: Plan) -> Iterator[str]:
+def _newer_releases(plan: Plan, catalog: Catalog) -> Iterator[str]:
     """Why the plan is not for the newest release that was asked for."""
     asked = [find_project(each.name) for each in plan.request.requirements]
     for build in plan.builds:
@@ -78,19 +80,28 @@ def _newer_releases(plan: Plan) -> Iterator[str]:
             if code is Code.CPU_BUILD:
                 yield f"No GPU build of {later} is known for {plan.target.runtime.platform}."
             else:
-                yield f"No {later} fits ({code}); --explain says why."
+                yield f"No {later} fits ({code}) among the known builds; --explain says why."
+            following = min(each.version for each in newer if each.version)
+            if gap := describe_gap(catalog, build.project, following):
+                yield f"{gap[0].upper()}{gap[1:]}."
 
 
 def _commands(plan: Plan, settings: Settings) -> Iterator[str]:
+    compiled = [build for build in plan.builds if build.source is Source.SOURCE]
+    if not compiled or len(compiled) < len(plan.builds):
+        yield from _install_commands(plan, settings)
+    if compiled:
+        yield regenerating_command(plan, "recipe", settings)
+
+
+def _install_commands(plan: Plan, settings: Settings) -> Iterator[str]:
     def command(words: list[str], addresses: list[str]) -> str:
         for_cmd = plan.target.runtime.platform is Platform.WIN_64
         return " ".join(
             [shell_line(words), *(shell_address(a, for_cmd=for_cmd) for a in addresses)]
         )
 
-    if any(build.source is Source.SOURCE for build in plan.builds):
-        yield regenerating_command(plan, "recipe", settings)
-    elif plan.request.route is Route.CONDA:
+    if plan.request.route is Route.CONDA:
         conda = environment(plan, settings)
         specs = [spec.text for spec in conda.specs]
         create = command(

@@ -80,8 +80,12 @@ class Ledger:
             key = FileSet.of(build)
             others = {known.identity: known for known in self.builds(key)}
             known = others.pop(build.identity, None)
+            # A row may name only some of the files, so none that is known is dropped.
             if known is None or _supersedes(build, known):
-                self.record(key, files or self.files(key), [*others.values(), build])
+                merged, builds = merged_files(self.files(key), files), [*others.values(), build]
+            else:
+                merged, builds = merged_files(files, self.files(key)), [*self.builds(key)]
+            self.record(key, list(merged.values()), builds)
 
     def _distinct_builds(self) -> Iterator[Build]:
         """Where a folder has a wheel with and without a local tag, the tag can be asked for."""

@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog import nvidia
 from gpuresolve.catalog.projects import Project, find_framework, projects
+from gpuresolve.catalog.status import describe_gap
 from gpuresolve.compat.system import takes_toolkit
 from gpuresolve.model.build import Build
 from gpuresolve.model.codes import Code, Remark
@@ -19,7 +20,7 @@ from gpuresolve.solve.provider import Conflict
 from gpuresolve.solve.ranking import loss
 from gpuresolve.solve.search import Search
 from gpuresolve.solve.shelf import Shelf
-from gpuresolve.solve.specs import admits_release
+from gpuresolve.solve.specs import admits_release, local_tag
 from gpuresolve.solve.supplies import why_none_runs
 from gpuresolve.text import listed
 
@@ -30,6 +31,7 @@ _CODE_OF_CONFLICT = {
     Kind.CUDNN_SUPPLY: Code.CUDNN_MISMATCH,
     Kind.TOOLKIT: Code.CUDA_LIBRARY_MISSING,
 }
+_DEPEND_ON_VARIANT = {Code.CPU_BUILD, Code.DRIVER_TOO_OLD, Code.GPU_TOO_NEW, Code.GPU_TOO_OLD}
 
 
 def rejections(search: Search) -> Iterator[Rejection]:
@@ -44,6 +46,7 @@ def rejections(search: Search) -> Iterator[Rejection]:
             hopeless.append(_absence(shelf, project, requirement))
         elif all(shelf.verdict(build).reasons for build in builds):
             hopeless += _verdicts(shelf, sorted(builds, key=lambda b: _distance(shelf, b)))
+            hopeless += _unknown_builds(shelf, requirement, builds)
         else:
             others += _verdicts(shelf, builds)
     met = () if hopeless else search.conflicts
@@ -85,6 +88,18 @@ def _verdicts(shelf: Shelf, builds: Sequence[Build]) -> Iterator[Rejection]:
                 yield _rejection(build, reason.code, reason.message)
 
 
+def _unknown_builds(
+    shelf: Shelf, requirement: Requirement, rejected: Sequence[Build]
+) -> Iterator[Rejection]:
+    """Yield a caveat where another variant of these releases might run, and might exist."""
+    oldest = min(rejected, key=lambda build: build.version)
+    codes = {reason.code for build in rejected for reason in shelf.verdict(build).reasons}
+    is_open = not (local_tag(requirement) or shelf.request.variant or shelf.request.channel)
+    gap = is_open and describe_gap(shelf.catalog, oldest.project, oldest.version)
+    if gap and codes & _DEPEND_ON_VARIANT and not shelf.platform.is_mac:
+        yield Rejection(str(requirement), Code.NO_SUCH_BUILD, gap)
+
+
 def _absence(shelf: Shelf, project: Project, requirement: Requirement) -> Rejection:
     """Say what there is instead of what was asked for."""
     catalog, request = shelf.catalog, shelf.request
@@ -112,6 +127,8 @@ def _absence(shelf: Shelf, project: Project, requirement: Requirement) -> Reject
         message = (
             f"no such release is in the catalog{span}; `gpuresolve index update` adds new ones"
         )
+    if wanted and not request.channel and (gap := describe_gap(catalog, project.name, wanted[0])):
+        message += f"; {gap}"
     return Rejection(str(requirement), Code.NO_SUCH_BUILD, message)
 
 

@@ -1,11 +1,13 @@
 """Whether what an output installs is the plan, in files that the catalog knows."""
 
+from collections import Counter
 from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 
 from gpuresolve.model.build import Source
 from gpuresolve.model.codes import Code
+from tests.support.builds import is_known_from_pins
 from tests.support.sweep.grid import CATALOG
 
 
@@ -19,13 +21,17 @@ def assert_installs_plan(installs, plan):
         announced = not CATALOG.files(build) and any(
             warning.code is Code.UNVERIFIED_BUILD for warning in plan.warnings
         )
-        assert files or announced, f"no known file of {build} is for Python {plan.python}"
+        assert files or announced or is_known_from_pins(build), (
+            f"no known file of {build} is for Python {plan.python}"
+        )
         if build.channel:
             _assert_conda_pin(installs.specs, build, files)
         else:
             # A library gets its extras from the framework that requires it.
             extras = build.extras if installs.with_extras and build in plan.builds else ()
             _assert_wheel_pin(installs.requirements, build, extras, files)
+    pins = Counter(spec.name.normalized for spec in installs.specs)
+    assert not [name for name, count in pins.items() if count > 1], f"pinned twice: {pins}"
     pythons = [str(spec.version) for spec in installs.specs if spec.name.normalized == "python"]
     assert pythons == [f"{plan.python.rstrip('t')}.*"] * bool(installs.specs), "another Python"
 

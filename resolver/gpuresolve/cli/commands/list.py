@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from gpuresolve.catalog.status import describe_gap
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.choice_options import add_choice_options, request_from
 from gpuresolve.cli.console import json_text
@@ -30,10 +31,14 @@ def run(options: argparse.Namespace) -> int:
     requirement = parse_spec(options.package)
     request = request_from(options, [requirement])
     target = target_from(options, need_gpu=not request.cpu)
-    standings = list(survey(requirement, request, target, Catalog.default()))
+    catalog = Catalog.default()
+    standings = list(survey(requirement, request, target, catalog))
     if options.json:
         sys.stdout.write(json_text(survey_document(target, standings)))
         return 0
     lines = list(table_lines(standings)) or ["The catalog has no such GPU build."]
+    newest = max((each.build for each in standings), key=lambda b: b.version, default=None)
+    if newest and (gap := describe_gap(catalog, newest.project, newest.version)):
+        lines.append(f"{'-':7} none in the catalog; {gap}")
     print(f"{requirement} on {describe_target(target)}", "", *lines, sep="\n")
     return 0
