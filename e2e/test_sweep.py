@@ -30,6 +30,10 @@ def sweep_of(project, platform):
                 for route in Route:
                     audit.counts["cells"] += len(machines)
                     audit.cell(project, version, route, chance.choice(machines))
+        if project in grid.frameworks():
+            for specs, machine in grid.pairs(project, platform, chance):
+                audit.counts["pairs"] += 1
+                audit.pair(specs, chance.choice(list(Route)), machine)
     return audit.counts, audit.faults, audit.files
 
 

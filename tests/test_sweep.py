@@ -29,12 +29,32 @@ def test_each_cell_ends_in_sound_files_or_in_remedies_that_resolve(project, tmp_
     assert audit.counts["outputs"] + audit.counts["remedies"] > 0
 
 
+@pytest.mark.parametrize("route", Route)
+@pytest.mark.parametrize(
+    ("specs", "gpu", "platform"),
+    [
+        (["torch==1.12.1", "cupy"], "7.5", Platform.LINUX_64),
+        (["torch==2.14.0", "jax"], "6.0", Platform.LINUX_64),
+        (["torch==2.11.0", "jax"], "5.2", Platform.LINUX_64),
+        (["torch==1.11.0", "caffe"], "7.5", Platform.LINUX_64),
+        (["tensorflow==2.3.4", "torch"], "3.7", Platform.LINUX_64),
+        (["onnxruntime-gpu==1.20.2", "cupy"], "7.0", Platform.WIN_64),
+    ],
+)
+def test_pairs_end_in_sound_files_or_in_remedies(tmp_path, specs, gpu, platform, route):
+    audit = Audit(tmp_path)
+    audit.pair(specs, route, grid.Machine(grid.System(platform), gpu, None))
+    assert not audit.faults, "\n".join(audit.faults)
+    assert audit.counts["outputs"] + audit.counts["remedies"] > 0
+
+
 @pytest.mark.parametrize(
     ("route", "right", "wrong", "fault"),
     [
         (Route.PIP, "1.7.1+cu110", "1.7.1+cu102", "pin"),
         (Route.PIP, "torch==", "torch=", "InstallationError"),
         (Route.CONDA, "cudnn8.0.5_0", "cudnn8.0.5_9", "no known file"),
+        (Route.CONDA, "  - cudatoolkit=11.0", "  - cudatoolkit=11.0\n  - cudatoolkit", "twice"),
         (Route.CONDA, "--gpu 8.0", "--gpu 7.5", "writes another file"),
     ],
 )

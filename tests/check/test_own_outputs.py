@@ -1,6 +1,7 @@
 """`check` passes what gpuresolve writes, and sees in it the very builds of the plan."""
 
 import json
+import re
 
 import pytest
 
@@ -14,6 +15,7 @@ import pytest
         ("--framework torch==2.5.1 --cpu", "--gpu A100"),
         ("--framework tensorflow==2.4.0", "--gpu rtx3090 --driver 470"),
         ("--framework tensorflow==2.20.0", "--gpu P100"),
+        ("--framework torch --framework jax", "--gpu P100"),
         ("--framework jax==0.4.38", "--gpu H100 --driver 535"),
         ("--framework mindspore==1.2.1 --cuda 10.1", "--gpu V100"),
         ("--framework mindspore==2.2.14", "--gpu A100"),
@@ -36,6 +38,16 @@ def test_a_plan_or_a_recipe_can_be_held_against_another_machine(cli, check, fram
     assert cli(f"--framework {framework} --gpu V100 --emit {form} -o output").status == 0
     assert check("output --gpu V100").codes == []
     assert check("output --gpu H100").codes == ["gpu-too-new"]
+
+
+@pytest.mark.parametrize("asked", ["--framework torch --framework jax", "-r wanted.txt"])
+def test_a_file_pins_the_cudnn_that_its_plan_counts_on(cli, check, save, asked):
+    """Left to JAX's range, an installer would take a cuDNN that has dropped the P100."""
+    save("wanted.txt", "torch\njax\n")
+    machine = "--gpu P100 --platform linux-64 --python 3.11"
+    text = cli(f"{asked} {machine} --emit pip").out
+    assert re.findall(r"(?m)^nvidia-cudnn.*", text) == ["nvidia-cudnn-cu12==9.10.2.21"]
+    assert check(f"{save('pinned.txt', text)} {machine}").codes == []
 
 
 def test_other_json_is_refused(cli, save):

@@ -1,5 +1,8 @@
 """How each output supplies the toolkit, cuDNN and nvcc that a build does not bring."""
 
+import json
+import re
+
 import pytest
 import yaml
 
@@ -117,3 +120,43 @@ def test_no_nvjitlink_is_pinned_below_the_toolkit_of_cusparse(cli):
     ).out
     assert "cuda-toolkit==12.6" in text
     assert "nvjitlink-cu12==12.5" not in text
+
+
+def test_two_frameworks_share_one_conda_toolkit(emit):
+    file = yaml.safe_load(emit("conda", "torch==1.12.1 --framework cupy --gpu T4").out)
+    specs = [each for each in file["dependencies"] if isinstance(each, str)]
+    assert [each for each in specs if each.startswith("cudatoolkit")] == ["cudatoolkit=11.6"]
+    assert any(each.startswith("pytorch=1.12.1=") and "cuda11.6" in each for each in specs)
+
+
+def test_a_conda_plan_that_no_channel_can_supply_is_a_refusal_with_hints_that_write(cli):
+    asked = "--framework onnxruntime-gpu --gpu V100 --platform win-64 --python 3.10"
+    status, out, _ = cli(f"{asked} --installer conda --emit json")
+    refusal = json.loads(out)
+    assert (status, refusal["status"]) == (1, "unsatisfiable")
+    assert "cuda-library-missing" in {each["code"] for each in refusal["rejected"]}
+    on_wsl, by_pip = (each["args"] for each in refusal["remedies"])
+    assert "nvidia-cudnn-cu12==" in cli("--emit conda", *on_wsl).out
+    assert "onnxruntime-gpu==1.20.2" in cli("--emit pip", *by_pip).out
+
+
+def test_nvcc_is_of_the_toolkit_beside_it_though_a_wheel_brings_a_newer_cuda(emit):
+    text = emit("conda", "tensorflow==2.18.0 --framework cupy --gpu L4 --driver 545").out
+    releases = re.findall(r"- (cuda-libraries|cuda-nvcc|cuda-version)=(.*)", text)
+    assert len(releases) == 3
+    assert len({release for _, release in releases}) == 1
+
+
+def test_a_source_build_beside_a_wheel_gets_both_commands_and_not_the_wheels_cudnn(cli):
+    asked = "--framework torch==1.13.1 --framework caffe --gpu P100 --driver 530"
+    *_, install, recipe = cli(f"{asked} --platform linux-64").out.splitlines()
+    assert "pip install" in install
+    assert "torch===1.13.1" in install
+    assert "-DUSE_CUDNN=OFF" in cli(recipe.removeprefix("gpuresolve ")).out
+
+
+def test_pip_does_not_replace_the_numpy_that_a_conda_build_needs(emit):
+    """pytorch 1.8 needs numpy>=1.19, and TensorFlow 2.3 numpy<1.19."""
+    text = emit("conda", "tensorflow==2.3.4 --framework torch --gpu K80 --driver 435").out
+    assert "tensorflow==2.3.4" in text
+    assert "pytorch=1.8" not in text

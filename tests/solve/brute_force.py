@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog import nvidia
 from gpuresolve.catalog.projects import Role, find_project
+from gpuresolve.catalog.toolkits import conda_serves
 from gpuresolve.catalog.traps import traps_of
 from gpuresolve.compat.gpu import judge_cudnn
 from gpuresolve.compat.rules import judge, judge_companion, judge_system_toolkit
@@ -20,6 +21,7 @@ from gpuresolve.model.request import Route
 from gpuresolve.solve.assumed_pins import assumed_pins
 from gpuresolve.solve.environment import holds
 from gpuresolve.solve.shelf import Shelf
+from gpuresolve.solve.supplies import ranged_libraries
 
 parse = cache(Requirement)
 PYTHONS = ["2.7", *(f"3.{minor}" for minor in range(3, 17))]
@@ -80,6 +82,7 @@ class BruteForce:
 
     def _requirements(self, build, python):
         texts = [*build.requires, *(trap.constraint for trap in traps_of(build) if trap.constraint)]
+        texts += (spec for spec in build.conda_depends if spec.startswith("numpy "))
         assumed = assumed_pins(Shelf(self.catalog, self.request, self.target), build)
         return [
             each
@@ -108,7 +111,10 @@ class BruteForce:
                     return False
             elif not (project and project.role is Role.LIBRARY):
                 continue
-            elif not re.search(r"==(\d+\.){2}\d|==[\d.]+(,|$)", str(specifier)):
+            elif re.search(r"==(\d+\.){2}\d|==[\d.]+(,|$)", str(specifier)):
+                if self._shared_pin_fails(builds, project, name, specifier):
+                    return False
+            else:
                 undecided.append(
                     [
                         library
@@ -123,6 +129,16 @@ class BruteForce:
             undecided, key=lambda each: (bool(each), -len(each and each[0].requires)), default=None
         )
         return options is None or any(self.agree([*builds, each], python) for each in options)
+
+    def _shared_pin_fails(self, builds, project, name, specifier):
+        def meeting(libraries):
+            return any(each.name == name and each.version in specifier for each in libraries)
+
+        return (
+            any(each.name == name for build in builds for each in ranged_libraries(build))
+            and meeting(self.catalog.all_builds(project.name, self.platform))
+            and not meeting(self.running(project.name))
+        )
 
     def _one_cudnn(self, builds, *more):
         ranges = [*more, *(build.cudnn_range for build in builds if build.cudnn_range)]
@@ -142,17 +158,26 @@ class BruteForce:
             and (build.libraries is Libraries.SYSTEM or (build.channel and build.cudnn_range))
         ]
         strict = self.request.strict_driver
+        from_conda = [build for build in builds if build.cuda and build.channel]
+        if len({build.cuda for build in from_conda}) > 1:
+            return False
         return not needy or any(
-            all(takes_toolkit(build, cuda) for build in needy)
+            all(takes_toolkit(build, cuda) for build in (*needy, *from_conda))
+            and all(self._is_supplied(build, cuda) for build in needy)
             and not judge_system_toolkit(cuda, self.target, strict_driver=strict).reasons
             and self._system_cudnn(builds, needy, cuda)
             for cuda in nvidia.toolkits()
         )
 
+    def _is_supplied(self, build, cuda):
+        is_users_job = self.request.route is Route.PIP or build.libraries is not Libraries.SYSTEM
+        return is_users_job or conda_serves(self.catalog, build, cuda)
+
     def _system_cudnn(self, builds, needy, cuda):
         ranges = [SpecifierSet(build.cudnn_range) for build in needy if build.cudnn_range]
         return not ranges or any(
             all(supply.version in each for each in ranges)
+            and (supply.channel or self.request.route is Route.PIP)
             and supply.variant == f"cu{cuda.major}"
             and cuda in SpecifierSet(supply.cuda_range or "")
             and not any(any(judge_cudnn(supply.version, cuda, gpu)) for gpu in self.target.gpus)

@@ -4,12 +4,16 @@ from packaging.version import Version
 
 from gpuresolve.catalog.paths import curated
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.build import Build
+from gpuresolve.catalog.traps import traps_of
+from gpuresolve.model.build import Build, Source
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import as_version
 
 LIBRARIES, COMPILER, CUDNN = "cudatoolkit", "nvcc", "cudnn"
 """The catalog's projects for them."""
+
+FIRST_SPLIT_MAJOR = 12
+"""From here on, conda-forge has the toolkit in parts, which `cuda-version` holds to one release."""
 
 
 def conda_package(
@@ -18,6 +22,15 @@ def conda_package(
     """The newest package of a toolkit's minor release."""
     found = catalog.all_builds(project, platform)
     return next((build for build in found if build.channel and build.cuda == cuda), None)
+
+
+def conda_serves(catalog: Catalog, build: Build, cuda: Version) -> bool:
+    """Return whether conda has all of this toolkit that a build expects on the system."""
+    compiles = build.source is Source.SOURCE or (
+        cuda.major >= FIRST_SPLIT_MAJOR and any(trap.needs_compiler for trap in traps_of(build))
+    )
+    needed = (LIBRARIES, COMPILER) if compiles else (LIBRARIES,)
+    return all(conda_package(catalog, project, build.platform, cuda) for project in needed)
 
 
 def newest_gcc(cuda: Version) -> int:

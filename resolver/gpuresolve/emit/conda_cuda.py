@@ -7,16 +7,13 @@ from packaging.version import Version
 
 from gpuresolve.catalog import toolkits
 from gpuresolve.catalog.paths import curated
-from gpuresolve.emit.loading import compiles_when_run, expects_system_cuda
+from gpuresolve.emit.loading import compiler_cuda, compiles_when_run, expects_system_cuda
 from gpuresolve.emit.settings import Settings
 from gpuresolve.errors import OutputError
 from gpuresolve.model.build import Build, Source
 from gpuresolve.model.plan import Plan
 
 BASE_CHANNEL = "conda-forge"
-
-# From here on, conda-forge has the toolkit in parts, which `cuda-version` holds to one release.
-_FIRST_SPLIT_MAJOR = 12
 
 
 class Supply(NamedTuple):
@@ -38,16 +35,14 @@ def cuda_supplies(plan: Plan, settings: Settings) -> Iterator[Supply]:
         if not supply.channel:
             raise _not_in_conda(f"cuDNN {supply.version}", plan)
         yield Supply(f"{supply.name}={supply.version}", supply.channel)
-    if plan.cuda is None:
+    if (cuda := compiler_cuda(plan)) is None:
         return
     if compiles(plan, settings):
-        yield from _compiler(plan.cuda, plan, settings)
+        yield from _compiler(cuda, plan, settings)
         yield _host_compiler(plan)
-    elif compiles_when_run(plan) and plan.cuda.major >= _FIRST_SPLIT_MAJOR:
+    elif compiles_when_run(plan) and cuda.major >= toolkits.FIRST_SPLIT_MAJOR:
         # Before that, nvcc takes another channel or NVIDIA's installer, so only --devel adds it.
-        yield from _held_to(
-            plan.cuda, _package(toolkits.COMPILER, plan.cuda, "nvcc", plan, settings)
-        )
+        yield from _held_to(cuda, _package(toolkits.COMPILER, cuda, "nvcc", plan, settings))
 
 
 def build_tools(plan: Plan) -> Iterator[Supply]:
@@ -66,15 +61,15 @@ def _compiler(cuda: Version, plan: Plan, settings: Settings) -> Iterator[Supply]
 
 
 def _host_compiler(plan: Plan) -> Supply:
-    platform = plan.target.runtime.platform
-    if not (plan.cuda and platform.is_linux):
+    platform, cuda = plan.target.runtime.platform, compiler_cuda(plan)
+    if not (cuda and platform.is_linux):
         return Supply("cxx-compiler")
-    return Supply(f"gxx_{platform}<{toolkits.newest_gcc(plan.cuda) + 1}")
+    return Supply(f"gxx_{platform}<{toolkits.newest_gcc(cuda) + 1}")
 
 
 def _held_to(cuda: Version, package: Build) -> Iterator[Supply]:
     yield Supply(f"{package.name}={cuda}", package.location)
-    if cuda.major >= _FIRST_SPLIT_MAJOR:
+    if cuda.major >= toolkits.FIRST_SPLIT_MAJOR:
         yield Supply(f"cuda-version={cuda}")
 
 

@@ -12,7 +12,7 @@ from gpuresolve.emit.pins import Pins, pins
 from gpuresolve.emit.settings import Settings
 from gpuresolve.model.build import Build
 from gpuresolve.model.plan import Plan
-from gpuresolve.model.versions import minor_text
+from gpuresolve.model.versions import as_requirement, minor_text
 
 # The loader takes $ORIGIN for the folder of the program that it starts. A file cannot know where
 # its environment will lie, and this way the system's own programs keep the system's libraries.
@@ -41,7 +41,8 @@ def environment(plan: Plan, settings: Settings, *, with_cuda: bool = True) -> En
     builds = [build for build in plan.builds if build.channel]
     depends = [spec for build in builds for spec in build.conda_depends]
     cuda = list(cuda_supplies(plan, settings)) if with_cuda else []
-    supplies = [*cuda, *build_tools(plan)]
+    limited = {as_requirement(each.requirement).name for each in plan.constraints if each.conda}
+    supplies = [*cuda, *(tool for tool in build_tools(plan) if tool.spec not in limited)]
     lines = pins(plan, settings, in_conda_file=True)
     channels = list(
         dict.fromkeys([*_channels(builds, depends, supplies), *settings.added.channels])

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from packaging.version import Version
+
 from gpuresolve.catalog.paths import curated
 from gpuresolve.catalog.traps import traps_of
 from gpuresolve.model.build import Build, Libraries
@@ -15,6 +17,11 @@ LIBRARY_PATH = "LD_LIBRARY_PATH"
 
 def expects_system_cuda(plan: Plan) -> bool:
     return any(build.libraries is Libraries.SYSTEM for build in plan.builds)
+
+
+def compiler_cuda(plan: Plan) -> Version | None:
+    """Return the release of nvcc: the system toolkit's, though a wheel may bring a newer CUDA."""
+    return plan.toolkit if plan.toolkit and expects_system_cuda(plan) else plan.cuda
 
 
 def compiles_when_run(plan: Plan) -> bool:

@@ -10,6 +10,7 @@ from gpuresolve.catalog.paths import curated
 from gpuresolve.catalog.toolkits import newest_gcc
 from gpuresolve.compat.gpu import capability_of
 from gpuresolve.emit.header import header
+from gpuresolve.emit.loading import compiler_cuda
 from gpuresolve.emit.settings import Settings
 from gpuresolve.emit.templating import fill, shell_word
 from gpuresolve.errors import OutputError
@@ -34,10 +35,15 @@ def render(plan: Plan, settings: Settings) -> str:
     table = curated("recipes")
     projects = [table["projects"].get(build.project, {}) for build in plan.builds]
     rows = [row for project in projects for row in project.get("sections", ())]
+    heading = header(plan, "recipe", settings)
+    if compiled:
+        # A wheel beside it keeps its CUDA and cuDNN to itself.
+        has_cudnn = any(b.cudnn_range for b in plan.builds if b.source is Source.SOURCE)
+        plan = plan._replace(cuda=compiler_cuda(plan), cudnn=plan.cudnn if has_cudnn else None)
     needs = list(_needs(plan))
     return fill(
         "recipe.txt",
-        header=header(plan, "recipe", settings),
+        header=heading,
         needs=needs,
         width=max(len(label) for label, _ in needs),
         sections=list(_sections(rows if compiled else [*rows, *table["common"]], plan)),

@@ -175,7 +175,7 @@ class OnlineIndex:
         stated: Sequence[str] | None
         if isinstance(of, Release):
             stated = self._fetcher.metadata(self.stock.offer_of(of, runtime).described_by).requires
-        elif self._reads_files_of(of):
+        elif self.reads_files_of(of):
             stated = self._fetcher.metadata(self.stock.offer_of(of, runtime).files[0]).requires
         else:
             stated = of.requires
@@ -184,16 +184,16 @@ class OnlineIndex:
     def _requirements(self, of: Release | Build, runtime: Runtime) -> Sequence[Requirement]:
         requirements = list(apply_overrides(self.stated(of, runtime), self.overrides))
         self._expect_all(requirements, runtime, of.extras if isinstance(of, Build) else ())
-        if isinstance(of, Build) and not self._reads_files_of(of):
+        if isinstance(of, Build) and not self.reads_files_of(of):
             # These only limit other packages here: an index that lacks one blocks no plan.
             return list(filter(self.is_listed, requirements))
         return requirements
 
-    def _reads_files_of(self, build: Build) -> bool:
+    def reads_files_of(self, build: Build) -> bool:
         return self._locking and build.is_wheel
 
     def _lack_of(self, build: Build, runtime: Runtime) -> Remark | None:
-        if not self._reads_files_of(build) or self.stock.find_build(build, runtime):
+        if not self.reads_files_of(build) or self.stock.find_build(build, runtime):
             return None
         page = without_credentials(self.stock.places_of(build, runtime)[-1].page_of(build.name))
         return Remark(

@@ -1,13 +1,21 @@
 """What a build needs of the machine, and what it must agree on with every other build."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
+
+from gpuresolve.catalog import toolkits
+from gpuresolve.catalog.paths import curated
 from gpuresolve.catalog.projects import projects
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import Verdict, suits_variant
-from gpuresolve.compat.system import takes_toolkit
+from gpuresolve.compat.system import is_flexible, takes_cudnn, takes_toolkit
 from gpuresolve.model.build import Build, Libraries
 from gpuresolve.model.codes import Code
-from gpuresolve.model.versions import as_specifier
+from gpuresolve.model.request import Route
+from gpuresolve.model.versions import as_requirement, as_specifier
 from gpuresolve.solve.nodes import Kind, Need, Node
 
 MACHINE = (Kind.GPUS, Kind.DRIVER, Kind.GLIBC)
@@ -29,16 +37,28 @@ def shared_needs(build: Build) -> Iterator[Need]:
     if build.cuda:
         major = build.cuda.major
         yield Need(Node(Kind.CUDA), f"CUDA {major}", build, major.__eq__, offers=[major])
-    if build.cuda and build.libraries is Libraries.SYSTEM:
-        taken = build.cuda_range or f"=={build.cuda}"
-        versions = as_specifier(taken).to_range()
-        words = f"CUDA {taken.removeprefix('==')}"
-        yield Need(Node(Kind.OPEN, "the system's CUDA"), words, build, versions=versions)
+    if build.cuda and (build.libraries is Libraries.SYSTEM or build.channel):
+        taken = build.cuda_range if is_flexible(build) else None
+        yield toolkit_need(taken or f"=={build.cuda}", build)
     if build.cudnn_range:
         yield _cudnn_need(build.cudnn_range, build)
     elif build.cudnn:
         # One source says 8.0.5 where another says 8.0.5.39.
         yield _cudnn_need(f"=={'.'.join(map(str, build.cudnn.release[:3]))}.*", build)
+
+
+def conda_ranges(build: Build) -> Iterator[Requirement]:
+    """Yield a conda build's ranges for the packages that a wheel beside it could replace."""
+    for spec in build.conda_depends:
+        if spec.partition(" ")[0] in curated("conda")["shared_with_pip"]["packages"]:
+            with suppress(InvalidRequirement):  # conda's syntax is wider than pip's.
+                yield as_requirement(spec)
+
+
+def toolkit_need(specifier: str, origin: object) -> Need:
+    """Return a limit on the one toolkit that the system, or a conda environment, holds."""
+    words, versions = f"CUDA {specifier.removeprefix('==')}", as_specifier(specifier).to_range()
+    return Need(Node(Kind.OPEN, "the system's CUDA"), words, origin, versions=versions)
 
 
 def leader_need(build: Build) -> Need:
@@ -51,17 +71,26 @@ def leader_need(build: Build) -> Need:
     return Need(Node(Kind.LEADER, leader), words, build, lambda value: suits_variant(build, value))
 
 
-def system_needs(build: Build) -> Iterator[Need]:
-    """The toolkit and the cuDNN that a build does not bring."""
-    supplied = build.cudnn_range and (build.libraries is Libraries.SYSTEM or build.channel)
-    if build.cuda and (build.libraries is Libraries.SYSTEM or supplied):
-        words = f"CUDA {build.cuda_range or build.cuda}"
-        yield Need(Node(Kind.TOOLKIT), words, build, lambda cuda: takes_toolkit(build, cuda))
-    if build.cuda and build.cudnn_range and supplied:
-        wanted = as_specifier(build.cudnn_range)
-        words = f"cuDNN {build.cudnn_range} for CUDA {build.cuda}"
-        node = Node(Kind.CUDNN_SUPPLY)
-        yield Need(node, words, build, lambda supply: wanted.contains(supply.version))
+def system_needs(build: Build, route: Route, catalog: Catalog) -> Iterator[Need]:
+    """The toolkit and the cuDNN that a build does not bring. A conda plan must install them."""
+    by_conda, on_system = route is Route.CONDA, build.libraries is Libraries.SYSTEM
+    supplied = build.cudnn_range and (on_system or build.channel)
+    where = " from a known conda channel" * by_conda
+
+    def is_toolkit(cuda: Version) -> bool:
+        return takes_toolkit(build, cuda) and (
+            not (by_conda and on_system) or toolkits.conda_serves(catalog, build, cuda)
+        )
+
+    def is_cudnn(supply: Build) -> bool:
+        return takes_cudnn(build, supply.version) and (not by_conda or bool(supply.channel))
+
+    if build.cuda and (on_system or supplied):
+        words = f"CUDA {build.cuda_range or build.cuda}{where}"
+        yield Need(Node(Kind.TOOLKIT), words, build, is_toolkit)
+    if build.cuda and supplied:
+        words = f"cuDNN {build.cudnn_range} for CUDA {build.cuda}{where}"
+        yield Need(Node(Kind.CUDNN_SUPPLY), words, build, is_cudnn)
 
 
 def supply_needs(supply: Build) -> Iterator[Need]:

@@ -1,7 +1,8 @@
 """The NVIDIA wheels that a build pins, where its own requirements have not been read.
 
 Without them, another framework's ranges would be solved to versions that the installer then finds
-in conflict. They serve only to find conflicts: the installer takes the build's real pins.
+in conflict. The installer takes the build's real pins, so a file repeats one only where the plan
+depends on it.
 """
 
 from collections.abc import Iterator
@@ -16,6 +17,11 @@ from gpuresolve.solve.shelf import Shelf
 
 
 def assumed_pins(shelf: Shelf, build: Build) -> Iterator[Requirement]:
+    for library in assumed_libraries(shelf, build):
+        yield as_requirement(f"{library.name}=={library.version}")
+
+
+def assumed_libraries(shelf: Shelf, build: Build) -> Iterator[Build]:
     """The libraries that its twin on PyPI needs, each in the version for this build's toolkit."""
     if build.libraries is not Libraries.PACKAGES or build.channel or not _has_company(shelf, build):
         return
@@ -25,7 +31,7 @@ def assumed_pins(shelf: Shelf, build: Build) -> Iterator[Requirement]:
     for twin in (each for each in twins if each.source is Source.PYPI):
         for project, requirement in dict(_libraries_of(twin)).items():
             if library := _counterpart(shelf, build, project, requirement):
-                yield as_requirement(f"{library.name}=={library.version}")
+                yield library
 
 
 def _has_company(shelf: Shelf, build: Build) -> bool:

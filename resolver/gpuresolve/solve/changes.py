@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from gpuresolve.catalog import nvidia
 from gpuresolve.catalog.projects import find_project
 from gpuresolve.compat import driver
-from gpuresolve.model.build import Build
+from gpuresolve.model.build import Build, Source
 from gpuresolve.model.plan import Release
 from gpuresolve.model.request import Route
 from gpuresolve.model.target import DriverOS, Host, Platform
@@ -106,10 +106,18 @@ def other_platform(trial: Trial) -> Iterator[Trial]:
 
 
 def other_route(trial: Trial) -> Iterator[Trial]:
-    if trial.request.route is Route.PIP and not trial.solver.packages:
-        changed = trial.asking(route=Route.CONDA)
-        if (search := changed.search()).values:
-            yield changed.after(f"install with conda, which has {listed(search.builds)}")
+    if trial.solver.packages or trial.request.channel:
+        return
+    route = Route.CONDA if trial.request.route is Route.PIP else Route.PIP
+    changed = trial.asking(route=route)
+    if (search := changed.search()).values:
+        advice = f"install with conda, which has {listed(search.builds)}"
+        if route is Route.PIP:
+            form = "recipe" if any(b.source is Source.SOURCE for b in search.builds) else "pip"
+            advice = f"use {listed(search.builds)} without conda (--emit {form})"
+            for cuda in search.chosen(Kind.TOOLKIT):
+                advice += f", with CUDA {cuda} from NVIDIA's installer"
+        yield changed.after(advice)
 
 
 def separate_environments(trial: Trial) -> Iterator[Trial]:

@@ -16,11 +16,13 @@ from gpuresolve.model.versions import as_requirement
 from gpuresolve.solve import supplies
 from gpuresolve.solve.agreement import (
     MACHINE,
+    conda_ranges,
     leader_need,
     machine_needs,
     shared_needs,
     supply_needs,
     system_needs,
+    toolkit_need,
 )
 from gpuresolve.solve.assumed_pins import assumed_pins
 from gpuresolve.solve.environment import default_python, holds, preferred_pythons
@@ -112,6 +114,8 @@ class Graph:
                 yield from self._build_needs(choice.value)
             case Kind.LIBRARY:
                 yield from self._library_needs(choice.value)
+            case Kind.TOOLKIT:
+                yield toolkit_need(f"=={choice.value}", f"the toolkit {choice.value}")
             case Kind.CUDNN_SUPPLY:
                 yield from supply_needs(choice.value)
             case Kind.MARKERS:
@@ -194,7 +198,8 @@ class Graph:
             yield from obstacles
             return
         yield from shared_needs(build)
-        yield from system_needs(build)
+        yield from system_needs(build, self._shelf.request.route, self._shelf.catalog)
+        yield from (open_need(requirement, build) for requirement in conda_ranges(build))
         always, by_python = self._requirements(build)
         for requirement in always:
             if build.channel and not find_project(requirement.name):
@@ -215,8 +220,10 @@ class Graph:
         if self._packages and not build.channel:
             stated = self._packages.requirements(build, ("", *build.extras))
             # The catalog adds the libraries that come through a plugin, for this build's toolkit.
-            added = filter(self._packages.is_listed, [*supplies.ranged_libraries(build), *traps])
-            return [*stated, *added], {}
+            added = [*supplies.ranged_libraries(build), *traps]
+            if self._packages.is_unread(build):
+                added += assumed_pins(self._shelf, build)
+            return [*stated, *filter(self._packages.is_listed, added)], {}
         pythons = self._pythons(build.pythons or [default_python()])
         always: list[Requirement] = []
         by_python: dict[str, list[Requirement]] = {python: [] for python in pythons}

@@ -33,6 +33,9 @@ class PackageIndex(Protocol):
     def is_listed(self, requirement: Requirement) -> bool:
         """Whether the package is known at all."""
 
+    def reads_files_of(self, build: Build) -> bool:
+        """Return whether a build's requirements come from its wheel, not from the catalog."""
+
     def has_best_of(self, requirement: Requirement, runtime: Runtime) -> bool:
         """Whether the release that would be chosen with any Python is ready-built for this one."""
 
@@ -90,6 +93,9 @@ class IndexedPackages:
         self._stranded: dict[Node, tuple[str, Need]] = {}
         self._runs_at_all = cache(self._has_running_build)
         self.is_listed = index.is_listed
+
+    def is_unread(self, build: Build) -> bool:
+        return not self._index.reads_files_of(build)
 
     def need(self, requirement: Requirement, origin: object) -> Iterator[Need]:
         """A need for the package, and one for each extra, which is a node of its own."""

@@ -17,10 +17,12 @@ from gpuresolve.model.plan import Constraint, Plan
 from gpuresolve.model.request import Route
 from gpuresolve.model.target import DriverOS, Host, Target, Vendor
 from gpuresolve.model.versions import Driver, as_requirement, as_version
+from gpuresolve.solve.assumed_pins import assumed_libraries
 from gpuresolve.solve.environment import holds
 from gpuresolve.solve.nodes import Kind
 from gpuresolve.solve.rejections import outranked, rejections
 from gpuresolve.solve.search import Search
+from gpuresolve.solve.supplies import Pinned, newest_fails, ranged_libraries
 from gpuresolve.text import listed
 
 # What a companion would only repeat of its framework.
@@ -31,6 +33,7 @@ def plan_from(search: Search, target: Target) -> Plan:
     """`target` is the user's own; the search's has been settled and shortened."""
     builds = search.builds
     libraries = [each for each in search.chosen(Kind.LIBRARY) if isinstance(each, Build)]
+    libraries += _assumed_and_needed(search)
     supply = next(iter(search.chosen(Kind.CUDNN_SUPPLY)), None)
     toolkits = [build.cuda for build in builds if build.cuda and role_of(build) is Role.FRAMEWORK]
     system = search.chosen(Kind.TOOLKIT)
@@ -56,6 +59,18 @@ def plan_from(search: Search, target: Target) -> Plan:
         outranked=tuple(outranked(search)),
     )
     return plan._replace(warnings=tuple(dict.fromkeys(_warnings(plan, search))))
+
+
+def _assumed_and_needed(search: Search) -> Iterator[Build]:
+    """Yield the assumed pins without which another build's range would end at one that fails."""
+    shelf, chosen = search.shelf, search.chosen(Kind.LIBRARY)
+    pins = {each.requirement for each in chosen if isinstance(each, Pinned)}
+    ranged = {each.name for build in search.builds for each in ranged_libraries(build)}
+    for build in search.builds if ranged else ():
+        for library in assumed_libraries(shelf, build):
+            is_chosen = as_requirement(f"{library.name}=={library.version}") in pins
+            if is_chosen and library.name in ranged and newest_fails(shelf, library):
+                yield library
 
 
 def _runtime(

@@ -14,7 +14,6 @@ from gpuresolve.compat.reasons import Why
 from gpuresolve.compat.rules import judge_system_toolkit
 from gpuresolve.model.build import Build, Source
 from gpuresolve.model.codes import Remark
-from gpuresolve.model.request import Route
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import as_requirement, as_specifier, as_version
 from gpuresolve.solve.nodes import Kind, Need, Node
@@ -60,9 +59,16 @@ def options(shelf: Shelf, node: Node, needs: Sequence[Need]) -> Iterable[object]
         return _cudnn_supplies(shelf, max(build.cuda for build in users if build.cuda))
     stated = (need.requirement for need in needs if isinstance(need.origin, Build | Pinned))
     if pin := next(filter(None, map(_pin_of, filter(None, stated))), None):
-        return [pin]
+        is_ranged = any(node.name == each.name for b in users for each in ranged_libraries(b))
+        return [] if is_ranged and _is_known_to_fail(shelf, node.name, pin) else [pin]
     libraries = _libraries(shelf, node.name, needs, _aim(shelf, users))
     return (library for library in libraries if not shelf.verdict(library).reasons)
+
+
+def newest_fails(shelf: Shelf, library: Build) -> bool:
+    """Return whether the release that an installer would take, left alone, does not run."""
+    builds = shelf.catalog.all_builds(library.project, shelf.platform)
+    return bool(shelf.verdict(next(each for each in builds if each.name == library.name)).reasons)
 
 
 def why_none_runs(shelf: Shelf, needs: Sequence[Need]) -> Remark | None:
@@ -72,6 +78,15 @@ def why_none_runs(shelf: Shelf, needs: Sequence[Need]) -> Remark | None:
         return None
     oldest = libraries[-1]
     return shelf.verdict(oldest).reasons[0].about(f"needs {oldest.name} {oldest.version} or later")
+
+
+def _is_known_to_fail(shelf: Shelf, name: str, pin: Pinned) -> bool:
+    """A build is trusted with its own pin. Another that shares the library needs it to run."""
+    project = find_project(name)
+    assert project is not None
+    builds = shelf.catalog.builds(project.name, shelf.platform, pin.version)
+    verdicts = [shelf.verdict(build) for build in builds if build.name == name]
+    return bool(verdicts) and all(verdict.reasons for verdict in verdicts)
 
 
 def _aim(shelf: Shelf, users: Sequence[Build]) -> Version | None:
@@ -150,7 +165,7 @@ def _pins_install(shelf: Shelf, library: Build) -> bool:
 
 
 def _toolkits(shelf: Shelf, users: Sequence[Build]) -> list[Version]:
-    """The one asked for; else what conda has, what knows the GPUs, and what is nearest the aim."""
+    """The one asked for; else what knows the GPUs, and what is nearest the aim."""
     request, aim = shelf.request, _aim(shelf, users)
     assert aim is not None
     verdicts = {
@@ -160,10 +175,8 @@ def _toolkits(shelf: Shelf, users: Sequence[Build]) -> list[Version]:
         and any(build.cuda and build.cuda.major == cuda.major for build in users)
     }
 
-    def preference(cuda: Version) -> tuple[bool, bool, bool, int]:
-        package = toolkits.conda_package(shelf.catalog, toolkits.LIBRARIES, shelf.platform, cuda)
+    def preference(cuda: Version) -> tuple[bool, bool, int]:
         return (
-            request.route is Route.CONDA and package is None,
             verdicts[cuda].warns(Why.TOOLKIT_PREDATES_GPU),
             cuda > aim,
             abs(cuda.minor - aim.minor),

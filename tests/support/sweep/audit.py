@@ -52,7 +52,15 @@ class Audit:
         self._seen = set()
 
     def cell(self, project, version, route, machine):
-        request = Request((Requirement(f"{project}=={version}"),), route)
+        exists = bool(CATALOG.builds(project, machine.system.platform, version))
+        self._solve([f"{project}=={version}"], route, machine, exists and version)
+
+    def pair(self, specs, route, machine):
+        self._solve(specs, route, machine, frozenset(Requirement(each).name for each in specs))
+
+    def _solve(self, specs, route, machine, subject):
+        """Each `subject` gets remedies of its own: a release, a pair, or False for no release."""
+        request = Request(tuple(map(Requirement, specs)), route)
         target = target_of(machine)
         with self._noting(arguments(request, target)):
             self.counts["solves"] += 1
@@ -62,11 +70,10 @@ class Audit:
                 return
             self.counts["refusals"] += 1
             assert outcome.rejected, "a refusal without a reason"
-            # Finding remedies takes some thirty solves, so it is done for each release, for each
+            # Finding remedies takes some thirty solves, so it is done for each subject, for each
             # GPU and for each set of reasons, not for each combination of them.
             codes = frozenset(each.code for each in outcome.rejected)
-            exists = bool(CATALOG.builds(project, machine.system.platform, version))
-            if self._is_new(exists and version, (exists, machine.gpu), (route, codes)):
+            if self._is_new(subject, (bool(subject), machine.gpu), (route, codes)):
                 self._remedies(solve(request, target, CATALOG))
 
     def _remedies(self, refusal):
@@ -75,8 +82,12 @@ class Audit:
         assert commands or _is_hopeless(refusal), "no remedy has a command"
         for command in commands:
             self.counts["remedies"] += 1
-            status, _, err = _cli(*command, "--emit", "json")
-            assert status == 0, f"the remedy `{shlex.join(command)}` fails: {err}"
+            by_conda = "--installer conda" in shlex.join(command)
+            for output in ([], ["--emit", "conda" if by_conda else "pip"]):
+                status, _, err = _cli(*command, *output)
+                if "pip" in output and "`--emit recipe`" in err:
+                    status, _, err = _cli(*command, "--emit", "recipe")
+                assert status == 0, f"the remedy `{shlex.join([*command, *output])}` fails: {err}"
 
     def _plan(self, plan, machine):
         on_mac = plan.target.runtime.platform.is_mac
@@ -92,7 +103,7 @@ class Audit:
         try:
             text = _render(plan, form)
         except OutputError as error:
-            self._declined(plan, error)
+            self._declined(plan, form, error)
             return
         name, read, is_checked = OUTPUTS[form]
         platform = plan.target.runtime.platform
@@ -113,8 +124,9 @@ class Audit:
         if command and self._is_new(("header", plan.builds), ("header", form, machine.gpu)):
             assert _cli(*shlex.split(command[1]))[1] == text, "its header writes another file"
 
-    def _declined(self, plan, error):
+    def _declined(self, plan, form, error):
         """Where no file of a format could install the plan, the hint names one that can."""
+        assert form not in ("conda", "summary"), f"a plan that cannot be written: {error}"
         self.counts["formats declined"] += 1
         other = re.search(r"`--emit (\w+)`", error.hint or "")
         assert other, f"{error}, and the hint names no other format"
@@ -136,12 +148,18 @@ class Audit:
 
 
 def _is_hopeless(refusal):
-    """No build for the platform, not even a CPU build, serves the GPU on any driver."""
-    (asked,), (host,) = refusal.request.requirements, refusal.target.hosts
-    platform = refusal.target.runtime.platform
+    """On any driver, one package has no build for the GPU, and one has none for the CPU."""
+    (host,), platform = refusal.target.hosts, refusal.target.runtime.platform
     target = Target((Host(host.gpus),), Runtime(platform))
-    builds = CATALOG.all_builds(asked.name, platform)
-    return all(judge(build, target, cpu=True).reasons for build in builds)
+    kinds = [
+        {
+            bool(build.cuda)
+            for build in CATALOG.all_builds(asked.name, platform)
+            if not judge(build, target, cpu=True).reasons
+        }
+        for asked in refusal.request.requirements
+    ]
+    return not set.intersection(*kinds)
 
 
 def _parts(plan, machine):

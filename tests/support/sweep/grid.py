@@ -61,6 +61,26 @@ def swept_projects():
     return [name for name, project in projects().items() if project.role is not Role.LIBRARY]
 
 
+def frameworks():
+    return [name for name, project in projects().items() if project.role is Role.FRAMEWORK]
+
+
+def pairs(project, platform, chance):
+    """Each release beside each other framework, left open, on a machine that runs the release."""
+    system = System(platform)
+    for version in CATALOG.releases(project, platform):
+        builds = CATALOG.builds(project, platform, version)
+        columns = {_verdicts(_Facts.of(build), system) for build in builds}
+        fit = [
+            machine
+            for machine, *verdicts in zip(machines(system), *columns, strict=True)
+            if any(isinstance(each, _Runs) for each in verdicts)
+        ]
+        for other in frameworks() if fit else ():
+            if other != project and CATALOG.releases(other, platform):
+                yield (f"{project}=={version}", other), chance.choice(fit)
+
+
 def releases(project):
     """Of any platform, so that each platform is also asked for those that it lacks."""
     return sorted({each for platform in Platform for each in CATALOG.releases(project, platform)})
