@@ -38,6 +38,7 @@ def test_each_cell_ends_in_sound_files_or_in_remedies_that_resolve(project, tmp_
         (["torch==2.11.0", "jax"], "5.2", Platform.LINUX_64),
         (["torch==1.11.0", "caffe"], "7.5", Platform.LINUX_64),
         (["tensorflow==2.3.4", "torch"], "3.7", Platform.LINUX_64),
+        (["tensorflow==2.21.0", "cupy"], "3.0", Platform.LINUX_64),
         (["onnxruntime-gpu==1.20.2", "cupy"], "7.0", Platform.WIN_64),
     ],
 )

@@ -27,6 +27,11 @@ def test_the_name_and_the_variables_are_kept(shop):
     assert words[-3:] == ["-n", "my env", f"ODD={ODD}"]
 
 
+def test_a_name_in_any_script_is_kept(shop):
+    name = "é警\U0001f600"
+    assert emitted(shop, f"name: {name}\ndependencies: [pytorch=1.13.1]")[0]["name"] == name
+
+
 def test_an_image_sets_the_variables_as_text(shop):
     text = shop.run(ENVIRONMENT, "--emit docker", TARGET).out
     assert parse_dockerfile(text, "Dockerfile", "linux-64", {}).environment["ODD"].value == ODD

@@ -1,6 +1,7 @@
 """A file may hold several machines, and none of them is dropped."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,7 @@ FILES = {
     "pdsh csv, no header": behind_pdsh("{}, {}".format, ("alpha", "beta.example")),
     "pdsh csv, its command": "$ pdsh -a nvidia-smi --query-gpu=index,name,driver_version\n"
     + behind_pdsh("0, {}, {}".format),
+    "clush in colour": re.sub(r"(?m)^\w+: ", "\x1b[94m\\g<0>\x1b[0m", behind_pdsh("{}, {}".format)),
     "srun table": behind_pdsh(lambda name, driver: smi_table(name, driver=driver), ("0", "1")),
 }
 

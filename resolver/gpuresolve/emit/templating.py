@@ -51,7 +51,10 @@ def docker_word(text: str) -> str:
 def yaml_scalar(text: str) -> str:
     plain = re.fullmatch(r"[A-Za-z][\w.,:/<>=!~*+-]*[\w*]", text, re.ASCII)
     is_keyword = text.lower() in ("true", "false", "yes", "no", "on", "off", "null")
-    return text if plain and not is_keyword else json.dumps(text)
+    if plain and not is_keyword:
+        return text
+    # Python's escapes are YAML's too. JSON's pairs of surrogates are not.
+    return json.dumps(text, ensure_ascii=False).encode("ascii", "backslashreplace").decode()
 
 
 @cache

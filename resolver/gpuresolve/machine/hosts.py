@@ -2,6 +2,8 @@
 
 import re
 
+from gpuresolve.text import strip_colours
+
 # A host's name is in lower case or has a digit, unlike a log's `INFO: ` or a field's `Model: `.
 _LABELLED = re.compile(r"(?:pdsh@\S+ |clush: )? *((?=[\w.-]*[0-9]|[a-z])[\w.-]{1,253}):(?: (.*))?")
 
@@ -13,7 +15,7 @@ def split_by_host(text: str) -> tuple[dict[str, str], str]:
     """
     by_host: dict[str, list[str]] = {}
     others = []
-    for line in filter(str.strip, text.split("\n")):
+    for line in filter(str.strip, strip_colours(text).split("\n")):
         if labelled := _LABELLED.fullmatch(line):
             by_host.setdefault(labelled[1], []).append(labelled[2] or "")
         else:

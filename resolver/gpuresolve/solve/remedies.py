@@ -30,7 +30,8 @@ def remedies(refused: Trial) -> tuple[Remedy, ...]:
     target = refused.target
     if len(target.hosts) > 1 or (len(target.gpus) > 1 and not found):
         found += _splits(refused)
-    found = found or list(islice(changes.without_gpu(refused), 1))
+    last = chain(changes.other_release_by_pip(refused), changes.without_gpu(refused))
+    found = found or list(islice(last, 1))
     return tuple(trial.remedy() for trial in found) or (_last_resort(refused),)
 
 
