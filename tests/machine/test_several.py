@@ -42,6 +42,9 @@ FILES = {
     "pdsh csv, its command": "$ pdsh -a nvidia-smi --query-gpu=index,name,driver_version\n"
     + behind_pdsh("0, {}, {}".format),
     "clush in colour": re.sub(r"(?m)^\w+: ", "\x1b[94m\\g<0>\x1b[0m", behind_pdsh("{}, {}".format)),
+    "one host in capitals": behind_pdsh("{}, {}".format, ("gpu1", "Zeus")),
+    "all hosts in capitals": behind_pdsh("name, driver_version\n{}, {}".format, ("DGX", "Zeus")),
+    "json and text by name": json.dumps({"a": DOCUMENTS[0], "b": "Tesla V100, 535.104.05"}),
     "srun table": behind_pdsh(lambda name, driver: smi_table(name, driver=driver), ("0", "1")),
 }
 
@@ -73,6 +76,9 @@ def test_every_machine_of_a_file_is_served(plan, text):
         (FILES["pdsh csv"] + "\nnode03: Segmentation fault", "node03 in nodes names no GPU"),
         (FILES["pdsh csv"] + "\npdsh@head: node03: ssh exited with exit code 255", "node03 in"),
         (FILES["a loop"] + "\nssh: connect to host node03 port 22: No route", "did not answer"),
+        (FILES["a loop"] + "\nHost key verification failed.", "did not answer"),
+        (json.dumps({"n1": DOCUMENTS[0], "n2": None}), "'n2' is no machine"),
+        (json.dumps({"n1": DOCUMENTS[0], "n2": {"unreachable": True}}), "'n2' is no machine"),
         (FILES["an array"][:-30], "its JSON is damaged"),
     ],
 )
@@ -122,3 +128,9 @@ def test_a_row_with_other_columns_is_read(plan):
         "name, driver_version, memory.total\nNVIDIA H100, 580.65.06, 80 GiB\nTesla V100, 535.104.05"
     )
     assert len(json.loads(plan(text, "detect --json").out)["gpus"]) == 2
+
+
+def test_a_row_cut_after_its_name_still_counts(plan):
+    text = "name, driver_version\nNVIDIA A100-SXM4-80GB, 580.65.06\nTesla V100-SXM2-32GB\n"
+    gpus = json.loads(plan(text).out)["target"]["gpus"]
+    assert [gpu["compute_capability"] for gpu in gpus] == ["8.0", "7.0"]

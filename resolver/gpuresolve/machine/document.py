@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from packaging.version import Version
 
@@ -60,7 +60,8 @@ def read_documents(text: str) -> tuple[list[Reading], str]:
 
     Raises InputError where one is damaged.
     """
-    readings, around, position = [], [], 0
+    readings: list[Reading] = []
+    around, position = [], 0
     has_any = re.search(r'"(gpus|schema)"', text)
     while has_any and (start := _OBJECT.search(text, position)):
         try:
@@ -69,27 +70,39 @@ def read_documents(text: str) -> tuple[list[Reading], str]:
             raise InputError("its JSON is nested too deeply", hint=_REMAKE) from None
         except ValueError as error:
             raise InputError(f"its JSON is damaged: {error}", hint=_REMAKE) from None
-        found = [_checked_reading(each) for each in _machines_in(document)]
-        readings += found
-        around.append(text[position : start.start() if found else end])
+        parts = list(_parts_of(document))
+        machines = [part for part in parts if isinstance(part, dict)]
+        readings += map(_checked_reading, machines)
+        around.append(text[position : start.start() if machines else end])
+        around += (part for part in parts if machines and isinstance(part, str))
         position = end
     return readings, "\n".join([*around, text[position:]])
 
 
-def _machines_in(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield the document itself, or those that it gathers by name or in a list."""
+def _parts_of(document: dict[str, Any]) -> Iterator[dict[str, Any] | str]:
+    """Yield the document itself, or the documents and texts that it gathers by name or in a list.
+
+    Raises InputError where an entry beside them is null or has no document: a host may have failed.
+    """
     if "gpus" in document or "schema" in document:
         yield document
         return
-    # Deeper in, `gpus` alone may be some other program's setting.
     pending: list[object] = [document]
     for each in pending:
-        if isinstance(each, list):
-            pending += each
-        elif isinstance(each, dict) and "gpus" in each and "schema" in each:
-            yield each
-        elif isinstance(each, dict):
-            pending += each.values()
+        if _is_machine(each) or isinstance(each, str):
+            yield cast(dict[str, Any] | str, each)
+        elif isinstance(each, dict | list):
+            entries = dict(each if isinstance(each, dict) else enumerate(each, start=1))
+            pending += entries.values()
+            if any(map(_is_machine, entries.values())):
+                for name, entry in entries.items():
+                    if entry is None or (isinstance(entry, dict) and not _is_machine(entry)):
+                        raise InputError(f"its entry {name!r} is no machine", hint=_REMAKE)
+
+
+def _is_machine(value: object) -> bool:
+    """Within another document, `gpus` alone may be some other program's setting."""
+    return isinstance(value, dict) and "gpus" in value and "schema" in value
 
 
 def _checked_reading(document: dict[str, Any]) -> Reading:

@@ -1,25 +1,37 @@
 """Parting the output of pdsh, clush or `srun --label`, whose every line begins with its host."""
 
 import re
+from collections.abc import Callable
 
 from gpuresolve.text import strip_colours
 
-# A host's name is in lower case or has a digit, unlike a log's `INFO: ` or a field's `Model: `.
-_LABELLED = re.compile(r"(?:pdsh@\S+ |clush: )? *((?=[\w.-]*[0-9]|[a-z])[\w.-]{1,253}):(?: (.*))?")
+_LABELLED = re.compile(r"(?:pdsh@\S+ |clush: )? *([\w.-]{1,253}):(?: (.*))?")
 
 
-def split_by_host(text: str) -> tuple[dict[str, str], str]:
+def split_by_host(text: str, is_output: Callable[[str], bool]) -> tuple[dict[str, str], str]:
     """Return each host's lines without their label, and the other lines.
 
-    There are no hosts unless most lines have a label.
+    There are no hosts unless most lines have a label. A capitalised word may be a log's `INFO: `
+    or a field's `Model: `, so it names a host only beside another, and if `is_output` of its lines.
     """
-    by_host: dict[str, list[str]] = {}
-    others = []
-    for line in filter(str.strip, strip_colours(text).split("\n")):
-        if labelled := _LABELLED.fullmatch(line):
-            by_host.setdefault(labelled[1], []).append(labelled[2] or "")
-        else:
-            others.append(line)
-    if sum(map(len, by_host.values())) < len(others):
+    lines = [
+        (line, _LABELLED.fullmatch(line))
+        for line in strip_colours(text).split("\n")
+        if line.strip()
+    ]
+    by_label: dict[str, list[str]] = {}
+    for labelled in filter(None, (match for _, match in lines)):
+        by_label.setdefault(labelled[1], []).append(labelled[2] or "")
+    if 2 * sum(map(len, by_label.values())) < len(lines):
         return {}, text
-    return {host: "\n".join(lines) for host, lines in by_host.items()}, "\n".join(others)
+    texts = {label: "\n".join(own) for label, own in by_label.items()}
+    hosts = {label: own for label, own in texts.items() if _is_plain(label) or is_output(own)}
+    others = [line for line, match in lines if not (match and match[1] in hosts)]
+    if 2 * len(others) > len(lines) or (len(hosts) == 1 and not _is_plain(*hosts)):
+        return {}, text
+    return hosts, "\n".join(others)
+
+
+def _is_plain(label: str) -> bool:
+    """Return whether it begins in lower case or has a digit, as most hosts' names do."""
+    return bool(re.search(r"^[a-z]|[0-9]", label))

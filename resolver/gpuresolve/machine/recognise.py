@@ -38,6 +38,8 @@ _PARSERS: tuple[tuple[Parser, tuple[str, ...]], ...] = (
             "gpu ",
             "ssh",
             "publickey",
+            "host key",
+            "connection",
             "not found",
         ),
     ),

@@ -74,7 +74,9 @@ def _read_hosts(text: str) -> list[tuple[str, Reading]]:
     """Return each machine of a text whose lines begin with their hosts; of any other, none."""
     from gpuresolve.machine.hosts import split_by_host
 
-    by_host, others = split_by_host(text)
+    by_host, others = split_by_host(
+        text, lambda own: any(each.gpus or each.problems for each in _read_machines(own))
+    )
     unlabelled = [each for each in _read_machines(others) if each.gpus] if by_host else []
     # The other lines may hold the command, and so the names of a CSV's columns.
     head = "" if unlabelled else "\n".join(e for e in others.split("\n") if "--query-gpu" in e)

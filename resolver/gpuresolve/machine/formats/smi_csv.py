@@ -42,8 +42,9 @@ def read_with_header(text: str) -> Reading | None:
         elif len(cells) == len(header) and any(cells):
             # Reversed, so that the first of two columns with one name wins.
             rows.append(dict(zip(reversed(header), reversed(cells), strict=True)))
-        elif header and len(cells) > 1 and "name" in (row := _guess_columns(cells)):
-            rows.append(row)  # It was cut short, or is another machine's with other columns.
+        elif header and "name" in (row := _guess_columns(cells)):
+            # It was cut short, or is another machine's with other columns.
+            rows += [row] * (len(cells) > 1 or _is_known(cells[0]))
     return _reading(rows)
 
 
