@@ -6,6 +6,8 @@ from e2e.support import torch_report
 from e2e.support.images import Images
 from e2e.support.outputs import gpuresolve
 from e2e.support.programs import program, run
+from tests.support.index_server import IndexServer
+from tests.support.wheels import wheel
 
 LINUX = "--platform linux-64"
 WHO = """
@@ -73,6 +75,29 @@ def test_on_a_base_of_ones_own(work, images, note):
     asked = f"--framework onnxruntime==1.19.2 --cpu --python 3.9 {LINUX}"
     output = work.emit("docker", asked, "--base-image", images.debian)
     note(assert_as_planned(built(images, output.path, ONNXRUNTIME), output))
+
+
+def test_with_a_token_from_a_build_secret(work, images, python_image, monkeypatch, note):
+    monkeypatch.setenv("TOKEN", "s3cr3t")
+    # The image's settings and files are searched for the token, which the probe must not spell.
+    probe = """
+import importlib.metadata, os, subprocess
+token = "s3c" + "r3t"
+found = subprocess.run(["grep", "-rlsF", token, "/usr/local", "/run", "/home"], capture_output=True)
+report = {"version": importlib.metadata.version("lib"), "files": found.stdout.decode()}
+report["is_set"] = token in str(os.environ)
+"""
+    with IndexServer() as server:
+        server.add(wheel("lib", "1.0"), "/s3cr3t/simple")
+        (work.folder / "r.txt").write_text(f"--index-url {server.url}/${{TOKEN}}/simple\nlib\n")
+        asked = f"-r r.txt --cpu --python 3.8 {LINUX} --emit docker -o Dockerfile"
+        gpuresolve(*asked.split(), cwd=work.folder)
+        dockerfile = work.folder / "Dockerfile"
+        run(program("hadolint"), dockerfile)
+        report = images.build_and_probe(dockerfile, probe, python_image, ["TOKEN"])
+    assert "s3cr3t" not in dockerfile.read_text()
+    assert report == {"version": "1.0", "files": "", "is_set": False}
+    note("lib 1.0 from an index behind a token, which stays out of the image")
 
 
 def test_with_cuda_from_conda(work, images, note):

@@ -69,13 +69,17 @@ class Images:
         self.buildah("commit", "--rm", container, f"localhost/{name}")
         return f"localhost/{name}"
 
-    def build_and_probe(self, dockerfile, code, base=None):
-        """Build it, and run a piece of Python in it as its user. `base` replaces its own."""
+    def build_and_probe(self, dockerfile, code, base=None, secrets=()):
+        """Build it, and run a piece of Python in it as its user. `base` replaces its own.
+
+        `secrets` name variables of this process.
+        """
         guard.check_dockerfile(dockerfile.read_text())
         for copied in re.findall(r'(?m)^COPY \["(.*?)"', dockerfile.read_text()):
             guard.check_addresses((dockerfile.parent / copied).read_text())
         arguments = {"BASE_IMAGE": base, "MICROMAMBA_IMAGE": self.micromamba}
         given = [f"--build-arg={name}={image}" for name, image in arguments.items() if image]
+        given += (f"--secret=id={each},env={each}" for each in secrets)
         name = "localhost/built"
         self.buildah(
             "build", "--pull-never", *given, "-t", name, "-f", dockerfile, dockerfile.parent

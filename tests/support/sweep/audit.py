@@ -148,18 +148,17 @@ class Audit:
 
 
 def _is_hopeless(refusal):
-    """On any driver, one package has no build for the GPU, and one has none for the CPU."""
+    """On any driver, no build serves the GPU, not even a CPU build; or no two of a pair agree."""
     (host,), platform = refusal.target.hosts, refusal.target.runtime.platform
     target = Target((Host(host.gpus),), Runtime(platform))
-    kinds = [
-        {
-            bool(build.cuda)
-            for build in CATALOG.all_builds(asked.name, platform)
-            if not judge(build, target, cpu=True).reasons
-        }
-        for asked in refusal.request.requirements
-    ]
-    return not set.intersection(*kinds)
+    names = tuple(Requirement(asked.name) for asked in refusal.request.requirements)
+    if len(names) == 1:
+        builds = CATALOG.all_builds(names[0].name, platform)
+        return all(judge(build, target, cpu=True).reasons for build in builds)
+    requests = (Request(names, Route.PIP, cpu=cpu) for cpu in (False, True))
+    return not any(
+        isinstance(solve(r, target, CATALOG, with_remedies=False), Plan) for r in requests
+    )
 
 
 def _parts(plan, machine):
