@@ -40,8 +40,9 @@ class Addresses(NamedTuple):
         """A conda channel for an output: its bare name, unless a setting gives it a URL."""
         if name in self.channel_urls:
             return without_credentials(self.channel_urls[name])
-        # conda's alias leaves these two names alone too.
-        if self.channel_alias and name not in ("defaults", "nodefaults"):
+        # conda's alias leaves these two names, and any URL, alone too.
+        is_address = "://" in name or name.startswith("${")
+        if self.channel_alias and name not in ("defaults", "nodefaults") and not is_address:
             return below(without_credentials(self.channel_alias), name).removesuffix("/")
         return name
 

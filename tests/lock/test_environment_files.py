@@ -71,3 +71,38 @@ def test_pips_framework_replaces_condas(shop):
     document, said = emitted(shop, "dependencies: [pytorch=1.12.1, {pip: [torch==1.13.1]}]")
     assert ("1.13.1" in str(document), "1.12.1" in str(document)) == (True, False)
     assert "pip's torch replaces" in said
+
+
+@pytest.mark.parametrize(
+    ("own", "written"),
+    [
+        ("mine, conda-forge", "mine pytorch conda-forge"),
+        ("pytorch, mine", "pytorch mine conda-forge"),
+        ("conda-forge, bioconda", "pytorch conda-forge bioconda"),
+        ("anaconda, mine", "pytorch mine conda-forge anaconda"),
+    ],
+)
+def test_a_private_channel_keeps_its_priority(shop, own, written):
+    channels = emitted(shop, f"channels: [{own}]\ndependencies: [pytorch=1.12.1]")[0]["channels"]
+    names = [channel.rpartition("/")[2] for channel in channels]
+    assert names == [*written.split(), "nodefaults"]
+
+
+@pytest.mark.parametrize("address", ["http://h/t/{}/mine", "http://me:{}@h/mine"])
+@pytest.mark.parametrize("variable", ["$TOKEN", "${TOKEN}"])
+def test_a_channels_url_keeps_its_variable_and_takes_no_alias(shop, address, variable):
+    text = f"channels: ['{address.format(variable)}']\ndependencies: [pytorch=1.12.1]"
+    alias = f"--channel-alias {shop.server.url}"
+    document = yaml.safe_load(shop.run(text, f"--emit conda {alias}", TARGET).out)
+    assert document["channels"][0] == address.format("${TOKEN}")
+    image = shop.run(text, f"--emit docker {alias}", TARGET).out
+    assert f'-c "{address.format("${TOKEN}")}"' in image
+    assert "--mount=type=secret,id=TOKEN" in image
+
+
+def test_a_variable_that_no_output_can_set_gets_a_warning(shop):
+    text = 'dependencies: [pytorch=1.13.1]\nvariables: {my-var: a, LINES: "a\\nb", KEPT: c}'
+    document, said = emitted(shop, text)
+    assert document["variables"] == {"KEPT": "c"}
+    assert "'my-var' is left out" in said
+    assert "LINES is left out" in said

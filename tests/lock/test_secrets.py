@@ -163,3 +163,14 @@ def test_signed_links_are_not_cached(shop):
     shop.server.put("/simple/signed/", json.dumps(page).encode(), "application/json")
     assert shop.pins("signed") == {"signed": "1"}
     assert b"s3cr3t" not in cached()
+
+
+def test_a_link_may_repeat_a_part_of_a_variable_that_is_a_whole_address(
+    shop, mirror, cli, monkeypatch
+):
+    monkeypatch.setenv("PAGE", f"{shop.server.url}/{SECRET}/simple/lib/")
+    Path("r.txt").write_text(f"-i {shop.server.simple}\n--find-links ${{PAGE}}\nlib\n")
+    outcome = cli(f"-r r.txt {TARGET} --emit pylock")
+    assert (outcome.status, outcome.out, "s3cr3t" in outcome.err) == (1, "", False)
+    assert "--find-links ${PAGE}\n" in cli(f"-r r.txt {TARGET} --emit pip-lock").out
+    assert b"s3cr3t" not in cached()

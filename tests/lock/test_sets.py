@@ -106,7 +106,7 @@ def test_the_remedy_for_two_lines_at_odds_replaces_both(shop, cli):
     ("requirements", "code", "said"),
     [
         ("filelock\nfilelok", 2, "r.txt:2: no index has a package named filelok"),
-        ("filelock>9", 1, "filelock>9 (r.txt:1): filelock has only 3.0 to 3.0"),
+        ("filelock>9", 1, "filelock>9 (r.txt:1): filelock has only 3.0"),
         ("a @ git+https://h.example/a", 2, "r.txt:1: 'a @ git+https://h.example/a' cannot be lock"),
         ("--extra-index-url https://${UNSET}@h.example\na", 2, "r.txt:1: the environment variable"),
         ("# nothing", 2, "there are no requirements in r.txt"),

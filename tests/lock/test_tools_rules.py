@@ -275,3 +275,46 @@ def test_a_merge_after_which_uv_could_not_lock_is_refused(
     outcome = cli(f"--framework torch===2.5.1 {TARGET} --emit uv -o pyproject.toml")
     assert (bool(outcome.status), Path("pyproject.toml").read_text()) == (True, before)
     assert said in outcome.err
+
+
+def add_member(dependencies):
+    Path("m").mkdir()
+    head = "[project]\nname = 'm'\nversion = '1'\n"
+    Path("m/pyproject.toml").write_text(f"{head}dependencies = {dependencies}\n")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["[tool.uv]\ndev-dependencies = ['strict']", "[tool.uv.workspace]\nmembers = ['m*']"],
+)
+def test_a_merge_respects_all_that_uv_locks_with_the_project(shop, cli, settings):
+    project(shop, [], settings)
+    add_member(["strict"])
+    before = Path("pyproject.toml").read_text()
+    assert uv_lock(shop)["rich"] == "14"
+    Path("q.txt").write_text("rich<14\n")
+    assert cli(f"-r q.txt {TARGET} --emit uv -o pyproject.toml").status == 1
+    assert Path("pyproject.toml").read_text() == before
+    Path("q.txt").write_text("app\n")
+    assert cli(f"-r q.txt {TARGET} --emit uv -o pyproject.toml").status == 0
+    assert uv_lock(shop)["app"] == "1"
+
+
+def test_a_member_hears_that_its_workspaces_index_is_not_honoured(shop, cli):
+    project(
+        shop, [], "[[tool.uv.index]]\nurl = 'URL/private'\n[tool.uv.workspace]\nmembers = ['m']"
+    )
+    add_member(["rich"])
+    said = cli(f"-r m/pyproject.toml {TARGET} --emit pip-lock").err
+    assert "its workspace's index is not honoured" in said
+
+
+@pytest.mark.parametrize("table", ["[[tool.pdm.source]]\nurl", "[tool.uv.pip]\nindex-url"])
+def test_another_tools_index_gets_a_warning(shop, cli, table):
+    project(shop, ["rich"], f"{table} = 'URL/private'")
+    assert "not honoured here" in cli(f"-r pyproject.toml {TARGET} --emit pip-lock").err
+
+
+def test_offline_a_private_package_is_not_left_unpinned(shop, cli):
+    project(shop, ["rich"], "[[tool.uv.index]]\nurl = 'URL/private'")
+    assert cli(f"-r pyproject.toml {TARGET} --emit pip --offline")[:2] == (3, "")

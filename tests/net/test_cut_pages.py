@@ -29,6 +29,7 @@ CUT = {
     "blank": Reply(200, b"\n"),
     "in a tag": Reply(200, OLD + NEW[:12]),
     "in a link": Reply(200, OLD + NEW[:-8]),
+    "after a byte-order mark": Reply(200, b"\xef\xbb\xbf" + OLD + NEW[:12]),
     "no length": Reply(200, WHOLE, (("Content-Length", None),), sent=WHOLE.index(NEW)),
 }
 

@@ -1,6 +1,7 @@
 """The channels and match specs of a plan's conda environment."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -44,9 +45,7 @@ def environment(plan: Plan, settings: Settings, *, with_cuda: bool = True) -> En
     limited = {as_requirement(each.requirement).name for each in plan.constraints if each.conda}
     supplies = [*cuda, *(tool for tool in build_tools(plan) if tool.spec not in limited)]
     lines = pins(plan, settings, in_conda_file=True)
-    channels = list(
-        dict.fromkeys([*_channels(builds, depends, supplies), *settings.added.channels])
-    )
+    channels = _merge_channels(_channels(builds, depends, supplies), settings.added.channels)
     specs = [
         *_python(plan.python),
         *(Spec(f"{each.name}={each.version}={each.conda_builds[plan.python]}") for each in builds),
@@ -90,6 +89,19 @@ def _channels(
     ]
     named = [*own, *extra, *(supply.channel for supply in supplies)]
     return [*dict.fromkeys(name for name in named if name != BASE_CHANNEL), BASE_CHANNEL]
+
+
+def _merge_channels(planned: Sequence[str], own: Sequence[str]) -> list[str]:
+    """Return both lists as one, in which a user's private channel keeps its priority."""
+
+    def is_private(channel: str) -> bool:
+        # A mirror's URL ends in the name, and `nvidia/label/…` begins with it.
+        name = channel.rstrip("/").split("/")[-1 if "://" in channel else 0]
+        return channel != BASE_CHANNEL and name not in curated("conda")["rivals"]["channels"]
+
+    leading = takewhile(is_private, own)
+    before_base = filter(is_private, takewhile(BASE_CHANNEL.__ne__, own))
+    return list(dict.fromkeys([*leading, *planned[:-1], *before_base, BASE_CHANNEL, *own]))
 
 
 def _toolkit_of(builds: Sequence[Build], channels: Sequence[str]) -> Iterator[Spec]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from packaging.utils import canonicalize_name
 
 from gpuresolve.emit.settings import Added
+from gpuresolve.lock.conda_inputs import channels_of
 from gpuresolve.lock.inputs import Inputs
 from gpuresolve.lock.results import Solved
 from gpuresolve.model.request import Route
@@ -30,7 +31,7 @@ def added_by(inputs: Inputs, solved: Solved) -> Added:
         no_deps=solved.no_deps,
         oldest_python=solved.oldest_python,
         conda_specs=tuple(_written(spec.text) for spec in inputs.conda.others),
-        channels=tuple(_written(c.value) for c in manifest.channels if c.value != "nodefaults"),
+        channels=tuple(_written(channel.value) for channel in channels_of(manifest)),
         name=manifest.name.value if manifest.name and by_conda else None,
         variables=dict(each.value.partition("=")[::2] for each in manifest.variables if by_conda),
     )

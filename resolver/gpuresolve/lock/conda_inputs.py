@@ -70,6 +70,15 @@ def conda_inputs(manifest: Manifest, route: Route) -> CondaInputs:
     )
 
 
+def channels_of(manifest: Manifest) -> list[Setting]:
+    """Return the channels to search. conda also expands `$NAME`, which becomes pip's `${NAME}`."""
+    return [
+        Setting(re.sub(r"\$([A-Z_][A-Z0-9_]*)\b", r"${\1}", channel), origin)
+        for channel, origin in manifest.channels
+        if channel != "nodefaults"
+    ]
+
+
 def _replacing(conda: Entry, manifest: Manifest) -> Entry | None:
     """Return the `pip:` line that conda's package cannot meet. pip runs last, and so wins."""
     name, versions = project_name(conda.requirement.name), _releases_of(conda.requirement)

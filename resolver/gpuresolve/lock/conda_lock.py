@@ -144,12 +144,7 @@ def render(solved: Solved, settings: Settings, variables: Variables) -> str:
 def _pip_entry(package: Locked, platform: str, variables: Variables) -> dict[str, Any]:
     file = package.offer.files[0]
     url = without_credentials(file.url)
-    place = variables.restore(without_credentials(package.offer.place.url))
-    if place.startswith("${") and "${" not in variables.restore(url):
-        raise OutputError(
-            f"{package.name} comes from {place}, and its file's URL may show a part of that value",
-            hint="write the address out, with a variable for its secret alone",
-        )
+    variables.check_link(package.name, file.url, package.offer.place.url)
     return {
         "name": package.name,
         "version": str(package.version),

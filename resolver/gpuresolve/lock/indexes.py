@@ -44,6 +44,14 @@ class Indexes:
     def addresses(self) -> Addresses:
         return self.given._replace(index=self.main, extra_indexes=self.extras)
 
+    @property
+    def is_unlike_pip(self) -> bool:
+        """Whether the files rank or tie indexes, which pip would merge."""
+        manifest = self._manifest
+        tied = (*manifest.requirements, *manifest.overrides, *manifest.sources)
+        indexes = (Setting(each.index_url, each.origin) for each in tied if each.index_url)
+        return sum(map(bool, self._tiers)) > 1 or not all(map(self._is_variant, indexes))
+
     def variants(self) -> list[Setting]:
         """Return the folders of PyTorch's index that the files name."""
         manifest = self._manifest

@@ -10,6 +10,7 @@ from gpuresolve.catalog.projects import find_project
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.errors import ExternalError, GpuResolveError
 from gpuresolve.lock.additions import added_by
+from gpuresolve.lock.conda_inputs import channels_of
 from gpuresolve.lock.formats import LOCKS
 from gpuresolve.lock.inputs import Inputs
 from gpuresolve.lock.results import Kept, Solved
@@ -59,7 +60,9 @@ def solve_job(job: Job, connect: Connect) -> Solved | Refusal:
             solver, outcome = _with_index(job, fetcher, locking=job.locking)
         except GpuResolveError as error:
             is_offline = fetcher.client.offline and isinstance(error, ExternalError)
-            if job.locking or not (is_offline or job.index_is_optional):
+            # Unpinned, a private package could lose to its namesake.
+            must_pin = job.needs_plain_pins and job.inputs.indexes.is_unlike_pip
+            if job.locking or must_pin or not (is_offline or job.index_is_optional):
                 raise
             return _without_index(job, "offline" if is_offline else f"since {error}")
         if isinstance(outcome, Solved) and "conda-lock" in job.forms:
@@ -89,6 +92,10 @@ def render(
         case "pylock":
             from gpuresolve.lock import pylock
 
+            for package in solved.packages:
+                variables.check_link(
+                    package.name, package.offer.files[0].url, package.offer.place.url
+                )
             text = pylock.render(solved, settings, folder)
             check_no_variables(variables.restore(text), form)
             return text
@@ -108,7 +115,7 @@ def _with_conda(
     # conda-lock is given the channels' real addresses.
     expand, manifest = job.inputs.variables.url, job.inputs.manifest
     added = settings.added._replace(
-        channels=tuple(expand(each) for each in manifest.channels if each.value != "nodefaults"),
+        channels=tuple(map(expand, channels_of(manifest))),
         conda_specs=tuple(expand(Setting(s.text, s.origin)) for s in job.inputs.conda.others),
     )
     conda = solve_conda(

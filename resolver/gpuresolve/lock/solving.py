@@ -136,7 +136,9 @@ class SetSolver:
             stock.fetcher.soon(stock.namesakes, name, offer)
         for name, offer in offers.items():
             if listings := stock.namesakes(name, offer):
-                contested[name] = _url_if_ambiguous(offer, listings)
+                contested[name] = url = _url_if_ambiguous(offer, listings)
+                if url:
+                    self._inputs.variables.check_link(name, url, offer.place.url)
         return solved._replace(contested=contested)
 
     def find_oldest_python(self, plan: Plan) -> str:

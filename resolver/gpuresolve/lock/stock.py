@@ -109,7 +109,10 @@ class Stock:
             return Remark(Code.NO_SUCH_BUILD, f"no index has a file of {name}")
         matching = list(requirement.specifier.filter(sorted(listed, reverse=True)))
         if not matching:
-            return Remark(Code.NO_SUCH_BUILD, f"{name} has only {min(listed)} to {max(listed)}")
+            span = " to ".join(map(str, sorted({min(listed), max(listed)})))
+            hides = len(self._places_for(name)) < len(self.places.of(name))
+            where = " on the first index that has it" * hides
+            return Remark(Code.NO_SUCH_BUILD, f"{name} has only {span}{where}")
         release, links = f"{name} {matching[0]}", listed[matching[0]]
         if all(link.yanked for link in links):
             return Remark(Code.NO_SUCH_BUILD, f"{release} was yanked; an exact pin still takes it")

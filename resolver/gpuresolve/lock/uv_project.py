@@ -1,5 +1,6 @@
 """The project that uv's settings are merged into: what a plan must respect, so that it locks."""
 
+from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
 
@@ -14,9 +15,10 @@ from gpuresolve.lock.indexes import is_variant_index
 from gpuresolve.lock.inputs import Inputs, gather, is_of_earlier_plan
 from gpuresolve.lock.outputs import Job
 from gpuresolve.lock.results import Solved
-from gpuresolve.manifests.entries import Manifest, Origin, Setting
+from gpuresolve.manifests.entries import Entry, Manifest, Origin, Setting
 from gpuresolve.manifests.pyproject import parse_pyproject
-from gpuresolve.manifests.toml import Document, Node
+from gpuresolve.manifests.toml import Document, Node, entry_of
+from gpuresolve.manifests.workspaces import find_members
 from gpuresolve.model.build import Source
 from gpuresolve.model.plan import Constraint, Plan
 from gpuresolve.model.request import Request
@@ -39,15 +41,14 @@ class UvProject:
                 "uv does not read Poetry's dependencies, and a list for uv would hide them",
                 "move them to project.dependencies first",
             )
-        extras = list(root["project"]["optional-dependencies"].get(dict, {}))
-        groups = list(root["dependency-groups"].get(dict, {}))
-        self.manifest = parse_pyproject(self.text, str(path), extras, groups)
+        self.manifest = _parse_whole(self.text, path)
         """With every extra and group, since uv locks them all."""
 
     def limits(self) -> Manifest:
         """Return what a plan must agree with. Its frameworks only limit those asked for."""
         limits = deepcopy(self.manifest)
         limits.constraints = [each for each in limits.constraints if not is_of_earlier_plan(each)]
+        limits.requirements += self._members_requirements()
         stated = limits.overridden(limits.requirements)
         if self._uv["conflicts"]:
             # Its extras need not agree with each other, but a pin of ours holds for them all.
@@ -62,6 +63,17 @@ class UvProject:
             if find_framework(each.requirement.name) or not each.requirement.url
         )
         return limits
+
+    def _members_requirements(self) -> Iterator[Entry]:
+        """Yield what the workspace's members need of other packages than each other."""
+        texts = {path: read_text(path) for path in find_members(self._uv, self.path)}
+        roots = [self._root, *(Document(text, str(path)).root for path, text in texts.items())]
+        names = {canonicalize_name(root["project"]["name"].get(str, "")) for root in roots}
+        names.update(map(canonicalize_name, self._uv["sources"].get(dict, {})))
+        for path, text in texts.items():
+            for entry in _parse_whole(text, path).requirements:
+                if canonicalize_name(entry.requirement.name) not in names:
+                    yield entry
 
     def has_source_for(self, name: str) -> bool:
         """Whether the project itself says where an ordinary package comes from."""
@@ -110,6 +122,19 @@ class UvProject:
                     f"uv locks this project for Python {python} too, but the plan needs {first}",
                     f"raise requires-python to >={first}, or narrow tool.uv.environments",
                 )
+
+
+def _parse_whole(text: str, path: Path) -> Manifest:
+    root = Document(text, str(path)).root
+    extras = list(root["project"]["optional-dependencies"].get(dict, {}))
+    groups = list(root["dependency-groups"].get(dict, {}))
+    manifest = parse_pyproject(text, str(path), extras, groups)
+    development = map(entry_of, root["tool"]["uv"]["dev-dependencies"].elements())
+    sourced = set(map(canonicalize_name, root["tool"]["uv"]["sources"].get(dict, {})))
+    manifest.requirements += (
+        entry for entry in development if canonicalize_name(entry.requirement.name) not in sourced
+    )
+    return manifest
 
 
 def as_uv_solves(job: Job, request: Request, asked: Manifest, project: Path | None) -> Job:

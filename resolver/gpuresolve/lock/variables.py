@@ -14,6 +14,7 @@ from gpuresolve.redaction import VARIABLE, without_credentials, without_login
 
 _URL = r"\b(?:https?|file)://\S+"
 _PART_BEGINS, _PART_ENDS = r"(?<![\w.%+~{-])", r"(?![\w%+~-]|[.:]\w)"
+_SHORTEST_TOKEN = 8
 
 
 class Variables:
@@ -47,13 +48,28 @@ class Variables:
         if not self._written:
             return text
         longest_first = sorted(self._written, key=len, reverse=True)
-        choices = "|".join(f"({_in_any_spelling(each)})" for each in longest_first)
-        pattern = re.compile(f"{_PART_BEGINS}(?:{choices}){_PART_ENDS}")
+        choices = "|".join(
+            f"({_in_any_spelling(each)}){'' if each.endswith('/') else _PART_ENDS}"
+            for each in longest_first
+        )
+        pattern = re.compile(f"{_PART_BEGINS}(?:{choices})")
 
         def written(value: re.Match[str]) -> str:
             return self._written[longest_first[(value.lastindex or 1) - 1]]
 
         return re.sub(_URL, lambda url: pattern.sub(written, url[0]), text)
+
+    def check_link(self, name: str, url: str, page: str) -> None:
+        """Raise OutputError if a variable is a page's whole address, and its link leads elsewhere.
+
+        Nothing tells which part of such a value is the secret, and the link may repeat it.
+        """
+        place = self.restore(without_credentials(page))
+        if place.startswith("${") and "${" not in self.restore(without_credentials(url)):
+            raise OutputError(
+                f"{name} comes from {place}, and its file's URL may show a part of that value",
+                hint="write the address out, with a variable for its secret alone",
+            )
 
     @contextmanager
     def restoring_in_errors(self) -> Iterator[None]:
@@ -69,6 +85,8 @@ class Variables:
             return url
         written = without_credentials(setting.value, keep_variables=True).partition("#")[0]
         self._written[_comparable(url)] = written.rstrip("/")
+        if written.endswith("}") and _expand(setting).endswith("/"):
+            self._written[_comparable(url) + "/"] = written
         # An index may repeat a part, such as its token, in links that lead elsewhere.
         for part in re.split(r"[/?&=]", without_login(written)):
             if re.search(VARIABLE, part) and (
@@ -76,6 +94,9 @@ class Variables:
             ):
                 self._written.setdefault(value, part)
                 self.values.add(value)
+                if "://" in value:
+                    folders = value.split("/")[3:]
+                    self.values.update(each for each in folders if len(each) >= _SHORTEST_TOKEN)
         return url
 
 

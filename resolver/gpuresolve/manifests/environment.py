@@ -1,7 +1,7 @@
 """conda's environment.yml."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import yaml
 from rattler import MatchSpec
@@ -52,7 +52,7 @@ def _read_other_sections(sections: Mapping[str, yaml.Node], path: str, manifest:
         if key == "name":
             manifest.name = text_of(node, path)
         elif key == "variables":
-            manifest.variables += _variables(node, path)
+            _read_variables(node, path, manifest)
         elif key == "pip":
             manifest.extend(_pip_section(node, path))
             words = "`pip:` is read here, but conda ignores it unless it is under `dependencies:`"
@@ -65,16 +65,19 @@ def _pip_section(node: yaml.Node, path: str) -> Manifest:
     return parse_lines(text_of(line, path) for line in entries_of(node, path))
 
 
-def _variables(node: yaml.Node, path: str) -> Iterator[Setting]:
+def _read_variables(node: yaml.Node, path: str, manifest: Manifest) -> None:
     if not isinstance(node, yaml.MappingNode):
         raise origin_of(node, path).error("`variables:` takes a `NAME: value` on each line")
     for key, value in node.value:
         name, origin = text_of(key, path)
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            raise origin.error(f"{quoted(name)} cannot name a variable")
-        if not (isinstance(value, yaml.ScalarNode) and value.value.isprintable()):
-            raise origin.error(f"the value of {name} must be one line of text")
-        yield Setting(f"{name}={value.value}", origin)
+            words = f"{quoted(name)} is left out: no shell has a variable of such a name"
+            manifest.warnings.append(Setting(words, origin))
+        elif not (isinstance(value, yaml.ScalarNode) and value.value.isprintable()):
+            words = f"{name} is left out: its value is not one line of text"
+            manifest.warnings.append(Setting(words, origin))
+        else:
+            manifest.variables.append(Setting(f"{name}={value.value}", origin))
 
 
 def parse_conda_spec(text: str, origin: Origin) -> CondaSpec:

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from gpuresolve.files import read_text
 from gpuresolve.manifests.entries import (
     Manifest,
+    Setting,
     with_marker,
 )
 from gpuresolve.manifests.poetry import apply_poetry_sources, read_poetry
@@ -33,6 +34,8 @@ def parse_pyproject(
     apply_uv(root["tool"]["uv"], manifest, lists.taken)
     if not manifest.index_tiers:
         apply_poetry_sources(poetry, manifest, groups)
+    if pdm := root["tool"]["pdm"]["source"] or root["tool"]["pdm"]["resolution"]:
+        manifest.warnings.append(Setting(f"{pdm} is not honoured here", pdm.origin))
     return manifest
 
 

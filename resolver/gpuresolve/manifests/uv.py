@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from gpuresolve.catalog.paths import curated
 from gpuresolve.manifests.entries import Entry, Manifest, Origin, Setting, quoted, with_marker
 from gpuresolve.manifests.toml import Node, entry_of
+from gpuresolve.manifests.workspaces import find_root
 from gpuresolve.text import listed
 
 _STRATEGIES = ("first-index", "unsafe-first-match", "unsafe-best-match")
@@ -90,6 +91,12 @@ def _ignored_settings(uv: Node) -> Iterator[Setting]:
         for key in curated("ignored_settings")["uv"]["settings"]:
             if table[key].value:
                 yield Setting(f"uv's {key} is not honoured here", table[key].origin)
+    if uv["pip"]:
+        yield Setting("uv's settings for `uv pip` are not honoured here", uv["pip"].origin)
+    if root := find_root(Path(uv.origin.path)):
+        for key in filter(root.__getitem__, curated("ignored_settings")["uv"]["inherited"]):
+            words = f"its workspace's {key} is not honoured here, so uv may choose otherwise"
+            yield Setting(words, Origin(uv.origin.path, 0))
     if (own_file := Path(uv.origin.path).with_name("uv.toml")).is_file():
         yield Setting("uv's settings in this file are not read", Origin(str(own_file), 1))
 

@@ -7,6 +7,7 @@ for a page that is not a listing at all.
 import html
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote, urljoin
@@ -69,7 +70,7 @@ def is_cut_short(body: bytes, has_length: bool) -> bool:
     HTML may leave its closing tags out, so their absence counts only if the server stated no
     length and merely closed the connection.
     """
-    head, tail = body[:_EDGE].lower().lstrip(), body[-_EDGE:].lower()
+    head, tail = body[:_EDGE].removeprefix(BOM_UTF8).lower().lstrip(), body[-_EDGE:].lower()
     if not head.startswith(b"<"):
         return not head
     in_tag = tail.rfind(b"<") > tail.rfind(b">")
