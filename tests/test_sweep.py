@@ -29,6 +29,13 @@ def test_each_cell_ends_in_sound_files_or_in_remedies_that_resolve(project, tmp_
     assert audit.counts["outputs"] + audit.counts["remedies"] > 0
 
 
+def test_a_remedy_may_leave_conda_and_change_the_release_and_the_driver(tmp_path):
+    audit = Audit(tmp_path)
+    machine = grid.Machine(grid.System(Platform.LINUX_AARCH64), "3.7", "352")
+    audit.cell("cupy", "10.1.0", Route.CONDA, machine)
+    assert (audit.faults, audit.counts["remedies"]) == ([], 1)
+
+
 @pytest.mark.parametrize("route", Route)
 @pytest.mark.parametrize(
     ("specs", "gpu", "platform"),

@@ -120,13 +120,6 @@ def other_route(trial: Trial) -> Iterator[Trial]:
         yield changed.after(advice)
 
 
-def other_release_by_pip(trial: Trial) -> Iterator[Trial]:
-    """The release that runs may need a toolkit that no conda channel has."""
-    request = trial.request
-    if request.route is Route.CONDA and not (trial.solver.packages or request.channel):
-        yield from other_release(trial.asking(route=Route.PIP).after("do without conda"))
-
-
 def separate_environments(trial: Trial) -> Iterator[Trial]:
     wanted = trial.request.requirements
     for dropped in reversed(wanted) if len(wanted) > 1 else ():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 from gpuresolve.model.plan import Remedy
+from gpuresolve.model.request import Route
 from gpuresolve.model.target import Host
 from gpuresolve.solve import changes
 from gpuresolve.solve.splitting import split
@@ -30,7 +31,7 @@ def remedies(refused: Trial) -> tuple[Remedy, ...]:
     target = refused.target
     if len(target.hosts) > 1 or (len(target.gpus) > 1 and not found):
         found += _splits(refused)
-    last = chain(changes.other_release_by_pip(refused), changes.without_gpu(refused))
+    last = chain(_without_conda(refused), changes.without_gpu(refused))
     found = found or list(islice(last, 1))
     return tuple(trial.remedy() for trial in found) or (_last_resort(refused),)
 
@@ -77,6 +78,15 @@ def _several_changes(refused: Trial) -> Iterator[Trial]:
         if (trial := restored if restored.works() else next(change(restored), None)) is None:
             return
     yield trial
+
+
+def _without_conda(refused: Trial) -> Iterator[Trial]:
+    """The release that runs may need a toolkit that no conda channel has."""
+    request = refused.request
+    if request.route is Route.CONDA and not (refused.solver.packages or request.channel):
+        by_pip = refused.asking(route=Route.PIP).after("do without conda")
+        yield from changes.other_release(by_pip)
+        yield from _several_changes(by_pip)
 
 
 def _splits(refused: Trial) -> Iterator[Trial]:
