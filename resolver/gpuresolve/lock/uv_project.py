@@ -41,7 +41,7 @@ class UvProject:
                 "uv does not read Poetry's dependencies, and a list for uv would hide them",
                 "move them to project.dependencies first",
             )
-        self.manifest = _parse_whole(self.text, path)
+        self.manifest = _parse_whole(root, self.text, path)
         """With every extra and group, since uv locks them all."""
 
     def limits(self) -> Manifest:
@@ -67,11 +67,12 @@ class UvProject:
     def _members_requirements(self) -> Iterator[Entry]:
         """Yield what the workspace's members need of other packages than each other."""
         texts = {path: read_text(path) for path in find_members(self._uv, self.path)}
-        roots = [self._root, *(Document(text, str(path)).root for path, text in texts.items())]
-        names = {canonicalize_name(root["project"]["name"].get(str, "")) for root in roots}
+        roots = {path: Document(text, str(path)).root for path, text in texts.items()}
+        projects = (root["project"] for root in (self._root, *roots.values()))
+        names = {canonicalize_name(project["name"].get(str, "")) for project in projects}
         names.update(map(canonicalize_name, self._uv["sources"].get(dict, {})))
         for path, text in texts.items():
-            for entry in _parse_whole(text, path).requirements:
+            for entry in _parse_whole(roots[path], text, path).requirements:
                 if canonicalize_name(entry.requirement.name) not in names:
                     yield entry
 
@@ -124,8 +125,8 @@ class UvProject:
                 )
 
 
-def _parse_whole(text: str, path: Path) -> Manifest:
-    root = Document(text, str(path)).root
+def _parse_whole(root: Node, text: str, path: Path) -> Manifest:
+    """Return all that uv locks of a project, whose parsed text is `root`."""
     extras = list(root["project"]["optional-dependencies"].get(dict, {}))
     groups = list(root["dependency-groups"].get(dict, {}))
     manifest = parse_pyproject(text, str(path), extras, groups)
