@@ -118,6 +118,13 @@ def with_ending(url: str, ending: str) -> str:
     return f"{path}{ending}{mark}{query}"
 
 
+def channel_name(channel: str) -> str:
+    """`pytorch` for a mirror's `…/cloud/pytorch/linux-64`."""
+    path = re.sub(r"(/label/[^/]+)?(/((linux|win|osx)-\w+|noarch))?/*$", "", channel.lower())
+    name = path.rpartition("/")[2]
+    return "defaults" if name in ("main", "free") else name
+
+
 def _is_folder(base: Path, text: str) -> bool:
     try:
         return (base / Path(text).expanduser()).is_dir()

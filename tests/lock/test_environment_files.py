@@ -79,6 +79,8 @@ def test_pips_framework_replaces_condas(shop):
         ("mine, conda-forge", "mine pytorch conda-forge"),
         ("pytorch, mine", "pytorch mine conda-forge"),
         ("conda-forge, bioconda", "pytorch conda-forge bioconda"),
+        ("main, mine", "pytorch mine conda-forge main"),
+        ("http://h/nvidia/label/old, mine", "pytorch mine conda-forge old"),
         ("anaconda, mine", "pytorch mine conda-forge anaconda"),
     ],
 )

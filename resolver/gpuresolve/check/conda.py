@@ -8,6 +8,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from gpuresolve.addresses import channel_name
 from gpuresolve.catalog import nvidia
 from gpuresolve.catalog.paths import curated
 from gpuresolve.catalog.projects import family_of, project_name
@@ -33,13 +34,6 @@ _DRIVER = "__cuda"
 
 def _facts(key: str) -> Any:
     return curated("installers")["conda"][key]
-
-
-def channel_name(channel: str) -> str:
-    """`pytorch` for a mirror's `…/cloud/pytorch/linux-64`."""
-    path = re.sub(r"(/label/[^/]+)?(/((linux|win|osx)-\w+|noarch))?/*$", "", channel.lower())
-    name = path.rpartition("/")[2]
-    return "defaults" if name in ("main", "free") else name
 
 
 def pinned_toolkit(contents: Contents) -> tuple[Package, Version] | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from gpuresolve.addresses import channel_name
 from gpuresolve.catalog.paths import curated
 from gpuresolve.emit.conda_cuda import BASE_CHANNEL, Supply, build_tools, cuda_supplies
 from gpuresolve.emit.loading import LIBRARY_PATH, library_path
@@ -95,9 +96,8 @@ def _merge_channels(planned: Sequence[str], own: Sequence[str]) -> list[str]:
     """Return both lists as one, in which a user's private channel keeps its priority."""
 
     def is_private(channel: str) -> bool:
-        # A mirror's URL ends in the name, and `nvidia/label/…` begins with it.
-        name = channel.rstrip("/").split("/")[-1 if "://" in channel else 0]
-        return channel != BASE_CHANNEL and name not in curated("conda")["rivals"]["channels"]
+        rivals = curated("conda")["rivals"]["channels"]
+        return channel != BASE_CHANNEL and channel_name(channel) not in rivals
 
     leading = takewhile(is_private, own)
     before_base = filter(is_private, takewhile(BASE_CHANNEL.__ne__, own))
