@@ -1,4 +1,4 @@
-"""Where packages come from: the settings that replace the public indexes with mirrors."""
+"""The configured package indexes and conda channels, and helpers for their URLs."""
 
 import re
 from collections.abc import Mapping
@@ -12,14 +12,17 @@ from gpuresolve.redaction import VARIABLE, without_credentials
 
 DEFAULT_VARIANT_INDEX = "https://download.pytorch.org/whl"
 
-_UNQUOTED = "%/:=&?~+!@,*[]"
+_SAFE_CHARACTERS = "%/:=&?~+!@,*[]"
 
 
 class Addresses(NamedTuple):
-    """Checked URLs, which may hold credentials: write out only what the methods return."""
+    """Validated index and channel URLs.
+
+    The fields may hold credentials, so write out only what the methods return.
+    """
 
     index: str | None = None  # type: ignore[assignment]  # hides tuple.index
-    """The package index. Unset, `net.settings` finds one."""
+    """The main package index. If None, `net.settings` looks one up."""
     extra_indexes: tuple[str, ...] = ()
     variant_index: str = DEFAULT_VARIANT_INDEX
     """The root of PyTorch's index, which has a folder for each variant."""
@@ -32,22 +35,22 @@ class Addresses(NamedTuple):
         return f"Addresses({' '.join(self.arguments())})"
 
     def variant_url(self, *parts: str) -> str:
-        """A folder, or a file if the last part is a wheel, of PyTorch's index, for an output."""
+        """Return the redacted URL of a folder, or of a wheel, on PyTorch's index."""
         url = below(without_credentials(self.variant_index), *parts)
         return url.removesuffix("/") if parts and parts[-1].endswith(".whl") else url
 
     def channel(self, name: str) -> str:
-        """A conda channel for an output: its bare name, unless a setting gives it a URL."""
+        """Return a conda channel's redacted URL if one is configured, else its bare name."""
         if name in self.channel_urls:
             return without_credentials(self.channel_urls[name])
-        # conda's alias leaves these two names, and any URL, alone too.
-        is_address = "://" in name or name.startswith("${")
-        if self.channel_alias and name not in ("defaults", "nodefaults") and not is_address:
+        # conda does not apply its alias to these two names, or to a URL.
+        is_absolute = "://" in name or name.startswith("${")
+        if self.channel_alias and name not in ("defaults", "nodefaults") and not is_absolute:
             return below(without_credentials(self.channel_alias), name).removesuffix("/")
         return name
 
     def arguments(self) -> list[str]:
-        """The options that reproduce these settings, less their credentials."""
+        """Return the command-line options that reproduce these settings, without credentials."""
         custom = self.variant_index != DEFAULT_VARIANT_INDEX
         settings = [
             ("--index-url", "", self.index),
@@ -68,7 +71,7 @@ class Addresses(NamedTuple):
 
 
 def parse_address(text: str, setting: str, base: Path = Path()) -> str:
-    """A user's URL or folder, as a URL that is inert in any output and has no final slash."""
+    """Return a user's URL or folder as a quoted URL without a trailing slash."""
     text = re.sub(r"^[A-Za-z]+://", lambda scheme: scheme[0].lower(), text.strip())
     if text and "://" not in text and not text.startswith("file:") and _is_folder(base, text):
         return (base / Path(text).expanduser()).resolve().as_uri()
@@ -78,7 +81,7 @@ def parse_address(text: str, setting: str, base: Path = Path()) -> str:
             hint="name the address in a requirements file, or put its login in ~/.netrc",
         )
     if not is_url(text):
-        # The text is not echoed: what is wrong with it may be an unescaped password.
+        # Do not echo the text: it may be invalid because of an unescaped password.
         raise InputError(
             f"{setting} is neither an http, https or file URL nor a folder that exists",
             hint="write it like https://mirror.example/path; percent-encode a password's / ? and #",
@@ -87,7 +90,7 @@ def parse_address(text: str, setting: str, base: Path = Path()) -> str:
 
 
 def is_url(text: str) -> bool:
-    """Whether the client could ask for it."""
+    """Return whether the text is a valid http, https or file URL."""
     try:
         parts = urlsplit(text)
         has_host = bool(parts.hostname) and parts.port != 0 and " " not in parts.netloc
@@ -101,25 +104,25 @@ def is_url(text: str) -> bool:
 
 
 def inert(url: str) -> str:
-    """The same URL without a character that a shell or a requirements file would act on."""
-    return quote(url, safe=_UNQUOTED)
+    """Percent-encode the characters that are special to a shell or a requirements file."""
+    return quote(url, safe=_SAFE_CHARACTERS)
 
 
 def below(url: str, *parts: str) -> str:
-    """The URL of a folder under another. Empty parts are skipped, and a query is kept."""
+    """Return the URL of a folder under `url`, skipping empty parts and keeping the query."""
     root, mark, query = url.partition("?")
     path = "".join(f"/{quote(part)}" for part in parts if part)
     return f"{root.rstrip('/')}{path}/{mark}{query}"
 
 
 def with_ending(url: str, ending: str) -> str:
-    """The URL with text added to its path. A query is kept."""
+    """Append text to the URL's path, keeping the query."""
     path, mark, query = url.partition("?")
     return f"{path}{ending}{mark}{query}"
 
 
 def channel_name(channel: str) -> str:
-    """`pytorch` for a mirror's `…/cloud/pytorch/linux-64`."""
+    """Return a channel's short name: `pytorch` for a mirror's `…/cloud/pytorch/linux-64`."""
     path = re.sub(r"(/label/[^/]+)?(/((linux|win|osx)-\w+|noarch))?/*$", "", channel.lower())
     name = path.rpartition("/")[2]
     return "defaults" if name in ("main", "free") else name

@@ -1,10 +1,10 @@
-"""The errors that end a run with a message, each with its exit status."""
+"""The exceptions that end a run with a message and an exit status."""
 
 from gpuresolve.redaction import redact
 
 
 class GpuResolveError(Exception):
-    """A failure that the user can act on. `hint` says how. Neither repeats a URL's secrets."""
+    """A failure that the user can fix, as `hint` suggests. Credentials in URLs are redacted."""
 
     exit_status = 2
 
@@ -18,12 +18,12 @@ class InputError(GpuResolveError):
 
 
 class ExternalError(GpuResolveError):
-    """An index or an outside program failed."""
+    """An index or an external program failed."""
 
     exit_status = 3
 
 
 class OutputError(GpuResolveError):
-    """There is a plan, but no file of the format asked for could install it."""
+    """Resolution succeeded, but the requested output format cannot express the plan."""
 
     exit_status = 1

@@ -1,4 +1,4 @@
-"""Reading users' files within a limit, and writing files whole or not at all."""
+"""Read input files with a size limit, and write output files atomically."""
 
 import os
 import stat
@@ -13,7 +13,7 @@ MAX_INPUT_BYTES = 16 * 2**20
 
 
 def read_text(path: str | Path, limit: int = MAX_INPUT_BYTES) -> str:
-    """A user's text file, or standard input for `-`."""
+    """Return the contents of a text file, or of standard input for `-`."""
     try:
         if str(path) == "-":
             data = sys.stdin.buffer.read(limit + 1)
@@ -35,7 +35,7 @@ def read_text(path: str | Path, limit: int = MAX_INPUT_BYTES) -> str:
 
 
 def write_atomically(contents: Mapping[Path, str | bytes]) -> None:
-    """Replace each file whole, and none until all are staged. Raises OSError."""
+    """Replace each file atomically, and only after all are staged. Raise OSError on failure."""
     staged: list[tuple[Path, Path]] = []
     try:
         for path, content in contents.items():
@@ -51,7 +51,7 @@ def write_atomically(contents: Mapping[Path, str | bytes]) -> None:
         try:
             _commit(staged)
         except KeyboardInterrupt:
-            # To stop half-way would leave some files new and some old.
+            # Finish first: stopping half-way would leave some files new and some old.
             _commit(staged)
             raise
     finally:
@@ -61,7 +61,7 @@ def write_atomically(contents: Mapping[Path, str | bytes]) -> None:
 
 
 def write_outputs(contents: Mapping[Path, str | bytes]) -> None:
-    """Write files that the user asked for, all or none."""
+    """Write all of the user's output files or none. Raise InputError on failure."""
     try:
         write_atomically(contents)
     except OSError as error:

@@ -1,14 +1,14 @@
-"""Taking secrets out of URLs, and out of any text that holds URLs."""
+"""Remove credentials from URLs, and from text that contains URLs."""
 
 import re
 
 VARIABLE = r"\$\{([A-Z0-9_]+)\}"
-"""An environment variable, as pip finds it in a requirements file."""
+"""pip's syntax for an environment variable in a requirements file."""
 SECRET_PARAMETERS = "token|sig|key|secret|passw|pwd|credential|auth|policy|jwt"
 
-# A login that is no secret: git's own, or one whose secret is a variable.
-_HARMLESS_LOGIN = r"git|([\w.-]+:)?\$\{\w+\}(:\$\{\w+\})?"
-# As a path, a URL has lost one slash. A mistyped one has a password with a slash of its own.
+# Logins that are safe to show: the user `git`, or one whose secret is a variable.
+_PUBLIC_LOGIN = r"git|([\w.-]+:)?\$\{\w+\}(:\$\{\w+\})?"
+# Also matches `:/`, as in a URL that went through Path, and a password with an unescaped slash.
 _LOGIN_IN_TEXT = r"(?<=\w\w:/)(/?)([^\s/]*|[^\s/:@\[]+:(?!\d+/)\S{0,500})@"
 _URL_IN_TEXT = r"""(?<=\w\w):/[^\s'"`]*[^\s'"`.,:;)]"""
 
@@ -18,11 +18,11 @@ def without_login(url: str) -> str:
 
 
 def without_credentials(url: str, *, keep_variables: bool = False) -> str:
-    """A URL less its user and password, conda's `/t/TOKEN`, and secrets in its query.
+    """Return the URL without its login, conda's `/t/TOKEN`, or secret query parameters.
 
-    With `keep_variables`, a login or a parameter stays where its secret is a `${VARIABLE}`.
+    With `keep_variables`, keep a login or a parameter whose secret is a `${VARIABLE}`.
     """
-    if not (keep_variables and re.search(rf"://({_HARMLESS_LOGIN})@", url)):
+    if not (keep_variables and re.search(rf"://({_PUBLIC_LOGIN})@", url)):
         url = without_login(url)
     if url.startswith("file:"):
         return url
@@ -41,10 +41,10 @@ def without_credentials(url: str, *, keep_variables: bool = False) -> str:
 
 
 def redact(text: str) -> str:
-    """Return a message without the credentials of the URLs in it."""
+    """Return the text with credentials removed from every URL in it."""
     if ":/" not in text:
         return text
     text = re.sub(
-        _LOGIN_IN_TEXT, lambda at: at[0] if re.fullmatch(_HARMLESS_LOGIN, at[2]) else at[1], text
+        _LOGIN_IN_TEXT, lambda m: m[0] if re.fullmatch(_PUBLIC_LOGIN, m[2]) else m[1], text
     )
     return re.sub(_URL_IN_TEXT, lambda url: without_credentials(url[0], keep_variables=True), text)

@@ -1,4 +1,4 @@
-"""The limit on YAML's aliases, by which a small file can stand for a huge one."""
+"""Limit the expansion of YAML aliases, which can turn a small file into a huge document."""
 
 import yaml
 
@@ -9,7 +9,7 @@ MAX_ALIASED_CHARACTERS = 2**20
 
 
 def check_aliases(root: yaml.Node | None, path: object) -> None:
-    """Raise InputError where aliases repeat more than the limits, as one inside itself does."""
+    """Raise InputError if aliases expand beyond the limits, as a recursive alias always does."""
     seen: set[yaml.Node] = set()
     pending = [root] if root else []
     values = characters = 0
@@ -25,6 +25,6 @@ def check_aliases(root: yaml.Node | None, path: object) -> None:
                 f"{MAX_ALIASED_VALUES:,} values or 1 MiB of text"
             )
         if isinstance(node, yaml.MappingNode):
-            pending += (each for pair in node.value for each in pair)
+            pending += (child for pair in node.value for child in pair)
         elif isinstance(node, yaml.SequenceNode):
             pending += node.value

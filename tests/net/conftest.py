@@ -8,7 +8,7 @@ from tests.support.index_server import IndexServer
 
 @pytest.fixture(autouse=True)
 def short_pauses_and_an_empty_home(monkeypatch, tmp_path):
-    monkeypatch.setattr(transport, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(transport, "INITIAL_BACKOFF", 0.001)
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in (
         "NETRC",

@@ -33,7 +33,7 @@ default_channels:
 def pip_conf(tmp_path, monkeypatch):
     path = tmp_path / "pip.conf"
     path.write_text(PIP_CONF)
-    monkeypatch.setattr(settings, "_pip_files", lambda: [path])
+    monkeypatch.setattr(settings, "_iter_pip_config_files", lambda: [path])
     return path
 
 

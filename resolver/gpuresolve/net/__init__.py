@@ -1,1 +1,1 @@
-"""Reading indexes and the files on them, from servers and from folders."""
+"""Read package indexes, conda channels and their files, over HTTP or from local folders."""

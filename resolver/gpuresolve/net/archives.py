@@ -1,4 +1,4 @@
-"""The members of a wheel, on this disk or on a server, read within the limits."""
+"""Read the members and the METADATA of a local or remote wheel, within size limits."""
 
 import contextlib
 import fnmatch
@@ -20,10 +20,10 @@ from gpuresolve.net.folders import is_local, local_path, reading
 from gpuresolve.net.links import Link
 from gpuresolve.net.ranges import RemoteFile
 
-Refuse = Callable[[str], GpuResolveError]
+ErrorFactory = Callable[[str], GpuResolveError]
 
 _CHUNK = 2**20
-_DAMAGE = (
+_ZIP_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
     struct.error,
@@ -35,68 +35,74 @@ _DAMAGE = (
 )
 
 
-class _BoundedReads:
-    """zipfile reads the whole list of members at once, however long the archive says it is."""
+class _BoundedReader:
+    """A file that caps each read: zipfile reads a central directory of any size in one call."""
 
-    def __init__(self, file: IO[bytes] | io.RawIOBase, refuse: Refuse) -> None:
-        self._file, self._refuse = file, refuse
+    def __init__(self, file: IO[bytes] | io.RawIOBase, make_error: ErrorFactory) -> None:
+        self._file, self._make_error = file, make_error
         self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
 
     def read(self, size: int = -1) -> bytes:
         if size > limits.ZIP_DIRECTORY.most:
-            raise self._refuse(f"it exceeds {limits.ZIP_DIRECTORY}")
+            raise self._make_error(f"it exceeds {limits.ZIP_DIRECTORY}")
         return self._file.read(size) or b""
 
 
 class Archive:
-    """`refuse` words a fault: a user's own file is bad input, an index's a failure of the index."""
+    """A zip file that is read within size limits.
 
-    def __init__(self, file: IO[bytes] | RemoteFile, refuse: Refuse) -> None:
-        self._file, self.refuse = file, refuse
-        self._packed = self._inflated = 0
+    `make_error` builds the exception for a bad archive: an input error for the user's own file, a
+    fetch error for an index's.
+    """
+
+    def __init__(self, file: IO[bytes] | RemoteFile, make_error: ErrorFactory) -> None:
+        self._file, self.refuse = file, make_error
+        self._compressed = self._inflated = 0
         try:
-            self._zip = zipfile.ZipFile(cast(IO[bytes], _BoundedReads(file, refuse)))
-        except _DAMAGE:
-            raise refuse("it is not a wheel (no zip archive, or one cut short)") from None
+            self._zip = zipfile.ZipFile(cast(IO[bytes], _BoundedReader(file, make_error)))
+        except _ZIP_ERRORS:
+            raise make_error("it is not a wheel (no zip archive, or one cut short)") from None
         members = self._zip.infolist()
         if len(members) > limits.ZIP_MEMBERS:
-            raise refuse(f"it has more members than the limit of {limits.ZIP_MEMBERS:,}")
+            raise make_error(f"it has more members than the limit of {limits.ZIP_MEMBERS:,}")
         self._names = list(dict.fromkeys(member.filename for member in members))
         self._offsets = sorted([*(member.header_offset for member in members), self._zip.start_dir])
 
     def find(self, pattern: str) -> list[str]:
-        """The members that match a glob, in which `*` crosses folders too."""
+        """Return the names of the members that match a glob, in which `*` also matches `/`."""
         found = fnmatch.filter(self._names, pattern)
         return sorted(name for name in found if name.isprintable() and not name.endswith("/"))
 
     def read(self, name: str) -> bytes:
-        """A text member, whole."""
+        """Return the whole contents of a small member, such as METADATA."""
         if self._zip.getinfo(name).file_size > limits.TEXT_MEMBER.most:
             raise self.refuse(f"{name} is larger than {limits.TEXT_MEMBER}")
         return b"".join(self.chunks(name))
 
     def chunks(self, name: str) -> Generator[bytes]:
-        """A member of any size, a little at a time. zipfile stops at the size that it declares."""
+        """Yield a member of any size in chunks. zipfile stops at the member's declared size."""
         member = self._zip.getinfo(name)
-        self._admit(member)
+        self._check_limits(member)
         if isinstance(self._file, RemoteFile):
-            following = bisect_right(self._offsets, member.header_offset, hi=len(self._offsets) - 1)
-            self._file.expect(self._offsets[following])
+            next_index = bisect_right(
+                self._offsets, member.header_offset, hi=len(self._offsets) - 1
+            )
+            self._file.expect(self._offsets[next_index])
         try:
             with self._zip.open(member) as stream:
                 while chunk := stream.read(_CHUNK):
                     yield chunk
-        except _DAMAGE:
+        except _ZIP_ERRORS:
             raise self.refuse(f"its member {name} is damaged") from None
 
-    def _admit(self, member: zipfile.ZipInfo) -> None:
-        # zipfile's other methods inflate without a bound, and no wheel builder uses them.
+    def _check_limits(self, member: zipfile.ZipInfo) -> None:
+        # zipfile decompresses other methods without a size bound, and no wheel builder uses them.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise self.refuse(f"{member.filename} is compressed by another method than deflate")
-        self._packed += member.compress_size
+        self._compressed += member.compress_size
         self._inflated += member.file_size
         ratio = limits.INFLATION_RATIO
-        if self._inflated > max(self._packed * ratio, limits.INFLATED_AT_ANY_RATIO):
+        if self._inflated > max(self._compressed * ratio, limits.INFLATED_AT_ANY_RATIO):
             raise self.refuse(f"{member.filename} inflates beyond the limit of {ratio} times")
         if self._inflated > limits.INFLATED.most:
             raise self.refuse(f"it exceeds {limits.INFLATED}")
@@ -104,7 +110,10 @@ class Archive:
 
 @contextlib.contextmanager
 def open_wheel(client: Client, link: Link) -> Iterator[Archive]:
-    """A wheel of an index. Only the parts that are read are fetched, so few can be verified."""
+    """Open a wheel on an index, fetching only the parts that are read.
+
+    Its hash can therefore be checked only if the whole file happens to be downloaded.
+    """
     file: IO[bytes] | RemoteFile
     if is_local(link.url):
         with reading(link.url):
@@ -119,14 +128,14 @@ def open_wheel(client: Client, link: Link) -> Iterator[Archive]:
 
 @contextlib.contextmanager
 def open_local_wheel(path: Path) -> Iterator[Archive]:
-    """A wheel that the user named."""
+    """Open a wheel that the user named, reporting failures as InputError."""
 
-    def refuse(cause: str) -> InputError:
+    def make_error(cause: str) -> InputError:
         return InputError(f"cannot read {path}: {cause}")
 
     try:
         file = path.open("rb")
     except OSError as error:
-        raise refuse(str(error.strerror)) from None
+        raise make_error(str(error.strerror)) from None
     with file:
-        yield Archive(file, refuse)
+        yield Archive(file, make_error)

@@ -1,4 +1,4 @@
-"""Answers kept on disk. An entry that cannot be read is a miss, and one not written no loss."""
+"""The on-disk cache of responses, and the rules for how long a response stays fresh."""
 
 import contextlib
 import hashlib
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gpuresolve.files import write_atomically
 
-FORMAT = "downloads-v1"
+_FORMAT_FOLDER = "downloads-v1"
 
 
 class Entry(NamedTuple):
@@ -19,31 +19,34 @@ class Entry(NamedTuple):
 
 
 class Cache:
-    """A file for each key: a checksum, a line of JSON notes, then the body."""
+    """One file per key: a checksum, a line of JSON metadata, then the body.
+
+    An unreadable entry is a miss, and a failed write is ignored.
+    """
 
     def __init__(self, root: Path) -> None:
-        self._folder = root / FORMAT
+        self._folder = root / _FORMAT_FOLDER
 
     def get(self, key: str) -> Entry | None:
         try:
-            checksum, notes, body = self._path(key).read_bytes().split(b"\n", 2)
-            if checksum == _checksum(notes, body):
-                return Entry(body, json.loads(notes))
+            checksum, line, body = self._get_path(key).read_bytes().split(b"\n", 2)
+            if checksum == _compute_checksum(line, body):
+                return Entry(body, json.loads(line))
         except (OSError, ValueError):
             pass
         return None
 
-    def put(self, key: str, body: bytes, **notes: str) -> None:
-        path, line = self._path(key), json.dumps(notes).encode()
+    def put(self, key: str, body: bytes, **metadata: str) -> None:
+        path, line = self._get_path(key), json.dumps(metadata).encode()
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically({path: b"\n".join((_checksum(line, body), line, body))})
+            write_atomically({path: b"\n".join((_compute_checksum(line, body), line, body))})
 
-    def _path(self, key: str) -> Path:
-        # Named by a digest, no key can leave the folder or show a credential.
+    def _get_path(self, key: str) -> Path:
+        # Hash the key, so that it can neither escape the folder nor reveal a credential.
         digest = hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()
         return self._folder / digest[:2] / digest[2:]
 
 
-def _checksum(notes: bytes, body: bytes) -> bytes:
-    return b"%08x" % zlib.crc32(body, zlib.crc32(notes))
+def _compute_checksum(line: bytes, body: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(body, zlib.crc32(line))

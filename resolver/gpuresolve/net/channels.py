@@ -1,4 +1,7 @@
-"""A conda channel's records. Our client fetches them, so its rules hold; rattler reads them."""
+"""Read a conda channel's repodata.
+
+rattler only parses it. HttpClient fetches it, so the usual cache, logins and limits apply.
+"""
 
 import contextlib
 import io
@@ -18,42 +21,42 @@ _CHUNK = 2**22
 
 
 class Repodata:
-    """One subdir of a channel, parsed only for the names asked for. Its URLs hold no login."""
+    """One subdir of a channel, parsed lazily by package name. Its URLs hold no credentials."""
 
     def __init__(self, url: str, sparse: SparseRepoData) -> None:
         self._url = url
         self.sparse = sparse
 
     def records(self, name: str) -> list[RepoDataRecord]:
-        """Every build of a package, as `.conda` where it has both formats."""
+        """Return every build of a package, preferring `.conda` where both formats exist."""
         try:
             records = self.sparse.load_records(name)
         except (OSError, ValueError):
             raise FetchError(self._url, f"its records of {name} are malformed") from None
-        return [record for record in records if _is_inert(record)]
+        return [record for record in records if _is_safe_record(record)]
 
 
 def read_channel(client: Client, channel: str, subdir: str) -> Repodata | None:
-    """None where the channel, a name or a URL, has no such subdir."""
+    """Return the repodata of a channel (a name or a URL), or None if it has no such subdir."""
     root = channel_url(client.addresses, channel)
     check_exists(root)
     for name in ("repodata.json.zst", "repodata.json"):
         try:
-            return _read(client, root, subdir, name)
+            return _fetch_file(client, root, subdir, name)
         except StatusError as error:
-            # A bucket answers 403 for what it lacks, but for the plain file that means a login.
+            # Buckets answer 403 for a missing file, but on repodata.json it means "log in".
             if not error.is_missing and name == "repodata.json":
                 raise
     return None
 
 
-def _read(client: Client, root: str, subdir: str, name: str) -> Repodata:
+def _fetch_file(client: Client, root: str, subdir: str, name: str) -> Repodata:
     url = with_ending(below(root, subdir), name)
 
     def parse(document: Document) -> Repodata:
-        data = _inflate(document.body) if name.endswith(".zst") else document.body
+        data = _decompress_zstd(document.body) if name.endswith(".zst") else document.body
         channel = Channel(without_credentials(root).partition("?")[0])
-        # rattler would take any JSON object, a proxy's error too, for an empty channel.
+        # rattler would read any JSON object, even a proxy's error, as an empty channel.
         if b'"packages' in data:
             with contextlib.suppress(OSError, ValueError):
                 return Repodata(url, SparseRepoData.from_bytes(channel, subdir, data))
@@ -62,7 +65,7 @@ def _read(client: Client, root: str, subdir: str, name: str) -> Repodata:
     return client.fetch(url, parse, limit=limits.REPODATA)
 
 
-def _inflate(body: bytes) -> bytes:
+def _decompress_zstd(body: bytes) -> bytes:
     inflated, ratio = io.BytesIO(), limits.INFLATION_RATIO
     try:
         with zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True) as reader:
@@ -75,8 +78,8 @@ def _inflate(body: bytes) -> bytes:
     return inflated.getvalue()
 
 
-def _is_inert(record: RepoDataRecord) -> bool:
-    """Whether nothing in it could add a line to an output, or lead out of a folder."""
+def _is_safe_record(record: RepoDataRecord) -> bool:
+    """Return whether the record is free of text that could inject a line or escape a folder."""
     names = record.file_name + str(record.build)
     words = "".join([names, *record.depends, *record.constrains])
     return words.isprintable() and not any(character in names for character in "/\\ ")

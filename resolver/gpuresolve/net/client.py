@@ -1,10 +1,9 @@
-"""The one way to the network: documents by URL, through the cache."""
+"""The HTTP client through which all network access goes, with caching and revalidation."""
 
 import threading
 import time
 from collections.abc import Callable
 from functools import cached_property
-from types import TracebackType
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from gpuresolve.addresses import Addresses
@@ -27,13 +26,13 @@ T = TypeVar("T")
 
 class Document(NamedTuple):
     url: str
-    """Where it was found, after redirects: the base of its links."""
+    """The final URL after redirects, against which relative links resolve."""
     body: bytes
     content_type: str = ""
 
 
 class Client:
-    """Shared by all threads of a run. Leaving its `with` block stops their requests."""
+    """A caching client shared by all threads of a run. Closing it cancels their requests."""
 
     def __init__(
         self,
@@ -46,7 +45,7 @@ class Client:
         self.addresses = addresses
         self.offline = offline
         self.may_reuse = False
-        """Whether a page that is still fresh is taken without asking."""
+        """Whether a fresh cached page may be used without revalidation."""
         self.has_reused = False
         self.on_connect: Callable[[], None] = lambda: None
         """Called once, before the first request."""
@@ -60,20 +59,18 @@ class Client:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exc_info: object) -> None:
         self.close()
 
     def close(self) -> None:
-        """Also makes the requests of other threads stop at their next chunk or pause."""
+        """Close the connections, and stop other threads' requests at their next chunk or retry."""
         self._closed.set()
         if self._transport:
             self._transport.close()
 
     @property
     def transport(self) -> "Transport":
-        """Made at first use: a run that the cache serves whole never imports requests."""
+        """The transport, created lazily so that a fully cached run never imports requests."""
         with self._lock:
             if self._transport is None:
                 from gpuresolve.net.transport import Transport
@@ -98,30 +95,30 @@ class Client:
         limit: Limit = limits.PAGE,
         keep: bool = True,
     ) -> T:
-        """Read a document that may change, asking only whether it has where it is cached.
+        """Fetch a document and return `parse(document)`, revalidating any cached copy.
 
-        It is cached only once `parse` has taken it, so a login page never replaces a listing.
-        `parse` refuses with a ValueError.
+        `parse` rejects a document by raising ValueError. Only accepted documents are cached, so a
+        login page never replaces a listing.
         """
         if is_local(url):
-            return _parsed(url, parse, Document(url, read_local(url, limit)))
+            return _parse_document(url, parse, Document(url, read_local(url, limit)))
         url = self.credentials.take_from(url)
         key = f"{accept} {url}"
         cached = self.cache.get(key) if keep else None
         if cached and not (cached.body or "status" in cached.notes):
             cached = None
-        if cached and (self.offline or self._reuses(key)):
-            return _parsed(url, parse, _document(url, cached))
+        if cached and (self.offline or self._try_reuse(key)):
+            return _parse_document(url, parse, _to_document(url, cached))
         try:
             entry, seconds = self.transport.retrying(
-                url, lambda: self._ask(url, accept, limit, cached)
+                url, lambda: self._request_page(url, accept, limit, cached)
             )
         except StatusError as error:
             if keep and not cached and (error.is_missing or error.status == 403):
-                # Offline, an index that lacks a project must not look like one never asked.
+                # Cache the 404 or 403, so that an offline run can tell it from a cache miss.
                 self.cache.put(key, b"", status=str(error.status), cause=error.cause)
             raise
-        result = _parsed(url, parse, _document(url, entry))
+        result = _parse_document(url, parse, _to_document(url, entry))
         stored = entry.notes.get("location", "").encode(), entry.body
         if not keep or (entry != cached and any(map(self.credentials.are_in, stored))):
             seconds = 0
@@ -132,23 +129,25 @@ class Client:
             self.cache.put(f"fresh {key}", b"", since=repr(now), until=repr(now + seconds))
         return result
 
-    def _reuses(self, key: str) -> bool:
-        reuses = self.may_reuse and self._is_fresh(key)
-        if reuses:
+    def _try_reuse(self, key: str) -> bool:
+        is_reusable = self.may_reuse and self._is_fresh(key)
+        if is_reusable:
             self.has_reused = True
-        return reuses
+        return is_reusable
 
     def _is_fresh(self, key: str) -> bool:
-        """By a small entry of its own, which spares rewriting a page that has not changed."""
+        """Return whether a page is fresh, by a separate entry that avoids rewriting the page."""
         span = self.cache.get(f"fresh {key}")
         return bool(span and float(span.notes["since"]) <= time.time() < float(span.notes["until"]))
 
-    def _ask(self, url: str, accept: str, limit: Limit, cached: Entry | None) -> tuple[Entry, int]:
-        """The page as it is now, and for how many seconds it stays fresh."""
+    def _request_page(
+        self, url: str, accept: str, limit: Limit, cached: Entry | None
+    ) -> tuple[Entry, int]:
+        """Return the current page and its freshness lifetime in seconds."""
         # An earlier release may have cached a page that was cut short.
         known = cached.notes if cached and not is_cut_short(cached.body, has_length=False) else {}
-        conditions = {ask: known[told] for told, ask in VALIDATORS.items() if told in known}
-        # max-age=0 makes a caching proxy revalidate, so that today's release shows.
+        conditions = {header: known[name] for name, header in VALIDATORS.items() if name in known}
+        # max-age=0 makes a caching proxy revalidate, so that new releases are seen.
         headers = {"Accept": accept, "Cache-Control": "max-age=0", **conditions}
         response = self.transport.open(url, headers)
         body = b"".join(self.transport.body(url, response, limit))
@@ -161,13 +160,13 @@ class Client:
         if limit is limits.PAGE and is_cut_short(body, any(h in response.headers for h in framing)):
             raise TransientError(url, "the page is empty or cut short", wait=0)
         wanted = (*VALIDATORS, "Content-Type")
-        notes = {name: response.headers[name] for name in wanted if name in response.headers}
+        metadata = {name: response.headers[name] for name in wanted if name in response.headers}
         if response.url != url:
-            notes["location"] = response.url
-        return Entry(body, notes), lifetime(url, response.headers)
+            metadata["location"] = response.url
+        return Entry(body, metadata), lifetime(url, response.headers)
 
 
-def _document(url: str, entry: Entry) -> Document:
+def _to_document(url: str, entry: Entry) -> Document:
     if "status" in entry.notes:
         raise StatusError(url, int(entry.notes["status"]), f"{entry.notes['cause']} last time")
     return Document(
@@ -175,7 +174,7 @@ def _document(url: str, entry: Entry) -> Document:
     )
 
 
-def _parsed(url: str, parse: Callable[[Document], T], document: Document) -> T:
+def _parse_document(url: str, parse: Callable[[Document], T], document: Document) -> T:
     try:
         return parse(document)
     except ValueError as error:

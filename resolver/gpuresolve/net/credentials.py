@@ -1,4 +1,4 @@
-"""The users and passwords that came inside URLs, each kept for its own server."""
+"""Store the logins found in URLs, and supply each only to its own server."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from gpuresolve.redaction import SECRET_PARAMETERS
 Login = tuple[bytes, bytes]
 Origin = tuple[str, str, int]
 
-# Apart, each opens with a literal, which makes the search fast.
+# Separate patterns are faster than one, because each starts with a literal.
 _CREDENTIALS_IN_URLS = (
     re.compile(rb""":\\?/\\?/[^/\s"'<>@]++@"""),
     re.compile(rb"""\?[^\s"'<>?]*?(?i:%b)[\w-]{0,20}=""" % SECRET_PARAMETERS.encode()),
@@ -28,19 +28,19 @@ def origin_of(url: str) -> Origin:
 
 
 class Credentials:
-    """Lets every later URL, a page's links among them, go about without its password."""
+    """Logins by server, so that URLs and the links on their pages need not carry passwords."""
 
     def __init__(self) -> None:
         self._logins: dict[Origin, dict[str, Login]] = {}
         self._secrets: frozenset[bytes] = frozenset()
 
     def add_secrets(self, values: Iterable[str]) -> None:
-        """Remember text that no pattern could tell from an ordinary part of an address."""
-        spellings = (each for value in values for each in (value, quote(value)))
-        self._secrets |= {each.encode(errors="replace") for each in spellings}
+        """Remember secrets that no pattern could tell from an ordinary part of a URL."""
+        spellings = (text for value in values for text in (value, quote(value)))
+        self._secrets |= {text.encode(errors="replace") for text in spellings}
 
     def are_in(self, document: bytes) -> bool:
-        """Some indexes repeat our login in their links, or sign them."""
+        """Return whether a page holds credentials: some indexes echo a login or sign links."""
         return any(pattern.search(document) for pattern in _CREDENTIALS_IN_URLS) or any(
             secret in document for secret in self._secrets
         )
@@ -56,7 +56,7 @@ class Credentials:
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
     def login_for(self, url: str) -> Login | None:
-        """Of a server's logins, that of the nearest path: it may host several indexes."""
+        """Return the server's login with the closest path, as it may host several indexes."""
         scheme, host, port = origin = origin_of(url)
         logins = self._logins.get(origin)
         if not logins and (scheme, port) == ("https", 443):
@@ -64,9 +64,9 @@ class Credentials:
         if not logins:
             return None
         path = urlsplit(url).path
-        return logins[max(list(logins), key=lambda known: _shared_folders(known, path))]
+        return logins[max(list(logins), key=lambda known: _count_shared_segments(known, path))]
 
 
-def _shared_folders(one: str, other: str) -> int:
+def _count_shared_segments(one: str, other: str) -> int:
     pairs = zip(one.split("/"), other.split("/"), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

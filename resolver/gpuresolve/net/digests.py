@@ -1,4 +1,4 @@
-"""The hashes of whole files."""
+"""Compute and check the hashes of files."""
 
 import hashlib
 import io
@@ -13,6 +13,6 @@ def file_digest(file: IO[bytes], algorithm: str = "sha256") -> str:
 
 
 def check_hash(file: IO[bytes], url: str, sha256: str | None) -> None:
-    """Raise FetchError unless the file has the SHA-256 that its link gives, if it gives one."""
+    """Raise FetchError if `sha256` is given and the file's hash differs."""
     if sha256 and file_digest(file) != sha256:
         raise FetchError(url, "it does not have the hash that is given for it")

@@ -1,4 +1,4 @@
-"""How a request can fail, in words that name the address and none of its credentials."""
+"""The exceptions for failed requests. Their messages name the URL without its credentials."""
 
 from gpuresolve.errors import ExternalError
 from gpuresolve.net.limits import Limit
@@ -12,7 +12,7 @@ class FetchError(ExternalError):
 
 
 class StatusError(FetchError):
-    """The server's last word was a refusal. A missing local file counts as 404."""
+    """The server answered with an error that is not retried. A missing local file is a 404."""
 
     def __init__(self, url: str, status: int, cause: str, hint: str | None = None) -> None:
         super().__init__(url, cause, hint)
@@ -24,7 +24,7 @@ class StatusError(FetchError):
 
 
 class TransientError(FetchError):
-    """Another try may work. `wait` is what a server that did answer asked for, or 0."""
+    """A failure worth retrying. `wait` is Retry-After or 0, or None if no response came."""
 
     def __init__(self, url: str, cause: str, wait: float | None = None) -> None:
         hint = "check the address and any proxy, or try again; --offline uses only the cache"

@@ -1,4 +1,4 @@
-"""A folder that stands in for a server: recorded pages, a copied mirror or loose wheels."""
+"""Read `file:` URLs, so that a folder of pages or wheels can serve as an index."""
 
 import contextlib
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def local_path(url: str) -> Path:
 
 @contextlib.contextmanager
 def reading(url: str) -> Iterator[None]:
-    """Word the file system's errors as a server's."""
+    """Convert file system errors to the FetchError that a server would have caused."""
     try:
         yield
     except (FileNotFoundError, NotADirectoryError):
@@ -35,13 +35,13 @@ def reading(url: str) -> Iterator[None]:
 
 
 def read_local(url: str, limit: Limit) -> bytes:
-    """A file; for a folder its index page, or else links to what it holds."""
+    """Return a file's bytes or, for a folder, its index page or a generated listing."""
     path = local_path(url)
     with reading(url):
         if path.is_dir():
             page = next((path / name for name in _PAGE_NAMES if (path / name).is_file()), None)
             if page is None:
-                return _listing(path)
+                return _render_listing(path)
             path = page
         if path.stat().st_size > limit.most:
             raise TooLargeError(url, limit)
@@ -50,6 +50,6 @@ def read_local(url: str, limit: Limit) -> bytes:
         return path.read_bytes()
 
 
-def _listing(folder: Path) -> bytes:
+def _render_listing(folder: Path) -> bytes:
     names = sorted(entry.name + "/" * entry.is_dir() for entry in folder.iterdir())
     return "".join(f'<a href="{quote(name, errors="replace")}"></a>\n' for name in names).encode()

@@ -1,4 +1,4 @@
-"""How much a server or an archive may make us read. docs/mirrors.md lists the real sizes."""
+"""Size limits on responses and archives. docs/mirrors.md lists the sizes seen in practice."""
 
 import re
 from collections.abc import Mapping

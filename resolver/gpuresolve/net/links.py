@@ -1,4 +1,4 @@
-"""A file that an index offers."""
+"""Links to the files on an index, and the checking of their hashes."""
 
 import re
 from typing import NamedTuple
@@ -9,20 +9,20 @@ from gpuresolve.redaction import without_login
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,250}")
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
-_LONGEST_URL = 8192
+_MAX_URL_LENGTH = 8192
 
 
 class Link(NamedTuple):
-    """Every field is checked: none can hold a line break, and the name is no path."""
+    """A validated link to a file: no field holds a line break, and `filename` is not a path."""
 
     filename: str
     url: str
-    """Absolute, without a fragment or a login. Pass it through `without_credentials` to show it."""
+    """Absolute, without a fragment or a login. Pass it through `redact_url` before showing it."""
     sha256: str | None = None
     requires_python: str | None = None
     yanked: bool = False
     has_metadata: bool = False
-    """The index serves the file's METADATA beside it (PEP 658)."""
+    """Whether the index serves the file's METADATA separately (PEP 658)."""
     metadata_sha256: str | None = None
 
     @property
@@ -31,15 +31,15 @@ class Link(NamedTuple):
 
     @property
     def cache_key(self) -> str:
-        """Indexes never change a published file, so what was read from it holds for good."""
+        """The key for data read from the file. It never expires: published files do not change."""
         return f"{self.url.partition('?')[0] if self.sha256 else self.url} {self.sha256}"
 
 
 def link_to(url: str, filename: str | None = None) -> Link | None:
-    """The file at an absolute URL, with the hash in its fragment. None where either is unsafe."""
+    """Return a Link for an absolute URL, or None if the URL or the file name is unsafe."""
     url, _, fragment = url.partition("#")
     filename = filename or unquote(url.partition("?")[0].rpartition("/")[2])
-    if len(url) > _LONGEST_URL or not _FILE_NAME.fullmatch(filename) or not is_url(url):
+    if len(url) > _MAX_URL_LENGTH or not _FILE_NAME.fullmatch(filename) or not is_url(url):
         return None
     algorithm, _, digest = fragment.partition("&")[0].partition("=")
     sha256 = as_sha256(digest) if algorithm == "sha256" else None

@@ -1,6 +1,6 @@
-"""Index pages as links: PEP 691's JSON, PEP 503's HTML, and flat pages for `--find-links`.
+"""Parse index pages: PEP 691's JSON, PEP 503's HTML, and flat pages for `--find-links`.
 
-These are pure functions. They skip an entry that is unsafe or no package, and raise ValueError
+The functions do no I/O. They skip entries that are unsafe or are not packages, and raise ValueError
 for a page that is not a listing at all.
 """
 
@@ -21,7 +21,7 @@ _TAG = re.compile(
     r"""<!--.*?(?:-->|\Z)|<(a|base)\s((?:[^<>"']++|"[^"]*+"?|'[^']*+'?)*+)""", re.I | re.S
 )
 _ATTRIBUTE = re.compile(r"""([^\s=]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
-_EDGE = 4096
+_SAMPLE_BYTES = 4096
 _FOLDER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,100}")
 _SPECIFIERS = re.compile(r"[0-9A-Za-z<>=!~*., +-]{1,500}")
 
@@ -29,19 +29,19 @@ _SPECIFIERS = re.compile(r"[0-9A-Za-z<>=!~*., +-]{1,500}")
 def read_files(
     body: bytes, url: str, content_type: str = "", wanted: Callable[[str], bool] = bool
 ) -> list[Link]:
-    """The package files on the page at `url`, in its order.
+    """Return the package files on the page at `url`, in page order.
 
-    Checking a link is most of the work, and `wanted` spares that by the file's name.
+    `wanted` filters by file name before a link is validated, which is most of the work.
     """
     text = decode(body)
     is_json = _is_json(text, content_type)
-    found = (_json_files if is_json else _html_files)(text, url, wanted)
+    found = (_parse_json_links if is_json else _parse_html_links)(text, url, wanted)
     links = [
         link
         for link in found
         if link
         and link.filename.endswith(_PACKAGE_SUFFIXES)
-        # A server must not make us read this machine's files.
+        # A server must not make us read local files.
         and (url.startswith("file:") or link.url.startswith("http"))
     ]
     if not links and not is_json:
@@ -50,12 +50,12 @@ def read_files(
 
 
 def read_folders(body: bytes, url: str, content_type: str = "") -> list[str]:
-    """The names directly below the page at `url`: an index's projects, or its variants."""
+    """Return the names directly below the page at `url`: an index's projects or variants."""
     text = decode(body)
     if _is_json(text, content_type):
-        names = [entry.get("name") for entry in _json_entries(text, "projects")]
+        names = [entry.get("name") for entry in _parse_json_entries(text, "projects")]
     else:
-        names = [_child_name(url, href) for href, _ in _anchors(text, url)]
+        names = [_get_child_name(url, href) for href, _ in _iter_anchors(text, url)]
         if not any(names) or re.search(r"""(?i)type=["']?password""", text):
             _check_is_listing(text)
     safe = (name for name in names if isinstance(name, str) and _FOLDER_NAME.fullmatch(name))
@@ -65,12 +65,15 @@ def read_folders(body: bytes, url: str, content_type: str = "") -> list[str]:
 
 
 def is_cut_short(body: bytes, has_length: bool) -> bool:
-    """Whether a server's page is empty, or is HTML that stops before its end.
+    """Return whether a page is empty or is truncated HTML.
 
-    HTML may leave its closing tags out, so their absence counts only if the server stated no
-    length and merely closed the connection.
+    HTML may omit its closing tags, so their absence counts only if the server stated no length and
+    merely closed the connection.
     """
-    head, tail = body[:_EDGE].removeprefix(BOM_UTF8).lower().lstrip(), body[-_EDGE:].lower()
+    head, tail = (
+        body[:_SAMPLE_BYTES].removeprefix(BOM_UTF8).lower().lstrip(),
+        body[-_SAMPLE_BYTES:].lower(),
+    )
     if not head.startswith(b"<"):
         return not head
     in_tag = tail.rfind(b"<") > tail.rfind(b">")
@@ -86,7 +89,7 @@ def _is_json(text: str, content_type: str) -> bool:
     return is_json
 
 
-def _json_entries(text: str, key: str) -> list[dict[str, Any]]:
+def _parse_json_entries(text: str, key: str) -> list[dict[str, Any]]:
     try:
         page = json.loads(text)
     except (ValueError, RecursionError):
@@ -99,38 +102,38 @@ def _json_entries(text: str, key: str) -> list[dict[str, Any]]:
     return [entry for entry in page[key] if isinstance(entry, dict)]
 
 
-def _json_files(text: str, url: str, wanted: Callable[[str], bool]) -> Iterator[Link | None]:
-    for entry in _json_entries(text, "files"):
+def _parse_json_links(text: str, url: str, wanted: Callable[[str], bool]) -> Iterator[Link | None]:
+    for entry in _parse_json_entries(text, "files"):
         href, filename = entry.get("url"), entry.get("filename")
         if not isinstance(href, str) or not isinstance(filename, str) or not wanted(filename):
             continue
-        link = link_to(_absolute(url, href), filename)
+        link = link_to(_resolve_href(url, href), filename)
         metadata = entry.get("core-metadata", entry.get("dist-info-metadata"))
         yield link and link._replace(
-            sha256=_sha256_in(entry.get("hashes")) or link.sha256,
-            requires_python=_matching(_SPECIFIERS, entry.get("requires-python")),
+            sha256=_get_sha256(entry.get("hashes")) or link.sha256,
+            requires_python=_parse_requires_python(entry.get("requires-python")),
             yanked=entry.get("yanked") not in (None, False),
             has_metadata=metadata not in (None, False),
-            metadata_sha256=_sha256_in(metadata),
+            metadata_sha256=_get_sha256(metadata),
         )
 
 
-def _html_files(text: str, url: str, wanted: Callable[[str], bool]) -> Iterator[Link | None]:
-    for href, attributes in _anchors(text, url):
+def _parse_html_links(text: str, url: str, wanted: Callable[[str], bool]) -> Iterator[Link | None]:
+    for href, attributes in _iter_anchors(text, url):
         if not wanted(href.partition("#")[0].partition("?")[0].rpartition("/")[2]):
             continue
         link = link_to(href)
         metadata = attributes.get("data-core-metadata", attributes.get("data-dist-info-metadata"))
         yield link and link._replace(
-            requires_python=_matching(_SPECIFIERS, attributes.get("data-requires-python")),
+            requires_python=_parse_requires_python(attributes.get("data-requires-python")),
             yanked="data-yanked" in attributes,
             has_metadata=metadata not in (None, "false"),
             metadata_sha256=as_sha256((metadata or "").removeprefix("sha256=")),
         )
 
 
-def _anchors(text: str, url: str) -> Iterator[tuple[str, Mapping[str, str]]]:
-    """Each link's absolute URL and attributes."""
+def _iter_anchors(text: str, url: str) -> Iterator[tuple[str, Mapping[str, str]]]:
+    """Yield each link's absolute URL and attributes."""
     for tag in _TAG.finditer(text):
         attributes = {
             name.lower(): html.unescape("".join(values))
@@ -138,13 +141,13 @@ def _anchors(text: str, url: str) -> Iterator[tuple[str, Mapping[str, str]]]:
         }
         if href := attributes.get("href", "").strip():
             if tag[1].lower() == "base":
-                url = _absolute(url, href)
+                url = _resolve_href(url, href)
             else:
-                yield _absolute(url, href), attributes
+                yield _resolve_href(url, href), attributes
 
 
-def _absolute(base: str, href: str) -> str:
-    """Empty where it is no URL. urljoin would quietly drop a line break."""
+def _resolve_href(base: str, href: str) -> str:
+    """Return the absolute URL, or "" if invalid. urljoin would silently drop a line break."""
     if href.startswith(("https://", "http://")):
         return href
     try:
@@ -153,28 +156,28 @@ def _absolute(base: str, href: str) -> str:
         return ""
 
 
-def _child_name(url: str, href: str) -> str | None:
-    def path(address: str) -> str:
-        # Without the host: mirrors copy pages whose links still name the original.
+def _get_child_name(url: str, href: str) -> str | None:
+    def get_path(address: str) -> str:
+        # Ignore the host: mirrors copy pages whose links still name the original.
         return re.sub(r"^\w+://[^/]*", "", address.partition("?")[0]).removesuffix("index.html")
 
-    parent, _, name = path(href).rstrip("/").rpartition("/")
-    return unquote(name) if unquote(parent) == unquote(path(url)).rstrip("/") else None
+    parent, _, name = get_path(href).rstrip("/").rpartition("/")
+    return unquote(name) if unquote(parent) == unquote(get_path(url)).rstrip("/") else None
 
 
 def _check_is_listing(text: str) -> None:
-    """Tell an empty listing from some other page, which must not pass for "no files"."""
+    """Raise ValueError if the page is not an empty listing but, say, a login page."""
     words = re.sub(r"<[^<>]*+>", " ", text).strip()
-    titled = re.search(r"(?i)links for|index of|directory listing|simple index", words)
+    has_listing_title = re.search(r"(?i)links for|index of|directory listing|simple index", words)
     if re.search(r"(?i)<(form|input|script)\b|http-equiv=.?refresh", text) or (
-        words and not titled
+        words and not has_listing_title
     ):
         raise ValueError("it sent a page that lists no packages, perhaps a login page")
 
 
-def _sha256_in(hashes: object) -> str | None:
+def _get_sha256(hashes: object) -> str | None:
     return as_sha256(hashes.get("sha256")) if isinstance(hashes, dict) else None
 
 
-def _matching(pattern: re.Pattern[str], value: object) -> str | None:
-    return value if isinstance(value, str) and pattern.fullmatch(value) else None
+def _parse_requires_python(value: object) -> str | None:
+    return value if isinstance(value, str) and _SPECIFIERS.fullmatch(value) else None

@@ -1,4 +1,4 @@
-"""A file on a server that reads and seeks like a local one, by range requests."""
+"""A seekable file object over HTTP range requests."""
 
 import io
 import re
@@ -14,22 +14,22 @@ if TYPE_CHECKING:
 
     from gpuresolve.net.transport import Transport
 
-# Enough for the search for a zip's end record, and for most wheels' directory and METADATA.
-_TAIL = 2**16 + 2**10
-_MOST_BREAKS = 20
+# Enough to find a zip's end record, and to hold most wheels' central directory and METADATA.
+_TAIL_BYTES = 2**16 + 2**10
+_MAX_DISCONNECTS = 20
 _NO_SUFFIX_RANGES = (400, 405, 416, 501)
 
 
-class _Span(NamedTuple):
+class _ContentRange(NamedTuple):
     start: int
     end: int
     total: int
 
 
 class RemoteFile(io.RawIOBase):
-    """Reads in order share one request, which resumes where a connection breaks.
+    """A remote file. Sequential reads share one request, which resumes after a disconnect.
 
-    From a server that ignores `Range`, the file is downloaded once, to a temporary file.
+    If the server ignores `Range`, the file is downloaded once, to a temporary file.
     """
 
     def __init__(self, transport: "Transport", url: str) -> None:
@@ -39,16 +39,16 @@ class RemoteFile(io.RawIOBase):
         self._copy: IO[bytes] | None = None
         self._stream: Generator[bytes] | None = None
         self._pending = io.BytesIO()
-        self._stream_position = self._stream_end = self._breaks = 0
+        self._stream_position = self._stream_end = self._disconnects = 0
         transport.retrying(url, self._read_tail)
 
     def expect(self, end: int) -> None:
-        """Say how far the coming reads go, so that one request can serve them all."""
+        """Declare the offset at which the next reads end, so that one request serves them all."""
         self._expected_end = end
 
     @property
     def whole(self) -> IO[bytes] | None:
-        """All its bytes, if all have been downloaded."""
+        """The complete file, or None if only parts have been downloaded."""
         return self._copy or (io.BytesIO(self._tail) if len(self._tail) == self._size else None)
 
     def seekable(self) -> bool:
@@ -73,7 +73,7 @@ class RemoteFile(io.RawIOBase):
         return b"".join(pieces)
 
     def close(self) -> None:
-        self._drop_stream()
+        self._close_stream()
         if self._copy:
             self._copy.close()
         super().close()
@@ -90,10 +90,10 @@ class RemoteFile(io.RawIOBase):
         try:
             return self._read_stream(min(end, self._stream_end) - self._position)
         except TransientError:
-            self._drop_stream()
-            # Each byte gained renews the retries, so they need a bound of their own.
-            self._breaks += 1
-            if self._breaks > _MOST_BREAKS:
+            self._close_stream()
+            # Any progress resets the retry count, so disconnects need a limit of their own.
+            self._disconnects += 1
+            if self._disconnects > _MAX_DISCONNECTS:
                 raise FetchError(self._url, "the answer is cut short again and again") from None
             raise
 
@@ -107,58 +107,58 @@ class RemoteFile(io.RawIOBase):
         if self._stream_position == self._stream_end:
             # Reading to the very end hands the connection back to the pool.
             next(self._stream, None)
-            self._drop_stream()
+            self._close_stream()
         return data
 
     def _open_stream(self, end: int) -> None:
-        self._drop_stream()
-        response = self._ask(f"{self._position}-{end - 1}")
+        self._close_stream()
+        response = self._request_range(f"{self._position}-{end - 1}")
         if response.status_code == 200:
             known_size = self._size
             self._download(response)
             if self._size != known_size:
                 raise FetchError(self._url, "it changed while it was being read")
             return
-        span = self._span_of(response)
-        is_enough = span.end >= min(end, span.start + _TAIL)
+        span = self._parse_content_range(response)
+        is_enough = span.end >= min(end, span.start + _TAIL_BYTES)
         if span.start != self._position or span.total != self._size or not is_enough:
             response.close()
             raise FetchError(self._url, "the server sent another range than the one asked for")
         self._stream = self._transport.body(self._url, response, limits.DOWNLOAD)
         self._stream_position, self._stream_end = span.start, span.end
 
-    def _drop_stream(self) -> None:
+    def _close_stream(self) -> None:
         if self._stream:
             self._stream.close()
         self._stream, self._pending = None, io.BytesIO()
 
     def _read_tail(self) -> None:
-        response = self._ask_for_tail()
+        response = self._request_tail()
         if response.status_code == 200:
             self._download(response)
             return
-        span = self._span_of(response)
+        span = self._parse_content_range(response)
         tail = b"".join(self._transport.body(self._url, response, limits.TEXT_MEMBER))
         if len(tail) != span.end - span.start:
             raise TransientError(self._url, "the answer was cut short", wait=0)
         self._size, self._tail = span.total, tail if span.end == span.total else b""
 
-    def _ask_for_tail(self) -> "Response":
-        """Some servers refuse or ignore a range counted from the end, yet serve any other."""
+    def _request_tail(self) -> "Response":
+        """Request the end of the file, by offset if the server does not support suffix ranges."""
         try:
-            response = self._ask(f"-{_TAIL}")
+            response = self._request_range(f"-{_TAIL_BYTES}")
         except StatusError as error:
             if error.status not in _NO_SUFFIX_RANGES:
                 raise
-            with self._ask("0-0") as first:
-                size = self._span_of(first).total if first.status_code == 206 else 0
+            with self._request_range("0-0") as first:
+                size = self._parse_content_range(first).total if first.status_code == 206 else 0
         else:
             size = limits.content_length(response.headers) or 0
-            ignored = response.status_code == 200 and size > _TAIL
+            ignored = response.status_code == 200 and size > _TAIL_BYTES
             if not ignored or response.headers.get("Accept-Ranges") != "bytes":
                 return response
             response.close()
-        return self._ask(f"{max(size - _TAIL, 0)}-")
+        return self._request_range(f"{max(size - _TAIL_BYTES, 0)}-")
 
     def _download(self, response: "Response") -> None:
         try:
@@ -175,14 +175,14 @@ class RemoteFile(io.RawIOBase):
             raise
         self._size = copy.tell()
 
-    def _ask(self, span: str) -> "Response":
+    def _request_range(self, span: str) -> "Response":
         headers = {"Range": f"bytes={span}", "Accept-Encoding": "identity"}
         return self._transport.open(self._url, headers)
 
-    def _span_of(self, response: "Response") -> _Span:
-        stated = response.headers.get("Content-Range", "")
-        match = re.fullmatch(r"bytes ([0-9]{1,18})-([0-9]{1,18})/([0-9]{1,18})", stated)
+    def _parse_content_range(self, response: "Response") -> _ContentRange:
+        header = response.headers.get("Content-Range", "")
+        match = re.fullmatch(r"bytes ([0-9]{1,18})-([0-9]{1,18})/([0-9]{1,18})", header)
         if not match or not int(match[1]) <= int(match[2]) < int(match[3]):
             response.close()
             raise FetchError(self._url, "the server sent a range without saying which")
-        return _Span(int(match[1]), int(match[2]) + 1, int(match[3]))
+        return _ContentRange(int(match[1]), int(match[2]) + 1, int(match[3]))

@@ -1,4 +1,4 @@
-"""What pip's and conda's configuration say, read without either program."""
+"""Read pip's and conda's configuration, without running either program."""
 
 import configparser
 import os
@@ -20,7 +20,7 @@ _CONDA_SCALARS = ("channel_alias", "ssl_verify")
 
 
 def package_indexes(addresses: Addresses) -> tuple[str, ...]:
-    """The main index, then the extra ones."""
+    """Return the URL of the main index, followed by those of the extra indexes."""
     index, extras = addresses.index, addresses.extra_indexes
     if addresses.inherit and not index:
         pip = pip_settings()
@@ -30,11 +30,11 @@ def package_indexes(addresses: Addresses) -> tuple[str, ...]:
             parse_address(text, "pip's extra-index-url")
             for text in pip.get("extra-index-url", "").split()
         )
-    return tuple(dict.fromkeys((index or _default_index(), *extras)))
+    return tuple(dict.fromkeys((index or _get_default_index(), *extras)))
 
 
 def channel_url(addresses: Addresses, channel: str) -> str:
-    """Where a conda channel is read from. A URL stands for itself."""
+    """Return the URL of a conda channel that is given by name or by URL."""
     if "://" in channel:
         return parse_address(channel, "the channel")
     if channel in addresses.channel_urls:
@@ -44,7 +44,7 @@ def channel_url(addresses: Addresses, channel: str) -> str:
     alias = addresses.channel_alias
     if addresses.inherit and not alias:
         conda = conda_settings()
-        if mirror := _configured_mirror(conda, channel):
+        if mirror := _find_mirror(conda, channel):
             return mirror
         if text := conda.get("channel_alias"):
             alias = parse_address(str(text), "conda's channel_alias")
@@ -56,25 +56,25 @@ def channel_url(addresses: Addresses, channel: str) -> str:
 
 
 def pip_settings() -> dict[str, str]:
-    """What `pip install` would use, by option name: files in pip's order, then variables."""
+    """Return the options that `pip install` would use: its files in order, then `PIP_*`."""
     parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
-    for path in filter(os.path.isfile, _pip_files()):
+    for path in filter(os.path.isfile, _iter_pip_config_files()):
         try:
             parser.read_string(read_text(path))
         except configparser.Error:
             # The parser's own message quotes the line, which may hold a password.
             raise InputError(f"pip's configuration {path} is not a valid INI file") from None
-    stated = [
+    options = [
         *(pair for name in ("global", "install") if name in parser for pair in parser.items(name)),
         *((name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")),
     ]
-    return {key.lower().replace("_", "-").lstrip("-"): value for key, value in stated if value}
+    return {key.lower().replace("_", "-").lstrip("-"): value for key, value in options if value}
 
 
 def conda_settings() -> dict[str, Any]:
-    """The merged .condarc files, under conda's variables."""
+    """Return the merged .condarc files, overridden by conda's environment variables."""
     settings: dict[str, Any] = {}
-    for path in filter(os.path.isfile, _conda_files()):
+    for path in filter(os.path.isfile, _iter_conda_config_files()):
         for key, value in _read_condarc(path).items():
             both_maps = isinstance(value, dict) and isinstance(settings.get(key), dict)
             settings[key] = {**settings[key], **value} if both_maps else value
@@ -84,8 +84,8 @@ def conda_settings() -> dict[str, Any]:
     return settings
 
 
-def _default_index() -> str:
-    """pypi-simple's, remembered for this copy of it: its import would be a third of a warm run."""
+def _get_default_index() -> str:
+    """Return pypi-simple's default index, cached: importing it is a third of a warm run."""
     spec, cache = find_spec("pypi_simple"), Cache(cache_folder())
     key = f"default index {spec and spec.origin and Path(spec.origin).stat().st_mtime_ns}"
     if known := cache.get(key):
@@ -97,14 +97,16 @@ def _default_index() -> str:
     return index
 
 
-def _configured_mirror(conda: dict[str, Any], channel: str) -> str | None:
-    def entry(key: str) -> Any:
+def _find_mirror(conda: dict[str, Any], channel: str) -> str | None:
+    def get_entry(key: str) -> Any:
         return conda[key].get(channel) if isinstance(conda.get(key), dict) else None
 
-    urls = conda.get("default_channels") if channel == "defaults" else entry("mirrored_channels")
+    urls = (
+        conda.get("default_channels") if channel == "defaults" else get_entry("mirrored_channels")
+    )
     if isinstance(urls, list) and urls and "://" in str(urls[0]):
         return parse_address(str(urls[0]), f"conda's mirror of {channel}")
-    if root := entry("custom_channels"):
+    if root := get_entry("custom_channels"):
         return below(parse_address(str(root), "conda's custom_channels"), channel).removesuffix("/")
     return None
 
@@ -125,46 +127,49 @@ def _read_condarc(path: Path) -> dict[str, Any]:
     return document
 
 
-def _pip_files() -> Iterator[Path]:
-    chosen = os.environ.get("PIP_CONFIG_FILE")
-    if chosen == os.devnull:
+def _iter_pip_config_files() -> Iterator[Path]:
+    config_file = os.environ.get("PIP_CONFIG_FILE")
+    if config_file == os.devnull:
         return
     name = "pip.ini" if os.name == "nt" else "pip.conf"
     system = platformdirs.site_config_dir("pip", appauthor=False, multipath=True)
     yield from (Path(folder, name) for folder in system.split(os.pathsep))
     yield Path("/etc", name)
-    if not (chosen and Path(chosen).exists()):
-        yield _home() / ("pip" if os.name == "nt" else ".pip") / name
+    if not (config_file and Path(config_file).exists()):
+        yield _get_home() / ("pip" if os.name == "nt" else ".pip") / name
         if sys.platform == "darwin":
-            yield _home() / ".config" / "pip" / name
+            yield _get_home() / ".config" / "pip" / name
         yield platformdirs.user_config_path("pip", appauthor=False, roaming=True) / name
     # The pip that the user runs is the active environment's, which need not be ours.
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     yield Path(active or sys.prefix, name)
-    if chosen:
-        yield Path(chosen)
+    if config_file:
+        yield Path(config_file)
 
 
-def _conda_files() -> Iterator[Path]:
-    def named_by(*variables: str) -> list[Path]:
+def _iter_conda_config_files() -> Iterator[Path]:
+    def get_env_paths(*variables: str) -> list[Path]:
         return [Path(value) for value in map(os.environ.get, variables) if value]
 
     system = ["C:/ProgramData/conda"] if os.name == "nt" else ["/etc/conda", "/var/lib/conda"]
     folders = [
         *map(Path, system),
-        *(program.parent.parent for program in named_by("CONDA_EXE")),
-        *named_by("CONDA_ROOT", "MAMBA_ROOT_PREFIX"),
-        *(folder / "conda" for folder in (*named_by("XDG_CONFIG_HOME"), _home() / ".config")),
-        _home() / ".conda",
-        _home(),
-        *named_by("CONDA_PREFIX"),
+        *(program.parent.parent for program in get_env_paths("CONDA_EXE")),
+        *get_env_paths("CONDA_ROOT", "MAMBA_ROOT_PREFIX"),
+        *(
+            folder / "conda"
+            for folder in (*get_env_paths("XDG_CONFIG_HOME"), _get_home() / ".config")
+        ),
+        _get_home() / ".conda",
+        _get_home(),
+        *get_env_paths("CONDA_PREFIX"),
     ]
     for folder in folders:
         yield from (folder / name for name in (".condarc", "condarc", ".mambarc"))
         yield from sorted(folder.glob("condarc.d/*.y*ml"))
-    yield from named_by("CONDARC", "MAMBARC")
+    yield from get_env_paths("CONDARC", "MAMBARC")
 
 
-def _home() -> Path:
+def _get_home() -> Path:
     # Path.home() raises for a container's user who has no entry in /etc/passwd.
     return Path(os.path.expanduser("~"))  # noqa: PTH111

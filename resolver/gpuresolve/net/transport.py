@@ -1,4 +1,4 @@
-"""HTTP by requests: one session, with bounded waits, retries and redirects."""
+"""Send HTTP requests through one requests session, with bounded waits, retries and redirects."""
 
 import email.utils
 import os
@@ -8,7 +8,7 @@ import threading
 import time
 import zlib
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from http.client import responses
 from pathlib import Path
 from typing import TypeVar
@@ -31,7 +31,6 @@ from gpuresolve.net.faults import (
     TooLargeError,
     TransientError,
 )
-from gpuresolve.net.gzipped import inflate
 from gpuresolve.net.limits import Limit, content_length
 from gpuresolve.net.settings import conda_settings, pip_settings
 
@@ -39,28 +38,29 @@ T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 20.0
 DEFAULT_RETRIES = 3
-FIRST_PAUSE = 0.25
-LONGEST_PAUSE = 60
+INITIAL_BACKOFF = 0.25
+_MAX_BACKOFF = 60
 _MAX_REDIRECTS = 10
 _CONNECTIONS = 32
 _CHUNK = 2**18
-_SLOWEST_BYTES_PER_SECOND = 1000
-_FAILURES_OF_A_DEAD_SERVER = 3
-_REDIRECTS = (301, 302, 303, 307, 308)
-_WORTH_RETRYING = (408, 429, 500, 502, 503, 504, 520, 522, 524, 527)
+_MIN_BYTES_PER_SECOND = 1000
+_MAX_SERVER_FAILURES = 3
+_REDIRECT_STATUSES = (301, 302, 303, 307, 308)
+_RETRY_STATUSES = (408, 429, 500, 502, 503, 504, 520, 522, 524, 527)
 _GZIP = ("gzip", "x-gzip", "deflate")
-_CUT_SHORT = "the answer was cut short or garbled"
-_BROKEN = (OSError, ValueError, urllib3.exceptions.HTTPError)
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_TRUNCATED = "the answer was cut short or garbled"
+_CONNECTION_ERRORS = (OSError, ValueError, urllib3.exceptions.HTTPError)
 _LOGIN_HINT = "put the login in ~/.netrc, or in the address as https://USER:PASSWORD@host/"
 
 
 class _Session(requests.Session):
     def get_redirect_target(self, resp: requests.Response) -> None:
-        """Leave redirects to us: requests would read their bodies without any limit."""
+        """Disable requests' redirect handling, which reads each body without a size limit."""
 
 
 class Transport:
-    """Safe to share between threads."""
+    """An HTTP session that is safe to share between threads."""
 
     def __init__(
         self,
@@ -89,20 +89,20 @@ class Transport:
         self._session.close()
 
     def retrying(self, url: str, attempt: Callable[[], T]) -> T:
-        """Repeat an attempt that fails transiently. A dead server is soon given up for good."""
+        """Return `attempt()`, retrying transient failures. Give up on a server that stays down."""
         # One server may front several indexes, of which only one is down.
         service, tries = (origin_of(url), urlsplit(url).path[1:].partition("/")[0]), 0
-        while self._failures[service] < _FAILURES_OF_A_DEAD_SERVER:
+        while self._failures[service] < _MAX_SERVER_FAILURES:
             try:
                 result = attempt()
             except TransientError as error:
-                if (error.wait or 0) > LONGEST_PAUSE:
+                if (error.wait or 0) > _MAX_BACKOFF:
                     cause = f"{error.cause}, and asks us to wait {error.wait:.0f} s"
                     raise FetchError(url, cause, hint="try again later") from None
                 if tries == self._retries or (tries and isinstance(error, TimedOutError)):
                     self._failures[service] += error.wait is None
                     raise
-                backoff = min(FIRST_PAUSE * 2**tries, LONGEST_PAUSE)
+                backoff = min(INITIAL_BACKOFF * 2**tries, _MAX_BACKOFF)
                 self._closed.wait(max(error.wait or 0, backoff))
                 tries += 1
             else:
@@ -111,7 +111,7 @@ class Transport:
         raise TransientError(url, "the server has stopped answering")
 
     def open(self, url: str, headers: Mapping[str, str]) -> requests.Response:
-        """One try, through any redirects, as far as the headers of a 200, 206 or 304."""
+        """Send one GET, follow redirects, and return a 200, 206 or 304 with its body unread."""
         if self._offline:
             raise FetchError(url, "it is not in the cache", hint="run once without --offline")
         location = self._credentials.take_from(url)
@@ -120,48 +120,48 @@ class Transport:
             if response.status_code in (200, 206, 304):
                 return response
             _discard(response)
-            if response.status_code not in _REDIRECTS:
-                raise _refusal(url, response)
-            location = self._credentials.take_from(_next_location(url, location, response))
+            if response.status_code not in _REDIRECT_STATUSES:
+                raise _make_status_error(url, response)
+            location = self._credentials.take_from(_resolve_redirect(url, location, response))
         raise FetchError(url, f"it redirects more than {_MAX_REDIRECTS} times")
 
     def body(self, url: str, response: requests.Response, limit: Limit) -> Generator[bytes]:
-        """The decoded body as it arrives. One that trickles in counts as timed out."""
+        """Yield the decoded body as it arrives. Raise TimedOutError if it arrives too slowly."""
         with response:
             if (content_length(response.headers) or 0) > limit.most:
                 raise TooLargeError(url, limit)
-            chunks = self._chunks(url, response)
-            is_packed = response.headers.get("Content-Encoding", "").lower() in _GZIP
+            chunks = self._iter_raw_chunks(url, response)
+            is_compressed = response.headers.get("Content-Encoding", "").lower() in _GZIP
+            if is_compressed and response.status_code != 304:
+                chunks = _decompress_gzip(chunks)
             size = 0
             try:
-                for chunk in (
-                    inflate(chunks) if is_packed and response.status_code != 304 else chunks
-                ):
+                for chunk in chunks:
                     if (size := size + len(chunk)) > limit.most:
                         raise TooLargeError(url, limit)
                     yield chunk
             except zlib.error:
-                raise TransientError(url, _CUT_SHORT, wait=0) from None
+                raise TransientError(url, _TRUNCATED, wait=0) from None
 
-    def _chunks(self, url: str, response: requests.Response) -> Iterator[bytes]:
+    def _iter_raw_chunks(self, url: str, response: requests.Response) -> Iterator[bytes]:
         size, waited = 0, 0.0
         while True:
             start = time.monotonic()
-            if not (chunk := self._next_chunk(url, response)):
+            if not (chunk := self._read_chunk(url, response)):
                 return
             size, waited = size + len(chunk), waited + time.monotonic() - start
-            if waited > self._timeout + size / _SLOWEST_BYTES_PER_SECOND:
+            if waited > self._timeout + size / _MIN_BYTES_PER_SECOND:
                 raise TimedOutError(url, "the answer comes too slowly")
             yield chunk
 
-    def _next_chunk(self, url: str, response: requests.Response) -> bytes:
+    def _read_chunk(self, url: str, response: requests.Response) -> bytes:
         self._check_open(url)
         try:
             chunk: bytes = response.raw.read1(_CHUNK, decode_content=False)
         except urllib3.exceptions.TimeoutError:
-            raise self._timed_out(url) from None
-        except _BROKEN:
-            raise TransientError(url, _CUT_SHORT, wait=0) from None
+            raise self._make_timeout_error(url) from None
+        except _CONNECTION_ERRORS:
+            raise TransientError(url, _TRUNCATED, wait=0) from None
         with self._lock:
             self.bytes_received += len(chunk)
         return chunk
@@ -175,42 +175,42 @@ class Transport:
                 headers=headers,
                 # Given none, requests looks the host up in .netrc.
                 auth=HTTPBasicAuth(*login) if login else None,
-                proxies=self._proxies(location),
-                verify=self._ca_bundle() if location.startswith("https") else True,
+                proxies=self._get_proxies(location),
+                verify=self._get_ca_bundle() if location.startswith("https") else True,
                 cert=self._pip.get("client-cert"),
                 timeout=self._timeout,
                 stream=True,
             )
-        except _BROKEN as error:
+        except _CONNECTION_ERRORS as error:
             # The libraries' own messages may quote a URL with its token.
-            raise self._failure(url, error) from None
+            raise self._translate_error(url, error) from None
 
-    def _failure(self, url: str, error: BaseException) -> FetchError:
+    def _translate_error(self, url: str, error: BaseException) -> FetchError:
         root = error
-        while deeper := root.__cause__ or root.__context__:
-            root = deeper
+        while inner := root.__cause__ or root.__context__:
+            root = inner
         if isinstance(root, ssl.SSLCertVerificationError):
             cause = f"its certificate is not trusted ({root.verify_message})"
             return FetchError(url, cause, hint="name your CA bundle in SSL_CERT_FILE")
         if isinstance(root, TimeoutError):
-            return self._timed_out(url)
+            return self._make_timeout_error(url)
         detail = getattr(root, "strerror", None) or type(root).__name__
         if isinstance(error, requests.exceptions.ProxyError):
-            refusal = re.search(r"Tunnel connection failed: ([0-9]{3})", str(root))
-            return TransientError(url, f"the proxy failed ({refusal[1] if refusal else detail})")
+            status = re.search(r"Tunnel connection failed: ([0-9]{3})", str(root))
+            return TransientError(url, f"the proxy failed ({status[1] if status else detail})")
         if isinstance(error, requests.ConnectionError):
             return TransientError(url, f"the connection failed ({detail})")
         return FetchError(url, f"the request could not be made ({detail})")
 
-    def _timed_out(self, url: str) -> TimedOutError:
+    def _make_timeout_error(self, url: str) -> TimedOutError:
         return TimedOutError(url, f"timed out after {self._timeout:g} s")
 
     def _check_open(self, url: str) -> None:
         if self._closed.is_set():
             raise FetchError(url, "interrupted")
 
-    def _proxies(self, url: str) -> dict[str, str]:
-        """pip's or conda's proxy, where the environment names none. requests adds that one."""
+    def _get_proxies(self, url: str) -> dict[str, str]:
+        """Return pip's or conda's proxy, unless requests will find one in the environment."""
         scheme = origin_of(url)[0]
         servers = self._conda.get("proxy_servers")
         proxy = self._pip.get("proxy") or (isinstance(servers, dict) and servers.get(scheme))
@@ -219,7 +219,7 @@ class Transport:
             return {}
         return {scheme: str(proxy)}
 
-    def _ca_bundle(self) -> str | bool:
+    def _get_ca_bundle(self) -> str | bool:
         variables = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
         settings = [(name, os.environ.get(name)) for name in variables]
         settings.append(("pip's cert", self._pip.get("cert")))
@@ -234,15 +234,32 @@ class Transport:
         return ssl.get_default_verify_paths().cafile or True
 
 
+def _decompress_gzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield decompressed chunks of bounded size. Raise zlib.error if truncated or corrupt.
+
+    urllib3's own decoder would accept a truncated stream as complete.
+    """
+    stream = zlib.decompressobj(_GZIP_OR_ZLIB)
+    for chunk in chunks:
+        while chunk:
+            if stream.eof:
+                stream = zlib.decompressobj(_GZIP_OR_ZLIB)
+            if piece := stream.decompress(chunk, _CHUNK):
+                yield piece
+            chunk = stream.unused_data if stream.eof else stream.unconsumed_tail
+    if not stream.eof:
+        raise zlib.error("the stream has no end")
+
+
 def _discard(response: requests.Response) -> None:
-    """Read a short error page to its end, which keeps the connection for the next request."""
+    """Close a response, first draining a short body so that the connection can be reused."""
     length = content_length(response.headers)
-    if length is not None and length <= _SLOWEST_BYTES_PER_SECOND:
+    if length is not None and length <= _MIN_BYTES_PER_SECOND:
         response.raw.drain_conn()
     response.close()
 
 
-def _next_location(url: str, location: str, response: requests.Response) -> str:
+def _resolve_redirect(url: str, location: str, response: requests.Response) -> str:
     try:
         target = urljoin(location, response.headers["Location"])
     except (KeyError, ValueError):
@@ -254,16 +271,18 @@ def _next_location(url: str, location: str, response: requests.Response) -> str:
     return target
 
 
-def _refusal(url: str, response: requests.Response) -> FetchError:
+def _make_status_error(url: str, response: requests.Response) -> FetchError:
     status = response.status_code
     cause = f"the server answered {status} {responses.get(status, '')}".rstrip()
-    if status in _WORTH_RETRYING:
-        return TransientError(url, cause, _retry_after(response.headers.get("Retry-After", "")))
+    if status in _RETRY_STATUSES:
+        return TransientError(
+            url, cause, _parse_retry_after(response.headers.get("Retry-After", ""))
+        )
     return StatusError(url, status, cause, _LOGIN_HINT if status in (401, 403) else None)
 
 
-def _retry_after(text: str) -> float:
-    """Seconds, from either form of the header."""
+def _parse_retry_after(text: str) -> float:
+    """Return the seconds to wait, from a Retry-After header with a number or a date."""
     if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text.strip()):
         return float(text)
     try:
