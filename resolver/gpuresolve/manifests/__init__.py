@@ -1,1 +1,1 @@
-"""Readers of the files in which people list packages. Every entry keeps its file and line."""
+"""Parse the files in which people list packages, keeping each entry's file and line."""

@@ -1,4 +1,4 @@
-"""A Dockerfile, followed to what its last stage holds."""
+"""Parse a Dockerfile and work out what its final stage installs."""
 
 import json
 import re
@@ -22,11 +22,11 @@ _KEYWORDS = (
     *("ADD", "ARG", "CMD", "COPY", "ENTRYPOINT", "ENV", "EXPOSE", "FROM", "HEALTHCHECK", "LABEL"),
     *("MAINTAINER", "ONBUILD", "RUN", "SHELL", "STOPSIGNAL", "USER", "VOLUME", "WORKDIR"),
 )
-# After a space only: not the `1<<x` of a quoted program.
+# Only after white space, so that `1<<x` in a quoted program does not match.
 _HEREDOC = re.compile(r"""(?<!\S)<<-?(["']?)([A-Za-z_]\w*)\1""")
 _FLAG = re.compile(r"(?:\s|\\\n)*+--([\w-]+)(?:=([^\s\\]*))?")
-# What a later stage copies when it takes over an earlier one's packages.
-_ENVIRONMENT = (
+# Paths that bring an earlier stage's Python packages with them when they are copied.
+_PYTHON_ENVIRONMENT = (
     r"-packages|env|conda|mamba|\.local|/lib\b|^/?(usr(/local)?|opt|app|install|root)?/?$"
 )
 
@@ -43,35 +43,35 @@ class Instruction(NamedTuple):
 def parse_dockerfile(
     text: str, path: str, platform: str, build_args: Mapping[str, str], target: str | None = None
 ) -> Stage:
-    """The stage named `target`, else the last. Files that it copies are read from beside it."""
+    """Return the stage named `target`, else the last. Copied files are read from beside `path`."""
     if len(text) > MAX_SCRIPT_BYTES:
         raise InputError(f"{path} is larger than a Dockerfile's limit of 1 MiB")
     arguments = {"TARGETARCH": "arm64" if platform.endswith("aarch64") else "amd64"}
     stages: dict[str, Stage] = {}
     stage = None
     titles: list[Origin] = []
-    for instruction in _instructions(text, path, titles):
+    for instruction in _parse_instructions(text, path, titles):
         if instruction.keyword == "FROM":
-            stage = _begin(instruction, arguments, stages, platform)
+            stage = _start_stage(instruction, arguments, stages, platform)
         elif instruction.keyword == "ARG":
-            _declare(
+            _apply_arg(
                 instruction, stage.variables if stage else arguments, {**arguments}, build_args
             )
         elif stage is None:
             raise instruction.origin.error(f"{instruction.keyword} comes before any FROM")
         else:
-            _follow(instruction, stage, stages)
+            _apply_instruction(instruction, stage, stages)
     if stage is None:
         raise InputError(f"{path} has no FROM line")
     if target and target.lower() not in stages:
         raise InputError(f"{path} has no stage {target!r}", did_you_mean(target, stages))
     stage = stages[target.lower()] if target else stage
-    stage.unfollowed += (Setting("this line is not an instruction", each) for each in titles)
+    stage.unfollowed += (Setting("this line is not an instruction", line) for line in titles)
     return stage
 
 
-def _instructions(text: str, path: str, titles: list[Origin]) -> Iterator[Instruction]:
-    """The lines above the first instruction, such as a pasted file's title, go to `titles`."""
+def _parse_instructions(text: str, path: str, titles: list[Origin]) -> Iterator[Instruction]:
+    """Yield the instructions. Lines before the first, such as a pasted title, go to `titles`."""
     text = unwrapped(text)
     if re.match(r"(?i)(#.*\n){0,3}# *escape *= *`", text):
         text = re.sub(r"(?m)`[ \t]*+$", r"\\", text.replace("\\", "/"))
@@ -91,9 +91,10 @@ def _instructions(text: str, path: str, titles: list[Origin]) -> Iterator[Instru
                 or "does the line before lack a backslash?",
             )
         started = True
-        rest = _continued("\\" if keyword.endswith("\\") else rest, lines)
+        rest = _join_continuations("\\" if keyword.endswith("\\") else rest, lines)
         heredocs = [
-            _heredoc(each[2], lines, Origin(path, number)) for each in _HEREDOC.finditer(rest)
+            _read_heredoc(match[2], lines, Origin(path, number))
+            for match in _HEREDOC.finditer(rest)
         ]
         flags, position = [], 0
         while flag := _FLAG.match(rest, position):
@@ -107,7 +108,7 @@ def _is_blank(line: str) -> bool:
     return line.lstrip()[:1] in ("", "#")
 
 
-def _continued(first: str, lines: Iterator[tuple[int, str]]) -> str:
+def _join_continuations(first: str, lines: Iterator[tuple[int, str]]) -> str:
     parts = [first.rstrip()]
     while parts[-1].endswith("\\"):
         if (following := next(lines, None)) is None:
@@ -117,7 +118,7 @@ def _continued(first: str, lines: Iterator[tuple[int, str]]) -> str:
     return "\n".join(parts)
 
 
-def _heredoc(end: str, lines: Iterator[tuple[int, str]], opened: Origin) -> Setting:
+def _read_heredoc(end: str, lines: Iterator[tuple[int, str]], opened: Origin) -> Setting:
     body: list[str] = []
     for number, line in lines:
         if line.strip() == end:
@@ -126,28 +127,28 @@ def _heredoc(end: str, lines: Iterator[tuple[int, str]], opened: Origin) -> Sett
     raise opened.error(f"no line ends the here-document {quoted(end)}")
 
 
-def _words(instruction: Instruction, variables: Mapping[str, str]) -> list[Setting]:
-    """Docker's own words: only white space parts them."""
+def _split_words(instruction: Instruction, variables: Mapping[str, str]) -> list[Setting]:
+    """Return the expanded arguments. Unlike the shell, Docker splits only at white space."""
     text, origin = instruction.text.replace("\\\n", ""), instruction.origin
-    listed = _as_list(text)
-    if listed is not None:
-        return [Setting(substitute(word, variables, origin), origin) for word in listed]
+    exec_form = _parse_exec_form(text)
+    if exec_form is not None:
+        return [Setting(substitute(word, variables, origin), origin) for word in exec_form]
     words = re.findall(r"""(?:"(?:\\.|[^"\\])*+"|'[^']*+'|\\.|[^\s"'\\])++""", text)
     return [expand(Setting(word, origin), variables, split=False)[0] for word in words]
 
 
-def _as_list(text: str) -> list[str] | None:
+def _parse_exec_form(text: str) -> list[str] | None:
     try:
         words = json.loads(text.replace("\\\n", "")) if re.match(r'\s*\[\s*["\\]', text) else None
     except (ValueError, RecursionError):
         return None
-    return words if isinstance(words, list) and all(type(w) is str for w in words) else None
+    return words if isinstance(words, list) and all(type(word) is str for word in words) else None
 
 
-def _begin(
+def _start_stage(
     instruction: Instruction, arguments: Mapping[str, str], stages: dict[str, Stage], platform: str
 ) -> Stage:
-    words = _words(instruction, arguments)
+    words = _split_words(instruction, arguments)
     if not words or len(words[0].value) > MAX_IMAGE_NAME:
         raise instruction.origin.error("FROM names no image")
     number = len({id(stage) for stage in stages.values()})
@@ -160,33 +161,33 @@ def _begin(
     return stage
 
 
-def _declare(
+def _apply_arg(
     instruction: Instruction,
     variables: dict[str, str],
     outer: Mapping[str, str],
     build_args: Mapping[str, str],
 ) -> None:
-    for word in _words(instruction, variables):
+    for word in _split_words(instruction, variables):
         name, has_default, default = word.value.partition("=")
         value = build_args.get(name, default if has_default else outer.get(name))
         if value is not None:
             variables[name] = value
 
 
-def _follow(instruction: Instruction, stage: Stage, stages: Mapping[str, Stage]) -> None:
+def _apply_instruction(instruction: Instruction, stage: Stage, stages: Mapping[str, Stage]) -> None:
     match instruction.keyword:
         case "RUN":
-            _run(instruction, stage)
+            _apply_run(instruction, stage)
         case "ENV":
-            _set(_words(instruction, stage.variables), stage)
+            _apply_env(_split_words(instruction, stage.variables), stage)
         case "WORKDIR":
-            for word in _words(instruction, stage.variables)[:1]:
+            for word in _split_words(instruction, stage.variables)[:1]:
                 stage.folder = stage.absolute(word.value)
         case "COPY" | "ADD":
-            _copy(instruction, stage, stages)
+            _apply_copy(instruction, stage, stages)
 
 
-def _set(words: list[Setting], stage: Stage) -> None:
+def _apply_env(words: list[Setting], stage: Stage) -> None:
     if words and "=" not in words[0].value:
         value = " ".join(word.value for word in words[1:])
         words = [words[0]._replace(value=f"{words[0].value}={value}")]
@@ -196,32 +197,34 @@ def _set(words: list[Setting], stage: Stage) -> None:
         stage.environment[name] = word._replace(value=value)
 
 
-def _copy(instruction: Instruction, stage: Stage, stages: Mapping[str, Stage]) -> None:
-    *sources, destination = [word.value for word in _words(instruction, stage.variables)] or [""]
-    giver = dict(instruction.flags).get("from")
-    if giver is None:
+def _apply_copy(instruction: Instruction, stage: Stage, stages: Mapping[str, Stage]) -> None:
+    *sources, destination = [word.value for word in _split_words(instruction, stage.variables)] or [
+        ""
+    ]
+    source_stage = dict(instruction.flags).get("from")
+    if source_stage is None:
         stage.copy(sources if not instruction.heredocs else [], destination)
-    elif other := stages.get(substitute(giver, stage.variables, instruction.origin).lower()):
-        if other is not stage and any(_is_environment(source) for source in sources):
+    elif other := stages.get(substitute(source_stage, stage.variables, instruction.origin).lower()):
+        if other is not stage and any(_is_python_environment(source) for source in sources):
             stage.adopt(other)
         if any("cuda" in source for source in sources):
             stage.system_packages.append(Setting("cuda cudnn", instruction.origin))
 
 
-def _is_environment(source: str) -> bool:
+def _is_python_environment(source: str) -> bool:
     is_file = re.fullmatch(r"\.[a-z]+", PurePosixPath(source).suffix) or "/bin/" in source
-    return not is_file and re.search(_ENVIRONMENT, source) is not None
+    return not is_file and re.search(_PYTHON_ENVIRONMENT, source) is not None
 
 
-def _run(instruction: Instruction, stage: Stage) -> None:
-    # A command's `cd`, variables and mounts end with it; what it installs stays.
+def _apply_run(instruction: Instruction, stage: Stage) -> None:
+    # The working directory, variables and mounts last for one RUN; its installs persist.
     shell = replace(stage, variables={**stage.variables}, copies=[*stage.copies])
     for name, value in instruction.flags:
         mount = dict(part.partition("=")[::2] for part in value.split(","))
         if name == "mount" and mount.get("type", "bind") == "bind" and "from" not in mount:
             target = mount.get("target") or mount.get("dst") or mount.get("destination", "")
             shell.copy([mount.get("source") or mount.get("src", ".")], target)
-    if (words := _as_list(instruction.text)) is not None:
+    if (words := _parse_exec_form(instruction.text)) is not None:
         run_command([Setting(word, instruction.origin) for word in words], shell)
         return
     first = next(commands(instruction.text, instruction.origin), None)

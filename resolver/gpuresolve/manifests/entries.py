@@ -1,4 +1,4 @@
-"""What a requirements file, a pyproject.toml or an environment.yml says."""
+"""The types that the parsers return, and helpers for parsing one requirement."""
 
 from collections.abc import Iterable, Mapping
 from copy import copy
@@ -10,35 +10,46 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from gpuresolve.errors import InputError
+from gpuresolve.redaction import redact
 
 MAX_REQUIREMENT_LENGTH = 4096
 _QUOTED_LENGTH = 80
 
 
 class Origin(NamedTuple):
+    """The file and line that something came from."""
+
     path: str
     line: int
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}"
 
-    def error(self, message: str, hint: str | None = None) -> InputError:
-        return InputError(f"{self}: {message}", hint)
+    def error(self, message: str, hint: str | None = None) -> "ParseError":
+        return ParseError(self, message, hint)
+
+
+class ParseError(InputError):
+    """An error at a known line of an input file."""
+
+    def __init__(self, origin: Origin, reason: str, hint: str | None = None) -> None:
+        super().__init__(f"{origin}: {reason}", hint)
+        self.origin, self.reason = origin, redact(reason)
 
 
 class Entry(NamedTuple):
-    """A requirement on a Python package."""
+    """A requirement on a Python package, and where it was written."""
 
     requirement: Requirement
     origin: Origin
     hashes: tuple[str, ...] = ()
-    """The files that it may install, as `sha256:…`."""
+    """The hashes of the files that it may install, as `sha256:…`."""
     index_url: str | None = None
-    """The index that this package alone is tied to, by uv's or Poetry's sources."""
+    """The index that uv's or Poetry's sources assign to this package."""
 
 
 class Setting(NamedTuple):
-    """An address, channel or option as written, with `${VARIABLES}` left in place."""
+    """A piece of text and where it was written. `${VARIABLES}` are left in place."""
 
     value: str
     origin: Origin
@@ -58,12 +69,12 @@ class CondaSpec(NamedTuple):
 
 @dataclass
 class Manifest:
-    """One file, with all that it includes."""
+    """The contents of one file and of the files that it includes."""
 
     requirements: list[Entry] = field(default_factory=list)
     constraints: list[Entry] = field(default_factory=list)
     unnamed: list[Setting] = field(default_factory=list)
-    """Folders, archives and repositories whose package only a build would name: `-e .`."""
+    """Folders, archives and repositories whose name is unknown until built, such as `-e .`."""
     index_url: Setting | None = None
     extra_index_urls: list[Setting] = field(default_factory=list)
     find_links: list[Setting] = field(default_factory=list)
@@ -78,18 +89,18 @@ class Manifest:
     index_tiers: list[tuple[Setting | None, ...]] = field(default_factory=list)
     """uv's or Poetry's indexes, most trusted first. None is the main index.
 
-    Those of one tier are merged, as pip merges all. The lists above may name them too.
+    The indexes of a tier are merged, as pip would. They may also appear in the lists above.
     """
     first_index: bool | None = None
-    """A package comes only from the first tier that has it. Else later tiers are a fallback."""
+    """Whether to use only the first tier that has a package, with no fallback to later ones."""
     flat_indexes: list[str] = field(default_factory=list)
-    """The indexes that are a page of links."""
+    """The indexes that are a single page of links."""
     sources: list[Entry] = field(default_factory=list)
-    """Packages tied to an index apart from their requirement. No `index_url` is the main one."""
+    """Index assignments made outside a requirement. No `index_url` means the main index."""
     overrides: list[Entry] = field(default_factory=list)
-    """Each replaces every requirement on its package, whoever states it."""
+    """Requirements that replace all others on the same package, direct or transitive."""
     warnings: list[Setting] = field(default_factory=list)
-    """What the file says and the reader passed over, in words."""
+    """Messages about the parts of the file that the parser ignored."""
 
     def has_option(self, name: str) -> bool:
         return any(option.value.partition(" ")[0] == name for option in self.options)
@@ -98,9 +109,9 @@ class Manifest:
         """Return the entries, with the overrides in place of those on the same packages."""
         overrides = entries_by_name(self.overrides)
         return [
-            each
+            replacement
             for entry in entries
-            for each in overrides.get(canonicalize_name(entry.requirement.name), [entry])
+            for replacement in overrides.get(canonicalize_name(entry.requirement.name), [entry])
         ]
 
     def extend(self, other: "Manifest") -> None:
@@ -113,14 +124,14 @@ class Manifest:
 
 
 def entries_by_name(entries: Iterable[Entry]) -> Mapping[str, list[Entry]]:
-    found: dict[str, list[Entry]] = {}
+    by_name: dict[str, list[Entry]] = {}
     for entry in entries:
-        found.setdefault(canonicalize_name(entry.requirement.name), []).append(entry)
-    return found
+        by_name.setdefault(canonicalize_name(entry.requirement.name), []).append(entry)
+    return by_name
 
 
 def with_marker(entry: Entry, marker: Marker | None) -> Entry:
-    """The entry, applying only where the marker holds as well."""
+    """Return a copy of the requirement that applies only where `marker` also holds."""
     requirement = copy(entry.requirement)
     if marker:
         requirement.marker = requirement.marker & marker if requirement.marker else marker
@@ -128,7 +139,7 @@ def with_marker(entry: Entry, marker: Marker | None) -> Entry:
 
 
 def quoted(text: str) -> str:
-    """A user's text for a message: cut short, and without what may be a password."""
+    """Return user input quoted for a message, truncated and without URL credentials."""
     scheme, slashes, rest = text.partition("://")
     if "@" in rest.partition("/")[0]:
         text = scheme + slashes + rest.partition("/")[0].rpartition("@")[2] + "/…"

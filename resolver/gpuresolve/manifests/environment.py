@@ -1,4 +1,4 @@
-"""conda's environment.yml."""
+"""Parse conda's environment.yml and match specs."""
 
 import re
 from collections.abc import Mapping
@@ -24,8 +24,10 @@ from gpuresolve.text import did_you_mean
 def parse_environment(text: str, path: str) -> Manifest:
     sections = sections_of(text, path)
     if "dependencies" not in sections:
-        near = did_you_mean("dependencies", sections)
-        hint = "check the spelling of the key" if near else "list the packages under that key"
+        similar_key = did_you_mean("dependencies", sections)
+        hint = (
+            "check the spelling of the key" if similar_key else "list the packages under that key"
+        )
         raise InputError(f"{path} has no `dependencies:`", hint)
     manifest = Manifest()
     if "channels" in sections:
@@ -40,7 +42,7 @@ def parse_environment(text: str, path: str) -> Manifest:
                 raise origin_of(key, path).error(
                     f"{quoted(key.value)} cannot have entries of its own: only `pip:` does"
                 )
-            manifest.extend(_pip_section(value, path))
+            manifest.extend(_parse_pip_section(value, path))
     return manifest
 
 
@@ -54,14 +56,14 @@ def _read_other_sections(sections: Mapping[str, yaml.Node], path: str, manifest:
         elif key == "variables":
             _read_variables(node, path, manifest)
         elif key == "pip":
-            manifest.extend(_pip_section(node, path))
-            words = "`pip:` is read here, but conda ignores it unless it is under `dependencies:`"
-            manifest.warnings.append(Setting(words, origin))
+            manifest.extend(_parse_pip_section(node, path))
+            message = "`pip:` is read here, but conda ignores it unless it is under `dependencies:`"
+            manifest.warnings.append(Setting(message, origin))
         else:
             manifest.warnings.append(Setting(f"{quoted(key)} is left out", origin))
 
 
-def _pip_section(node: yaml.Node, path: str) -> Manifest:
+def _parse_pip_section(node: yaml.Node, path: str) -> Manifest:
     return parse_lines(text_of(line, path) for line in entries_of(node, path))
 
 
@@ -71,11 +73,11 @@ def _read_variables(node: yaml.Node, path: str, manifest: Manifest) -> None:
     for key, value in node.value:
         name, origin = text_of(key, path)
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            words = f"{quoted(name)} is left out: no shell has a variable of such a name"
-            manifest.warnings.append(Setting(words, origin))
+            message = f"{quoted(name)} is left out: no shell has a variable of such a name"
+            manifest.warnings.append(Setting(message, origin))
         elif not (isinstance(value, yaml.ScalarNode) and value.value.isprintable()):
-            words = f"{name} is left out: its value is not one line of text"
-            manifest.warnings.append(Setting(words, origin))
+            message = f"{name} is left out: its value is not one line of text"
+            manifest.warnings.append(Setting(message, origin))
         else:
             manifest.variables.append(Setting(f"{name}={value.value}", origin))
 

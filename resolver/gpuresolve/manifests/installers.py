@@ -1,4 +1,4 @@
-"""What the command lines of pip, uv, Poetry and conda install."""
+"""Interpret pip, uv, Poetry and conda command lines to find what they install. Nothing is run."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from gpuresolve.addresses import DEFAULT_VARIANT_INDEX
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
-from gpuresolve.manifests.entries import Manifest, Setting, quoted
+from gpuresolve.manifests.entries import Manifest, ParseError, Setting, quoted
 from gpuresolve.manifests.kinds import parse_step
 from gpuresolve.manifests.requirements import parse_lines, parse_requirements
 from gpuresolve.manifests.shell import commands, expand, is_unknown
@@ -21,7 +21,7 @@ MAX_SCRIPT_DEPTH = 5
 Words = list[Setting]
 
 _WRAPPERS = ("sudo", "env", "time", "exec", "command", "eval", "export")
-_CONDAS = ("conda", "mamba", "micromamba")
+_CONDA_PROGRAMS = ("conda", "mamba", "micromamba")
 _SYSTEM_INSTALLERS = ("apt", "apt-get", "yum", "dnf", "zypper", "dpkg")
 _PIP_INDEX_OPTIONS = {
     **dict.fromkeys(("-i", "--index-url", "--default-index"), "--index-url"),
@@ -29,7 +29,11 @@ _PIP_INDEX_OPTIONS = {
     **dict.fromkeys(("-f", "--find-links"), "--find-links"),
 }
 _PIP_FILE_OPTIONS = ("-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints")
-_PIP_VALUED = (
+_PIP_PACKAGE_OPTIONS = (
+    *(*_PIP_INDEX_OPTIONS, *_PIP_FILE_OPTIONS),
+    *("--pre", "--no-index", "--torch-backend", "-e", "--editable"),
+)
+_PIP_OPTIONS_WITH_VALUE = (
     *(*_PIP_INDEX_OPTIONS, *_PIP_FILE_OPTIONS, "-e", "--editable", "-t", "--target", "--prefix"),
     *("--root", "--src", "--timeout", "--default-timeout", "--retries", "--resume-retries"),
     *("--proxy", "--cert", "--client-cert", "--trusted-host", "--cache-dir", "--log", "--report"),
@@ -39,30 +43,38 @@ _PIP_VALUED = (
     *("-p", "--python", "--index-strategy", "--torch-backend", "--link-mode", "--prerelease"),
     *("--extra", "--exclude-newer", "--resolution", "--override", "--exists-action"),
 )
-_PIP_REPLACING = ("-U", "--upgrade", "--force-reinstall", "-I", "--ignore-installed", "--reinstall")
-_CONDA_VALUED = (
+_PIP_UPGRADE_FLAGS = (
+    "-U",
+    "--upgrade",
+    "--force-reinstall",
+    "-I",
+    "--ignore-installed",
+    "--reinstall",
+)
+_CONDA_OPTIONS_WITH_VALUE = (
     *("-c", "--channel", "-n", "--name", "-p", "--prefix", "-f", "--file", "-r", "--root-prefix"),
     *("--solver", "--clone", "--platform", "--repodata-fn", "--channel-priority"),
 )
 
 
 def run_script(script: Setting, stage: Stage, depth: int = 0) -> None:
+    """Add to the stage what a shell script would install."""
     for command in commands(script.value, script.origin):
-        words = [each for word in command.words for each in _expanded(word, stage)]
+        words = [field for word in command.words for field in _expand_word(word, stage)]
         if command.conditional and any(word.value == "install" for word in words):
-            _pass_over(stage, words[0], "this install depends on a condition")
+            _record_skipped(stage, words[0], "this install depends on a condition")
         elif not (command.conditional or command.fallback):
             run_command(words, stage, depth)
 
 
-def _expanded(word: Setting, stage: Stage) -> Words:
+def _expand_word(word: Setting, stage: Stage) -> Words:
     return expand(word, stage.variables, split=not re.match(r"\w+=", word.value))
 
 
 def run_command(words: Words, stage: Stage, depth: int = 0) -> None:
     """Add to the stage what one command would install."""
     outer = stage.variables
-    settings, lasting = {}, bool(words) and words[0].value == "export"
+    settings, is_export = {}, bool(words) and words[0].value == "export"
     position = 0
     for word in words:
         if assignment := re.fullmatch(r"(\w+)=(.*)", word.value, re.S):
@@ -70,7 +82,7 @@ def run_command(words: Words, stage: Stage, depth: int = 0) -> None:
         elif not (word.value in _WRAPPERS or word.value.startswith("-")):
             break
         position += 1
-    if lasting or position == len(words):
+    if is_export or position == len(words):
         outer.update(settings)
         return
     stage.variables = {**outer, **settings}
@@ -81,24 +93,29 @@ def run_command(words: Words, stage: Stage, depth: int = 0) -> None:
 def _dispatch(program: Setting, words: Words, stage: Stage, depth: int) -> None:
     name, values = PurePosixPath(program.value).name, [word.value for word in words]
     python = re.fullmatch(r"(?:pip|python)([23]\.[0-9]{1,2})", name)
-    pip = next((at for at, word in enumerate(values[:4]) if word in ("pip", "-mpip")), None)
+    pip = next(
+        (position for position, word in enumerate(values[:4]) if word in ("pip", "-mpip")), None
+    )
     if re.fullmatch(r"pip[0-9.]*", name):
-        _pip(words, stage, python and python[1])
+        _interpret_pip(words, stage, python and python[1])
     elif pip is not None and (name.startswith("python") or name == "uv" or is_unknown(name)):
-        _pip(words[pip + 1 :], stage, python and python[1], is_uv=name == "uv")
-    elif name in _CONDAS and words:
-        _conda(words, stage, depth)
+        _interpret_pip(words[pip + 1 :], stage, python and python[1], is_uv=name == "uv")
+    elif name in _CONDA_PROGRAMS and words:
+        _interpret_conda(words, stage, depth)
     elif (name, *values[:1]) in (("uv", "sync"), ("poetry", "install"), ("poetry", "sync")):
-        _project(program._replace(value="."), stage, f"{name}.lock")
+        _add_project_install(program._replace(value="."), stage, f"{name}.lock")
     elif name in _SYSTEM_INSTALLERS:
         stage.system_packages += words
     elif name == "cd" and words:
         stage.folder = stage.absolute(values[0])
     elif depth < MAX_SCRIPT_DEPTH:
-        _script(name, program, words, stage, depth)
+        _interpret_shell_call(name, program, words, stage, depth)
 
 
-def _script(name: str, program: Setting, words: Words, stage: Stage, depth: int) -> None:
+def _interpret_shell_call(
+    name: str, program: Setting, words: Words, stage: Stage, depth: int
+) -> None:
+    """Interpret the script of `sh -c`, or a `.sh` file that was copied into the image."""
     is_shell = name in ("sh", "bash", "source", ".")
     operands = [word for word in words if not word.value.startswith("-")] if is_shell else [program]
     if is_shell and any(re.fullmatch(r"-[a-z]*c", word.value) for word in words):
@@ -109,32 +126,27 @@ def _script(name: str, program: Setting, words: Words, stage: Stage, depth: int)
         run_script(Setting(read_text(file, MAX_SCRIPT_BYTES), origin), stage, MAX_SCRIPT_DEPTH)
 
 
-def _options(words: Words, valued: Collection[str]) -> Iterator[tuple[str, Setting]]:
-    """Each option with its value, and each operand with an empty name."""
+def _parse_options(words: Words, with_value: Collection[str]) -> Iterator[tuple[str, Setting]]:
+    """Yield each option with its value, and each operand with an empty name."""
     rest = iter(words)
     for word in rest:
         name, _, value = word.value.partition("=")
         if not word.value.startswith("-"):
             yield "", word
         elif word.value.startswith("--"):
-            yield (
-                name,
-                word._replace(value=value) if value or name not in valued else next(rest, word),
-            )
+            takes_next = name in with_value and not value
+            yield name, next(rest, word) if takes_next else word._replace(value=value)
         else:
             for position, letter in enumerate(word.value[1:], start=2):
-                if f"-{letter}" in valued:
-                    attached = word.value[position:]
-                    yield (
-                        f"-{letter}",
-                        word._replace(value=attached) if attached else next(rest, word),
-                    )
+                if f"-{letter}" in with_value:
+                    value = word.value[position:]
+                    yield f"-{letter}", word._replace(value=value) if value else next(rest, word)
                     break
                 yield f"-{letter}", word
 
 
-def _pip(words: Words, stage: Stage, python: str | None, *, is_uv: bool = False) -> None:
-    options = list(_options(words, _PIP_VALUED))
+def _interpret_pip(words: Words, stage: Stage, python: str | None, *, is_uv: bool = False) -> None:
+    options = list(_parse_options(words, _PIP_OPTIONS_WITH_VALUE))
     names = {name for name, _ in options}
     operands = [word for name, word in options if not name]
     if not operands:
@@ -148,13 +160,15 @@ def _pip(words: Words, stage: Stage, python: str | None, *, is_uv: bool = False)
             stage.settings[f"PIP_{key}"] = values[2]
         case "install" | "sync" as verb:
             files = [
-                ("-r" if verb == "sync" and not n else n, w) for n, w in options if w is not action
+                ("-r" if verb == "sync" and not name else name, word)
+                for name, word in options
+                if word is not action
             ]
             strategy = dict(options).get("--index-strategy", Setting("", action.origin)).value
             step = Step(
-                _pip_manifest(action, files, stage, "UV" if is_uv else "PIP"),
+                _parse_pip_arguments(action, files, stage, "UV" if is_uv else "PIP"),
                 Form.LISTING if "--no-deps" in names else Form.REQUEST,
-                upgrade=not names.isdisjoint(_PIP_REPLACING),
+                upgrade=not names.isdisjoint(_PIP_UPGRADE_FLAGS),
                 first_index=is_uv and "unsafe-best" not in strategy,
                 python=python,
                 is_whole_command=True,
@@ -162,20 +176,21 @@ def _pip(words: Words, stage: Stage, python: str | None, *, is_uv: bool = False)
             stage.steps.append(step)
 
 
-def _pip_manifest(
+def _parse_pip_arguments(
     action: Setting, options: list[tuple[str, Setting]], stage: Stage, tool: str
 ) -> Manifest:
     manifest = Manifest()
-    for name, word in (*_from_variables(action, stage, tool), *options):
-        if name not in ("", "--pre", "--no-index", "--torch-backend", "-e", "--editable") and (
-            name not in (*_PIP_INDEX_OPTIONS, *_PIP_FILE_OPTIONS)
-        ):
-            continue
-        manifest.extend(_if_readable(word, stage, partial(_pip_argument, name, word, stage)))
+    for name, word in (*_read_option_variables(action, stage, tool), *options):
+        if not name or name in _PIP_PACKAGE_OPTIONS:
+            manifest.extend(
+                _parse_or_skip(word, stage, partial(_parse_pip_argument, name, word, stage))
+            )
     return manifest
 
 
-def _from_variables(action: Setting, stage: Stage, tool: str) -> Iterator[tuple[str, Setting]]:
+def _read_option_variables(
+    action: Setting, stage: Stage, tool: str
+) -> Iterator[tuple[str, Setting]]:
     variables = {**stage.settings, **stage.variables}
     for option in (*_PIP_INDEX_OPTIONS, "--constraint", "--torch-backend"):
         name = f"{tool}_{option.removeprefix('--').replace('-', '_').upper()}"
@@ -183,14 +198,17 @@ def _from_variables(action: Setting, stage: Stage, tool: str) -> Iterator[tuple[
             yield option, action._replace(value=value)
 
 
-def _pip_argument(name: str, word: Setting, stage: Stage) -> Manifest:
+def _parse_pip_argument(name: str, word: Setting, stage: Stage) -> Manifest:
     if name in _PIP_FILE_OPTIONS:
-        if not (file := _copied(word, stage)):
+        if not (file := _find_copied_file(word, stage)):
             return Manifest()
-        found = _read_requirements(file, stage)
+        manifest = _read_requirements(file, stage)
         if "-c" in name[:3]:
-            found.constraints, found.requirements = found.constraints + found.requirements, []
-        return found
+            manifest.constraints, manifest.requirements = (
+                manifest.constraints + manifest.requirements,
+                [],
+            )
+        return manifest
     if name == "--torch-backend":
         return Manifest(
             extra_index_urls=[word._replace(value=f"{DEFAULT_VARIANT_INDEX}/{word.value}")]
@@ -214,19 +232,21 @@ def _read_requirements(file: Path, stage: Stage) -> Manifest:
     return parse_requirements(read_text(file), str(file))
 
 
-def _project(folder: Setting, stage: Stage, lock: str) -> None:
-    file = stage.file(lock) or _copied(folder._replace(value="pyproject.toml"), stage)
+def _add_project_install(folder: Setting, stage: Stage, lock: str) -> None:
+    file = stage.file(lock) or _find_copied_file(folder._replace(value="pyproject.toml"), stage)
     if file:
         stage.steps.append(parse_step(read_text(file), str(file), stage.platform))
 
 
-def _conda(words: Words, stage: Stage, depth: int) -> None:
+def _interpret_conda(words: Words, stage: Stage, depth: int) -> None:
     if words[0].value == "run":
-        operands = (word for name, word in _options(words[1:], _CONDA_VALUED) if not name)
+        operands = (
+            word for name, word in _parse_options(words[1:], _CONDA_OPTIONS_WITH_VALUE) if not name
+        )
         if (program := next(operands, None)) and depth < MAX_SCRIPT_DEPTH:
             run_command(words[words.index(program) :], stage, depth + 1)
         return
-    options = list(_options(words, _CONDA_VALUED))
+    options = list(_parse_options(words, _CONDA_OPTIONS_WITH_VALUE))
     operands = (word for name, word in options if not name and word.value != "env")
     action = next(operands, words[0]).value
     values = [word.value for word in words]
@@ -238,13 +258,13 @@ def _conda(words: Words, stage: Stage, depth: int) -> None:
             order = (old, new) if "--append" in values else (new, old)
             stage.settings["CONDA_CHANNELS"] = ",".join(filter(None, order))
     elif action in ("install", "create", "update"):
-        _conda_install(options, list(operands), stage)
+        _add_conda_install(options, list(operands), stage)
 
 
-def _conda_install(options: list[tuple[str, Setting]], specs: Words, stage: Stage) -> None:
+def _add_conda_install(options: list[tuple[str, Setting]], specs: Words, stage: Stage) -> None:
     sees_driver = bool(stage.variables.get("CONDA_OVERRIDE_CUDA"))
     for name, word in options:
-        if name in ("-f", "--file") and (file := _copied(word, stage)):
+        if name in ("-f", "--file") and (file := _find_copied_file(word, stage)):
             step = parse_step(read_text(file), str(file), stage.platform)
             stage.steps.append(step._replace(sees_driver=sees_driver))
     manifest = Manifest(channels=[word for name, word in options if name in ("-c", "--channel")])
@@ -253,33 +273,38 @@ def _conda_install(options: list[tuple[str, Setting]], specs: Words, stage: Stag
         names = [*filter(None, configured.split(",")), "defaults"]
         manifest.channels += (specs[0]._replace(value=name) for name in names)
     for word in specs:
-        manifest.extend(_if_readable(word, stage, partial(_conda_argument, word)))
+        manifest.extend(_parse_or_skip(word, stage, partial(_parse_conda_argument, word)))
     stage.steps.append(Step(manifest, sees_driver=sees_driver))
 
 
-def _conda_argument(word: Setting) -> Manifest:
+def _parse_conda_argument(word: Setting) -> Manifest:
     from gpuresolve.manifests.environment import parse_conda_spec
 
     return Manifest(conda=[parse_conda_spec(*word)])
 
 
-def _if_readable(word: Setting, stage: Stage, read: Callable[[], Manifest]) -> Manifest:
-    """One argument that cannot be read does not keep the rest from being checked."""
+def _parse_or_skip(word: Setting, stage: Stage, parse: Callable[[], Manifest]) -> Manifest:
+    """Return `parse()`, or record why it failed, so that the other arguments are still checked."""
     if is_unknown(word.value):
-        _pass_over(stage, word, f"the value of {quoted(word.value)} is unknown")
+        _record_skipped(stage, word, f"the value of {quoted(word.value)} is unknown")
         return Manifest()
     try:
-        return read()
+        return parse()
     except InputError as error:
-        _pass_over(stage, word, str(error).removeprefix(f"{word.origin}: "))
+        if isinstance(error, ParseError) and error.origin == word.origin:
+            _record_skipped(stage, word, error.reason)
+        else:
+            _record_skipped(stage, word, str(error))
         return Manifest()
 
 
-def _copied(word: Setting, stage: Stage) -> Path | None:
+def _find_copied_file(word: Setting, stage: Stage) -> Path | None:
     if not (file := stage.file(word.value)):
-        _pass_over(stage, word, f"{quoted(word.value)} is not among the files copied from here")
+        _record_skipped(
+            stage, word, f"{quoted(word.value)} is not among the files copied from here"
+        )
     return file
 
 
-def _pass_over(stage: Stage, word: Setting, why: str) -> None:
-    stage.unfollowed.append(word._replace(value=why))
+def _record_skipped(stage: Stage, word: Setting, reason: str) -> None:
+    stage.unfollowed.append(word._replace(value=reason))

@@ -1,4 +1,4 @@
-"""What `pip list` and `conda list` print, in each of their formats."""
+"""Parse the output of `pip list` and `conda list`, in each of their formats."""
 
 import json
 import re
@@ -25,37 +25,37 @@ _NAME, _VERSION = r"(?P<name>\w[\w.-]*)", r"(?P<version>\d[\w.+!-]*)"
 _SUBDIR = r"(?:linux|win|osx)-\w+|noarch"
 _HEADER = re.compile(r"(?i)#? *(package|name)[ \t]+version\b.*|@explicit")
 # What the listing programs print around their rows.
-_TRIM = re.compile(rf"{_HEADER.pattern}|#.*|[-─ \t]+|\[notice\].*|list of packages in.*")
+_DECORATION = re.compile(rf"{_HEADER.pattern}|#.*|[-─ \t]+|\[notice\].*|list of packages in.*")
 _TABLE_ROW = re.compile(
     rf"{_NAME}[ \t]+{_VERSION}(?:[ \t]+(?P<build>[\w.+]+|<pip>)(?:[ \t]+(?P<channel>\S+))?)?"
 )
 _PIP_ROW = re.compile(rf"{_NAME}[ \t]+{_VERSION}(?:[ \t].*)?")
-_UNMISTAKABLE_ROWS = (
+_UNAMBIGUOUS_ROWS = (
     re.compile(rf"{_NAME}={_VERSION}=(?P<build>[\w.+]+)"),
     re.compile(rf"{_NAME} \({_VERSION}(?:, .*)?\)"),
     re.compile(rf"\[pip\d?\] {_NAME}=={_VERSION}"),
     re.compile(rf"\[conda\] {_TABLE_ROW.pattern}"),
     re.compile(rf"(?P<channel>[\w./-]+)::{_NAME}-(?P<version>\d[\w.+!]*)-(?P<build>[\w.+]+)"),
 )
-_FROM_PIP = ("pypi_0", "<pip>", "dev_0")
+_PIP_BUILD_STRINGS = ("pypi_0", "<pip>", "dev_0")
 
 
 def parse_listing(text: str, path: str) -> Step | None:
-    """None where the text is no such list. Lines around the rows get a warning."""
+    """Return the listed packages, or None if the text is no listing. Other lines get a warning."""
     text = unwrapped(text)
     if re.match(r"\s*\[\s*[{\]]", text):
-        return _from_json(text, path)
+        return _parse_json(text, path)
     lines = [
         (Origin(path, number), line.strip())
         for number, line in enumerate(text.split("\n"), start=1)
         if line.strip()
     ]
-    short = [each for each in lines if len(each[1]) <= MAX_REQUIREMENT_LENGTH]
+    short = [(origin, line) for origin, line in lines if len(line) <= MAX_REQUIREMENT_LENGTH]
     header = next(filter(None, (_HEADER.fullmatch(line) for _, line in short)), None)
     if (header and not header[1]) or any(conda_file(line) for _, line in short[:20]):
-        return _noting_unread(_explicit(short), lines)
+        return _warn_of_unread_lines(_parse_explicit(short), lines)
     table = _PIP_ROW if header and header[1].lower() == "package" else _TABLE_ROW
-    rows = list(_rows(short, table))
+    rows = list(_match_rows(short, table))
     statements = sum(not line.startswith("#") for _, line in lines)
     is_report = any(line.startswith(("[pip", "[conda]")) for _, line in lines)
     if not (rows and (header or is_report or len(rows) * 2 > statements)):
@@ -66,17 +66,20 @@ def parse_listing(text: str, path: str) -> Step | None:
     platforms = re.findall(rf"(?m)^# platform: ({_SUBDIR})", text)
     step = Step(manifest, Form.LISTING, tuple(platforms))
     # Most of a report from collect_env is about the machine.
-    return step if is_report else _noting_unread(step, lines)
+    return step if is_report else _warn_of_unread_lines(step, lines)
 
 
-def _noting_unread(step: Step, lines: list[tuple[Origin, str]]) -> Step:
+def _warn_of_unread_lines(step: Step, lines: list[tuple[Origin, str]]) -> Step:
     manifest = step.manifest
-    read = {each.origin for each in manifest.requirements} | {s.origin for s in manifest.conda}
-    unread = [origin for origin, line in lines if origin not in read and not _TRIM.fullmatch(line)]
+    read = {package.origin for package in manifest.requirements}
+    read |= {spec.origin for spec in manifest.conda}
+    unread = [
+        origin for origin, line in lines if origin not in read and not _DECORATION.fullmatch(line)
+    ]
     if unread:
         numbers = abridged((origin.line for origin in unread), 10)
-        words = f"not checked: no row of a package list is on line{'s' * (len(unread) > 1)}"
-        manifest.warnings.append(Setting(f"{words} {numbers}", unread[0]))
+        message = f"not checked: no row of a package list is on line{'s' * (len(unread) > 1)}"
+        manifest.warnings.append(Setting(f"{message} {numbers}", unread[0]))
     return step
 
 
@@ -88,8 +91,8 @@ def add_listed(
     build: str | None = None,
     channel: str | None = None,
 ) -> None:
-    """One installed package. Only conda's have a build string."""
-    if build is None or build in _FROM_PIP:
+    """Add one installed package to the manifest. Only conda packages have a build string."""
+    if build is None or build in _PIP_BUILD_STRINGS:
         manifest.requirements.append(pinned(name, version, origin))
     else:
         text = f"{name}={version}={build}"
@@ -97,12 +100,12 @@ def add_listed(
 
 
 def pinned(name: str, version: str, origin: Origin) -> Entry:
-    """`===` takes any text, as old packages' versions need, and no other local version."""
+    """Return a `===` pin, which allows legacy versions and matches no other local version."""
     return Entry(parse_requirement(f"{name}==={version}", origin), origin)
 
 
 def conda_file(url: str) -> re.Match[str] | None:
-    """The `channel`, `subdir`, `name`, `version` and `build` in a conda package's URL."""
+    """Match a conda package's URL, as `channel`, `subdir`, `name`, `version` and `build`."""
     return re.fullmatch(
         rf"(?P<channel>\w+://\S*)/(?P<subdir>{_SUBDIR})/(?P<name>[\w.-]+)"
         r"-(?P<version>[^-/]+)-(?P<build>[^-/]+)\.(?:conda|tar\.bz2)",
@@ -110,16 +113,16 @@ def conda_file(url: str) -> re.Match[str] | None:
     )
 
 
-def _rows(
+def _match_rows(
     lines: list[tuple[Origin, str]], table: re.Pattern[str]
 ) -> Iterator[tuple[Origin, re.Match[str]]]:
     for origin, line in lines:
-        matches = (pattern.fullmatch(line) for pattern in (table, *_UNMISTAKABLE_ROWS))
+        matches = (pattern.fullmatch(line) for pattern in (table, *_UNAMBIGUOUS_ROWS))
         if row := next(filter(None, matches), None):
             yield origin, row
 
 
-def _explicit(lines: list[tuple[Origin, str]]) -> Step:
+def _parse_explicit(lines: list[tuple[Origin, str]]) -> Step:
     manifest, subdirs = Manifest(), set()
     for origin, line in lines:
         if file := conda_file(line):
@@ -127,11 +130,11 @@ def _explicit(lines: list[tuple[Origin, str]]) -> Step:
             subdirs.add(file["subdir"])
         elif "://" in line and not line.startswith("#"):
             raise origin.error(f"{quoted(line)} is not the URL of a conda package")
-    # conda-lock keeps pip's packages in comments here, so the list may not be all.
+    # conda-lock keeps pip's packages in comments here, so the list may be incomplete.
     return Step(manifest, Form.LISTING, tuple(sorted(subdirs - {"noarch"})))
 
 
-def _from_json(text: str, path: str) -> Step:
+def _parse_json(text: str, path: str) -> Step:
     try:
         rows = json.loads(text)
     except json.JSONDecodeError as error:
@@ -139,13 +142,13 @@ def _from_json(text: str, path: str) -> Step:
     except (RecursionError, ValueError) as error:
         raise InputError(f"{path} is nested too deeply to read, or holds a huge number") from error
     manifest, line, start = Manifest(), 1, 0
-    for row, key in zip(rows, re.finditer(r'"name"\s*:|\Z', text), strict=False):
-        line, start = line + text.count("\n", start, key.start()), key.start()
+    for row, match in zip(rows, re.finditer(r'"name"\s*:|\Z', text), strict=False):
+        line, start = line + text.count("\n", start, match.start()), match.start()
         fields = row if isinstance(row, dict) else {}
         values: list[Any] = [
-            fields.get(each) for each in ("name", "version", "build_string", "channel")
+            fields.get(key) for key in ("name", "version", "build_string", "channel")
         ]
-        if not (all(values[:2]) and all(isinstance(each, str | None) for each in values)):
+        if not (all(values[:2]) and all(isinstance(value, str | None) for value in values)):
             raise Origin(path, line).error(
                 "each entry needs a name and a version, as text",
                 "save `pip list --format json` or `conda list --json`",

@@ -1,4 +1,4 @@
-"""Lock files: pylock.toml, uv.lock, poetry.lock and conda-lock.yml."""
+"""Parse lock files: pylock.toml, uv.lock, poetry.lock and conda-lock.yml."""
 
 from collections.abc import Iterator
 
@@ -17,21 +17,21 @@ def parse_toml_lock(text: str, path: str) -> Step:
     if python := root["requires-python"]:
         manifest.requires_python = python.setting()
     for package in (root["packages"] or root["package"]).elements():
-        if not package["version"] or _is_built_here(package):
+        if not package["version"] or _is_built_from_source(package):
             manifest.unnamed.append(package["name"].setting())
         else:
-            manifest.requirements.append(_entry(package))
+            manifest.requirements.append(_parse_package(package))
     return Step(manifest, Form.LOCK)
 
 
-def _is_built_here(package: Node) -> bool:
+def _is_built_from_source(package: Node) -> bool:
     source = package["source"]
-    places = ("vcs", "directory", "git", "editable", "virtual")
-    return any(package[key] or source[key] for key in places) or source["type"].value in places
+    kinds = ("vcs", "directory", "git", "editable", "virtual")
+    return any(package[key] or source[key] for key in kinds) or source["type"].value in kinds
 
 
-def _entry(package: Node) -> Entry:
-    """The three formats use different keys for the same things."""
+def _parse_package(package: Node) -> Entry:
+    """Return a locked package as a requirement. The three formats spell its keys differently."""
     name, version, source = package["name"], package["version"].require(str), package["source"]
     files = [*package["wheels"].elements(), *package["files"].elements()]
     files += package["archive"].elements()
@@ -41,17 +41,17 @@ def _entry(package: Node) -> Entry:
         urls, index = [source["url"].require(str)], package["index"]
     wheel = urls[0] if len(urls) == 1 and not index else ""
     text = f"{name.require(str)}{f' @ {wheel} ' if '.whl' in wheel else f'==={version} '}"
-    markers = " or ".join(f"({marker})" for marker in _markers(package))
+    markers = " or ".join(f"({marker})" for marker in _iter_markers(package))
     return Entry(
         parse_requirement(f"{text}; {markers}" if markers else text, name.origin),
         name.origin,
-        tuple(digest for file in files for digest in _hashes(file)),
+        tuple(digest for file in files for digest in _iter_hashes(file)),
         index.require(str) if index else None,
     )
 
 
-def _markers(package: Node) -> Iterator[str]:
-    """Those on extras and groups are left out: any may be asked for."""
+def _iter_markers(package: Node) -> Iterator[str]:
+    """Yield the markers, or none if one tests an extra or a group: any may be requested."""
     stated = package["marker"] or package["resolution-markers"] or package["markers"]
     is_by_group = isinstance(stated.value, dict)
     nodes = [node for _, node in stated.items()] if is_by_group else stated.elements()
@@ -60,7 +60,7 @@ def _markers(package: Node) -> Iterator[str]:
         yield from markers
 
 
-def _hashes(file: Node) -> Iterator[str]:
+def _iter_hashes(file: Node) -> Iterator[str]:
     if file["hash"]:
         yield file["hash"].require(str)
     for algorithm, digest in file["hashes"].items():
@@ -68,11 +68,11 @@ def _hashes(file: Node) -> Iterator[str]:
 
 
 def parse_conda_lock(text: str, path: str, platform: str) -> Step:
-    """The packages for one platform."""
+    """Return the packages that a conda-lock.yml lists for one platform."""
     sections = sections_of(text, path)
     manifest, platforms = Manifest(), set()
     for node in entries_of(sections["package"], path) if "package" in sections else ():
-        name, version, subdir, manager, url = _fields(node, path)
+        name, version, subdir, manager, url = _iter_required_fields(node, path)
         platforms.add(subdir.value)
         if subdir.value != platform:
             continue
@@ -84,25 +84,25 @@ def parse_conda_lock(text: str, path: str, platform: str) -> Step:
             add_listed(manifest, name.origin, *file.group("name", "version", "build", "channel"))
         elif ".whl" in url.value:
             requirement = parse_requirement(f"{name.value} @ {url.value}", url.origin)
-            manifest.requirements.append(Entry(requirement, name.origin, _sha256(node, path)))
+            manifest.requirements.append(Entry(requirement, name.origin, _get_sha256(node, path)))
         else:
             manifest.requirements.append(pinned(name.value, version.value, name.origin))
     return Step(manifest, Form.LOCK, tuple(sorted(platforms)))
 
 
-def _fields(node: yaml.Node, path: str) -> Iterator[Setting]:
-    fields = _mapping(node, path)
+def _iter_required_fields(node: yaml.Node, path: str) -> Iterator[Setting]:
+    fields = _to_dict(node, path)
     for key in ("name", "version", "platform", "manager", "url"):
         if key not in fields:
             raise origin_of(node, path).error(f"this package has no `{key}:`")
         yield text_of(fields[key], path)
 
 
-def _sha256(node: yaml.Node, path: str) -> tuple[str, ...]:
-    digest = _mapping(_mapping(node, path).get("hash"), path).get("sha256")
+def _get_sha256(node: yaml.Node, path: str) -> tuple[str, ...]:
+    digest = _to_dict(_to_dict(node, path).get("hash"), path).get("sha256")
     return (f"sha256:{text_of(digest, path).value}",) if digest else ()
 
 
-def _mapping(node: yaml.Node | None, path: str) -> dict[str, yaml.Node]:
+def _to_dict(node: yaml.Node | None, path: str) -> dict[str, yaml.Node]:
     pairs = node.value if isinstance(node, yaml.MappingNode) else ()
     return {text_of(key, path).value.lower(): value for key, value in pairs}

@@ -1,4 +1,4 @@
-"""Taking off what surrounds a file that was copied from a terminal, a chat or a web page."""
+"""Clean up a file that was pasted from a terminal, a chat or a web page."""
 
 import re
 import textwrap
@@ -11,32 +11,32 @@ _PROMPT = re.compile(
     r"|\[[^]]*@[^]]*\][$#]|(PS )?[A-Za-z]:\\[^>]*>)"
     r"(?P<command>.*)"
 )
-_PRINTING = {"cat", "type", "more", "less", "get-content", "gc", "list", "freeze", "export"}
-_LONGEST_PROMPT = 500
+_PRINT_COMMANDS = {"cat", "type", "more", "less", "get-content", "gc", "list", "freeze", "export"}
+_MAX_PROMPT_LENGTH = 500
 _LOOKALIKES = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": None, "\x1a": None})
 
 
 def unwrapped(text: str) -> str:
-    """The text without code fences, prompt lines and shared indentation. Lines keep their place.
+    """Return the text without code fences, prompts and common indentation, keeping line numbers.
 
-    All else stays, inside a fence or outside it, for the file's reader to read or refuse.
+    Everything else stays, inside or outside a fence, for the parser to accept or reject.
     """
     lines = text.translate(_LOOKALIKES).split("\n")
     lines = ["" if _FENCE.fullmatch(line) else line for line in lines]
-    written = [number for number, line in enumerate(lines) if line.strip()]
-    for number in written[:1] + written[-1:]:
+    non_blank = [number for number, line in enumerate(lines) if line.strip()]
+    for number in non_blank[:1] + non_blank[-1:]:
         if _is_prompt(lines[number]):
             lines[number] = ""
     return textwrap.dedent("\n".join(lines))
 
 
 def _is_prompt(line: str) -> bool:
-    """Whether it is a prompt alone, or with the command that printed the file.
+    """Return whether the line is a bare prompt, or one with the command that printed the file.
 
-    `> torch` and `$ pip install torch` name a package, so they must not be passed over.
+    `> torch` and `$ pip install torch` name a package, so they must not be dropped.
     """
-    prompt = _PROMPT.fullmatch(line) if len(line) < _LONGEST_PROMPT else None
+    prompt = _PROMPT.fullmatch(line) if len(line) < _MAX_PROMPT_LENGTH else None
     if prompt is None:
         return False
     words = prompt["command"].lower().split()
-    return not words or (not _PRINTING.isdisjoint(words) and "install" not in words)
+    return not words or (not _PRINT_COMMANDS.isdisjoint(words) and "install" not in words)

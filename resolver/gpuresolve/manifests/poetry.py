@@ -1,4 +1,4 @@
-"""Poetry's own dependency tables, in standard terms."""
+"""Convert Poetry's dependency and source tables to standard requirements and indexes."""
 
 import re
 from collections.abc import Sequence
@@ -13,46 +13,45 @@ _PRIORITIES = ("default", "primary", "secondary", "supplemental", "explicit")
 
 
 def read_poetry(poetry: Node, extras: Sequence[str], groups: Sequence[str]) -> Manifest:
+    """Return the dependencies of `[tool.poetry]`, with those of the named extras and groups."""
     manifest = Manifest()
     wanted = {
         canonicalize_name(node.require(str))
         for extra in extras
-        for node in _present(poetry["extras"][extra]).elements()
+        for node in _require_present(poetry["extras"][extra]).elements()
     }
-    indexes = _indexes(poetry)
+    indexes = _get_source_urls(poetry)
     apply_poetry_sources(poetry, manifest, groups)
     manifest.extra_index_urls = [
         source["url"].setting()
         for source in poetry["source"].elements()
         if source["url"] and source["priority"].get(str, "") != "explicit"
     ]
-    tables = [poetry, *(_present(poetry["group"][group]) for group in groups)]
+    tables = [poetry, *(_require_present(poetry["group"][group]) for group in groups)]
     for name, node in (item for table in tables for item in table["dependencies"].items()):
         if name == "python":
-            manifest.requires_python = Setting(",".join(_clauses(node)), node.origin)
+            manifest.requires_python = Setting(",".join(_to_specifiers(node)), node.origin)
             continue
-        for choice in node.elements():
-            if not isinstance(choice.value, dict):
-                text = name + ",".join(_clauses(choice))
-                manifest.requirements.append(
-                    Entry(parse_requirement(text, choice.origin), choice.origin)
-                )
-            elif choice["optional"].get(bool, False) and canonicalize_name(name) not in wanted:
+        for variant in node.elements():
+            if not isinstance(variant.value, dict):
+                text, origin = name + ",".join(_to_specifiers(variant)), variant.origin
+                manifest.requirements.append(Entry(parse_requirement(text, origin), origin))
+            elif variant["optional"].get(bool, False) and canonicalize_name(name) not in wanted:
                 continue
-            elif place := choice["path"] or choice["git"]:
-                manifest.unnamed.append(place.setting())
+            elif location := variant["path"] or variant["git"]:
+                manifest.unnamed.append(location.setting())
             else:
-                manifest.requirements.append(_entry(name, choice, indexes))
+                manifest.requirements.append(_parse_dependency(name, variant, indexes))
     return manifest
 
 
 def apply_poetry_sources(poetry: Node, manifest: Manifest, groups: Sequence[str] = ()) -> None:
-    """Add the order of Poetry's sources, and the packages that are tied to one.
+    """Add the order of Poetry's sources, and the packages that are assigned to one.
 
-    Primary sources are merged, and replace PyPI unless it is listed. Each supplemental one serves
-    only what those before it cannot.
+    Primary sources are merged, and replace PyPI unless it is listed. A supplemental source is
+    used only for what the earlier ones lack.
     """
-    by_priority: dict[str, list[Setting | None]] = {each: [] for each in _PRIORITIES}
+    by_priority: dict[str, list[Setting | None]] = {name: [] for name in _PRIORITIES}
     for source in poetry["source"].elements():
         old_style = next((key for key in ("default", "secondary") if source[key].value), "primary")
         if (priority := source["priority"].get(str, old_style)) not in by_priority:
@@ -64,38 +63,42 @@ def apply_poetry_sources(poetry: Node, manifest: Manifest, groups: Sequence[str]
     tiers = [(*primary, *by_priority["secondary"]), *zip(by_priority["supplemental"])]
     if tiers != [(None,)]:
         manifest.index_tiers += tiers
-    indexes = _indexes(poetry)
+    indexes = _get_source_urls(poetry)
     for table in (poetry, *(poetry["group"][group] for group in groups)):
         for name, node in table["dependencies"].items():
-            tied = (each for each in node.elements() if isinstance(each.value, dict))
-            manifest.sources += (_entry(name, each, indexes) for each in tied if each["source"])
+            specs = (spec for spec in node.elements() if isinstance(spec.value, dict))
+            manifest.sources += (
+                _parse_dependency(name, spec, indexes) for spec in specs if spec["source"]
+            )
 
 
-def _indexes(poetry: Node) -> dict[str, Node]:
+def _get_source_urls(poetry: Node) -> dict[str, Node]:
     """Return each source's URL by its name. PyPI has none."""
-    return {each["name"].require(str).lower(): each["url"] for each in poetry["source"].elements()}
+    return {node["name"].require(str).lower(): node["url"] for node in poetry["source"].elements()}
 
 
-def _present(node: Node) -> Node:
+def _require_present(node: Node) -> Node:
     if not node:
         raise node.origin.error(f"{node} is missing")
     return node
 
 
-def _entry(name: str, table: Node, indexes: dict[str, Node]) -> Entry:
+def _parse_dependency(name: str, table: Node, indexes: dict[str, Node]) -> Entry:
     extras = ",".join(node.require(str) for node in table["extras"].elements())
-    limit = (
-        f" @ {table['url'].require(str)} " if table["url"] else ",".join(_clauses(table["version"]))
+    specifier = (
+        f" @ {table['url'].require(str)} "
+        if table["url"]
+        else ",".join(_to_specifiers(table["version"]))
     )
     markers = [
         re.sub(r"([<>=!~]+)(.*)", r"python_version \1 '\2'", clause)
-        for clause in _clauses(table["python"])
+        for clause in _to_specifiers(table["python"])
     ]
     if table["platform"]:
         markers.append(f"sys_platform == '{table['platform'].require(str)}'")
     if table["markers"]:
         markers.append(f"({table['markers'].require(str)})")
-    text = f"{name}[{extras}]{limit}" + (f"; {' and '.join(markers)}" if markers else "")
+    text = f"{name}[{extras}]{specifier}" + (f"; {' and '.join(markers)}" if markers else "")
     source = table["source"].get(str, "pypi").lower()
     if source not in (*indexes, "pypi"):
         raise table["source"].origin.error(f"no [[tool.poetry.source]] is named {source!r}")
@@ -104,7 +107,8 @@ def _entry(name: str, table: Node, indexes: dict[str, Node]) -> Entry:
     return Entry(parse_requirement(text, table.origin), table.origin, index_url=url)
 
 
-def _clauses(node: Node) -> list[str]:
+def _to_specifiers(node: Node) -> list[str]:
+    """Return the PEP 440 specifiers for a Poetry constraint such as `^1.2` or `~1.2`."""
     text = node.get(str, "*")
     if "|" in text:
         raise node.origin.error(
@@ -115,9 +119,11 @@ def _clauses(node: Node) -> list[str]:
     for operator, version in re.findall(r"([<>=!~^]*)\s*([^\s,<>=!~^]+)", text):
         numbers = [int(part) for part in re.findall(r"(?:^|(?<=\d\.))[0-9]{1,9}", version)]
         if operator in ("^", "~") and numbers:
-            first_nonzero = next((at for at, number in enumerate(numbers) if number), len(numbers))
-            raised = min(first_nonzero if operator == "^" else 1, len(numbers) - 1)
-            ceiling = ".".join(map(str, [*numbers[:raised], numbers[raised] + 1]))
+            first_nonzero = next(
+                (position for position, number in enumerate(numbers) if number), len(numbers)
+            )
+            bumped = min(first_nonzero if operator == "^" else 1, len(numbers) - 1)
+            ceiling = ".".join(map(str, [*numbers[:bumped], numbers[bumped] + 1]))
             clauses += [f">={version}", f"<{ceiling}"]
         elif version != "*":
             clauses.append(f"{'==' if operator in ('', '=') else operator}{version}")

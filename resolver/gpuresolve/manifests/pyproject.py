@@ -1,4 +1,4 @@
-"""pyproject.toml: the standard tables and setuptools' dynamic lists."""
+"""Parse a pyproject.toml: the standard tables and setuptools' dynamic dependencies."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,11 +7,7 @@ from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
 from gpuresolve.files import read_text
-from gpuresolve.manifests.entries import (
-    Manifest,
-    Setting,
-    with_marker,
-)
+from gpuresolve.manifests.entries import Manifest, Setting, with_marker
 from gpuresolve.manifests.poetry import apply_poetry_sources, read_poetry
 from gpuresolve.manifests.requirements import parse_requirements
 from gpuresolve.manifests.toml import Document, Node, entry_of
@@ -22,16 +18,16 @@ from gpuresolve.text import did_you_mean
 def parse_pyproject(
     text: str, path: str, extras: Sequence[str] = (), groups: Sequence[str] = ()
 ) -> Manifest:
-    """The project's dependencies, with those of the named extras and dependency groups."""
+    """Return the project's dependencies, with those of the named extras and dependency groups."""
     root = Document(text, path).root
     poetry = root["tool"]["poetry"]
     if poetry["dependencies"] and not root["project"]["dependencies"]:
         return read_poetry(poetry, extras, groups)
-    lists = _Lists(root, extras, groups)
-    manifest = lists.manifest
+    collector = _DependencyCollector(root, extras, groups)
+    manifest = collector.manifest
     if python := root["project"]["requires-python"]:
         manifest.requires_python = python.setting()
-    apply_uv(root["tool"]["uv"], manifest, lists.taken)
+    apply_uv(root["tool"]["uv"], manifest, collector.selected)
     if not manifest.index_tiers:
         apply_poetry_sources(poetry, manifest, groups)
     if pdm := root["tool"]["pdm"]["source"] or root["tool"]["pdm"]["resolution"]:
@@ -39,21 +35,21 @@ def parse_pyproject(
     return manifest
 
 
-class _Lists:
-    """Gathers lists of requirements, each once, however they refer to each other."""
+class _DependencyCollector:
+    """Collects each list of requirements once, however the lists refer to each other."""
 
     def __init__(self, root: Node, extras: Sequence[str], groups: Sequence[str]) -> None:
         self.manifest = Manifest()
         self._root = root
         self._name = canonicalize_name(root["project"]["name"].get(str, ""))
-        self.taken: set[tuple[str, str]] = set()
-        self._take(self._table("dependencies"))
+        self.selected: set[tuple[str, str]] = set()
+        self._collect(self._get_project_field("dependencies"))
         for extra in extras:
-            self._take_named("extra", extra, root["project"])
+            self._collect_named("extra", extra, root["project"])
         for group in groups:
-            self._take_named("dependency group", group, root["dependency-groups"])
+            self._collect_named("dependency group", group, root["dependency-groups"])
 
-    def _table(self, key: str) -> Node:
+    def _get_project_field(self, key: str) -> Node:
         dynamic = self._root["project"]["dynamic"]
         if key not in dynamic.get(list, []):
             return self._root["project"][key]
@@ -64,35 +60,39 @@ class _Lists:
             f"list them under project.{key}, or name the requirements file that they come from",
         )
 
-    def _take_named(self, kind: str, name: str, asker: Node, marker: Marker | None = None) -> None:
+    def _collect_named(
+        self, kind: str, name: str, referrer: Node, marker: Marker | None = None
+    ) -> None:
         is_extra = kind == "extra"
         table = (
-            self._table("optional-dependencies") if is_extra else self._root["dependency-groups"]
+            self._get_project_field("optional-dependencies")
+            if is_extra
+            else self._root["dependency-groups"]
         )
         lists = {canonicalize_name(key): node for key, node in table.items()}
         if (name := canonicalize_name(name)) not in lists:
-            raise asker.origin.error(f"there is no {kind} {name!r}", did_you_mean(name, lists))
-        if (kind, name) not in self.taken:
-            self.taken.add((kind, name))
-            self._take(lists[name], marker)
+            raise referrer.origin.error(f"there is no {kind} {name!r}", did_you_mean(name, lists))
+        if (kind, name) not in self.selected:
+            self.selected.add((kind, name))
+            self._collect(lists[name], marker)
             if marker:
-                # It may be asked for again, under another marker or none.
-                self.taken.remove((kind, name))
+                # It may be requested again, under another marker or none.
+                self.selected.remove((kind, name))
 
-    def _take(self, listing: Node, marker: Marker | None = None) -> None:
+    def _collect(self, listing: Node, marker: Marker | None = None) -> None:
         if isinstance(listing.value, dict) and listing["file"]:
             for file in listing["file"].elements():
                 path = Path(file.origin.path).parent / file.require(str)
                 self.manifest.extend(parse_requirements(read_text(path), str(path)))
             return
-        listing.get(list, [])
+        listing.get(list, [])  # Raises if it is not a list.
         for node in listing.elements():
             if isinstance(node.value, dict):
-                self._take_named("dependency group", node["include-group"].require(str), node)
+                self._collect_named("dependency group", node["include-group"].require(str), node)
                 continue
             entry = with_marker(entry_of(node), marker)
             if canonicalize_name(entry.requirement.name) != self._name:
                 self.manifest.requirements.append(entry)
                 continue
             for extra in sorted(entry.requirement.extras):
-                self._take_named("extra", extra, node, entry.requirement.marker)
+                self._collect_named("extra", extra, node, entry.requirement.marker)

@@ -1,4 +1,4 @@
-"""Reading a file of requirements of any kind."""
+"""Detect the format of an input file and call its parser."""
 
 import re
 from pathlib import Path
@@ -12,12 +12,12 @@ _YAML_KEY = r"(?i)^[ \t]*(dependencies|channels)[ \t]*:"
 
 
 def read_manifest(path: str | Path) -> Manifest:
-    """A requirements file, a pyproject.toml or an environment.yml; `-` is standard input."""
+    """Read a requirements file, a pyproject.toml or an environment.yml. `-` is standard input."""
     return parse_manifest(read_text(path), str(path))
 
 
 def parse_manifest(text: str, path: str) -> Manifest:
-    """Tell the kind by the file's name, else by its content. Each reader is imported on demand."""
+    """Parse a manifest, detecting its format by name or content. Parsers are imported on demand."""
     name = Path(path).name.lower()
     if name in ("setup.py", "setup.cfg", "pipfile"):
         raise InputError(

@@ -1,4 +1,4 @@
-"""As much of the shell's grammar as it takes to follow a list of commands. Nothing is run."""
+"""Split a shell script into commands and expand their variables. Nothing is run."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -27,28 +27,29 @@ _CLOSERS = ("fi", "esac", "done")
 _KEYWORDS = (*_OPENERS, *_CLOSERS, "then", "else", "elif", "do", "{", "!")
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     words: list[Setting]
-    """As written, quotes and all."""
+    """The words as written, with their quotes."""
     conditional: bool
-    """It runs only in a branch or a loop."""
+    """Whether it runs only in a branch or a loop."""
     fallback: bool
-    """It runs only if the command before it fails."""
+    """Whether it runs only if the command before it fails."""
 
 
-def commands(script: str, origin: Origin) -> Iterator[Command]:
-    depth, before = 0, ""
-    for written, operator in _split(script, origin):
-        keywords = [*takewhile(lambda word: word.value in _KEYWORDS, written)]
-        depth += sum((each.value in _OPENERS) - (each.value in _CLOSERS) for each in keywords)
-        is_heading = any(each.value in ("case", "for") for each in keywords)
-        words = [] if is_heading else written[len(keywords) :]
+def commands(script: str, origin: Origin) -> Iterator[ShellCommand]:
+    """Yield the simple commands of a script, without the shell's keywords."""
+    depth, previous_operator = 0, ""
+    for raw_words, operator in _split_at_operators(script, origin):
+        keywords = [*takewhile(lambda word: word.value in _KEYWORDS, raw_words)]
+        depth += sum((word.value in _OPENERS) - (word.value in _CLOSERS) for word in keywords)
+        is_heading = any(word.value in ("case", "for") for word in keywords)
+        words = [] if is_heading else raw_words[len(keywords) :]
         if words:
-            yield Command(words, depth > 0, before == "||")
-        before = operator if words or operator != "(" else before
+            yield ShellCommand(words, depth > 0, previous_operator == "||")
+        previous_operator = operator if words or operator != "(" else previous_operator
 
 
-def _split(script: str, origin: Origin) -> Iterator[tuple[list[Setting], str]]:
+def _split_at_operators(script: str, origin: Origin) -> Iterator[tuple[list[Setting], str]]:
     words: list[Setting] = []
     position, line, is_target = 0, origin.line, False
     while position < len(script):
@@ -66,7 +67,7 @@ def _split(script: str, origin: Origin) -> Iterator[tuple[list[Setting], str]]:
 
 
 def expand(word: Setting, variables: Mapping[str, str], *, split: bool = True) -> list[Setting]:
-    """The words that one becomes. What cannot be known stays as written: see `is_unknown`."""
+    """Return the words that one expands to. Unknown parts stay as written: see `has_unexpanded`."""
     fields = [""]
     for single, double, escaped, bare in _PIECE.findall(word.value):
         first, *more = [single + escaped + substitute(double, variables, word.origin)]
@@ -79,19 +80,20 @@ def expand(word: Setting, variables: Mapping[str, str], *, split: bool = True) -
 
 
 def substitute(text: str, variables: Mapping[str, str], origin: Origin) -> str:
-    room = MAX_WORD_LENGTH
+    """Return the text with known variables replaced. Raise if they expand to too much text."""
+    remaining = MAX_WORD_LENGTH
 
-    def value_of(match: re.Match[str]) -> str:
-        nonlocal room
-        value = match[1] or _modified(variables.get(match[2] or match[3]), match[4], match[5])
-        if value is not None and (room := room - len(value)) < 0:
+    def replace_variable(match: re.Match[str]) -> str:
+        nonlocal remaining
+        value = match[1] or _apply_modifier(variables.get(match[2] or match[3]), match[4], match[5])
+        if value is not None and (remaining := remaining - len(value)) < 0:
             raise origin.error(f"variables expand to more than {MAX_WORD_LENGTH} characters")
         return match[0] if value is None else value
 
-    return _VARIABLE.sub(value_of, text)
+    return _VARIABLE.sub(replace_variable, text)
 
 
-def _modified(value: str | None, operator: str | None, operand: str) -> str | None:
+def _apply_modifier(value: str | None, operator: str | None, operand: str) -> str | None:
     if operator in (":-", "-"):
         return value or operand
     if operator in (":+", "+"):
@@ -103,5 +105,5 @@ def _modified(value: str | None, operator: str | None, operand: str) -> str | No
 
 
 def is_unknown(text: str) -> bool:
-    """Whether an expanded word still holds a variable or a command's output."""
+    """Return whether an expanded word still holds a variable or a command substitution."""
     return "$" in text or "`" in text

@@ -1,4 +1,4 @@
-"""One stage of an image's build, as far as its Dockerfile tells."""
+"""The state of one stage of a Docker build, as far as the Dockerfile shows it."""
 
 import posixpath
 from dataclasses import dataclass, field, replace
@@ -14,27 +14,28 @@ class Stage:
     platform: str
     steps: list[Step] = field(default_factory=list)
     system_packages: list[Setting] = field(default_factory=list)
-    """What apt and its like install."""
+    """The arguments of apt and other system package managers."""
     unfollowed: list[Setting] = field(default_factory=list)
-    """Why some command could not be followed, in words."""
+    """A message for each command that could not be interpreted."""
     variables: dict[str, str] = field(default_factory=dict)
-    """What a command sees."""
+    """The variables set during the build (`ARG` and `ENV`)."""
     environment: dict[str, Setting] = field(default_factory=dict)
-    """What the container sees."""
+    """The variables set in the running container (`ENV`)."""
     settings: dict[str, str] = field(default_factory=dict)
-    """What `pip config` and `conda config` wrote, by the variable that would say the same."""
+    """Values set by `pip config` and `conda config`, keyed by the equivalent variable."""
     folder: str = "/"
     copies: list[tuple[str, Path]] = field(default_factory=list)
-    """Each path in the image, and the file or folder beside the Dockerfile that it came from."""
+    """Pairs of a path in the image and its source in the build context."""
 
     def child(self) -> "Stage":
-        """A stage that starts `FROM` this one."""
-        copied = {name: each.copy() for name, each in vars(self).items() if hasattr(each, "copy")}
+        """Return a new stage that starts `FROM` this one."""
+        copied = {
+            name: value.copy() for name, value in vars(self).items() if hasattr(value, "copy")
+        }
         variables = {name: setting.value for name, setting in self.environment.items()}
         return replace(self, **{**copied, "variables": variables})
 
     def adopt(self, other: "Stage") -> None:
-        """Take over another stage's packages."""
         known = set(map(id, self.steps))
         self.steps += (step for step in other.steps if id(step) not in known)
         self.unfollowed[:] = dict.fromkeys([*self.unfollowed, *other.unfollowed])
@@ -45,13 +46,13 @@ class Stage:
     def copy(self, sources: list[str], destination: str) -> None:
         target = self.absolute(destination)
         for source in sources:
-            for found in self._in_context(source.lstrip("/")):
+            for found in self._glob_context(source.lstrip("/")):
                 self.copies.append((target, found))
                 if not found.is_dir():
                     self.copies.append((posixpath.join(target, found.name), found))
 
     def file(self, path: str) -> Path | None:
-        """The user's own file that lies at this path of the image."""
+        """Return the local file that was copied to this path of the image, if any."""
         wanted = self.absolute(path)
         for target, source in reversed(self.copies):
             inside = f"{wanted}/".startswith(f"{target.rstrip('/')}/")
@@ -59,8 +60,8 @@ class Stage:
                 return found
         return None
 
-    def _in_context(self, pattern: str) -> list[Path]:
-        """The context is the Dockerfile's folder, or the current one for `docker build -f`."""
+    def _glob_context(self, pattern: str) -> list[Path]:
+        """Return matches in the Dockerfile's folder, else the current one (`docker build -f`)."""
         for context in (Path(self.base.origin.path).parent, Path()):
             try:
                 if found := [context] if Path(pattern) == Path() else sorted(context.glob(pattern)):

@@ -1,4 +1,4 @@
-"""One act of installing, or one list of what is installed, whichever file tells of it."""
+"""One installation or package listing, in the same form for every kind of file."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -16,18 +16,20 @@ class Form(Enum):
 
 
 class Step(NamedTuple):
+    """One run of an installer, or one list of installed packages."""
+
     manifest: Manifest
     form: Form = Form.REQUEST
     platforms: tuple[str, ...] = ()
-    """The only ones that the file is for, where it says."""
+    """The platforms that the file is limited to, if it states any."""
     upgrade: bool = False
-    """What is already installed does not count as satisfying a requirement."""
+    """Whether to install afresh even if an installed package satisfies a requirement."""
     is_whole_command: bool = False
-    """No index can be added on the command line: this is the command line."""
+    """Whether this is the full command line, so that no further index can be added to it."""
     first_index: bool = False
-    """As uv does, take each package only from the first index that has it."""
+    """Whether each package comes only from the first index that has it, as in uv."""
     sees_driver: bool = True
-    """Whether conda finds a driver. While an image is built, it does not."""
+    """Whether conda detects a driver. It does not during an image build."""
     removes: tuple[str, ...] = ()
     python: str | None = None
     """The interpreter that the command names."""

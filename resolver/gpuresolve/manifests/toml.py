@@ -1,4 +1,4 @@
-"""A user's TOML file, read so that every complaint can name its line."""
+"""Read a user's TOML file as nodes, so that every error can name its line."""
 
 import re
 import tomllib
@@ -19,36 +19,44 @@ _TOKEN = re.compile(
     r"""|[][{}=,.\n]|[^][{}=,.\s"'#]+""",
     re.S,
 )
-_KINDS = {str: "a string", bool: "true or false", int: "a number", list: "a list", dict: "a table"}
+_TYPE_NAMES = {
+    str: "a string",
+    bool: "true or false",
+    int: "a number",
+    list: "a list",
+    dict: "a table",
+}
 
 
 class Document:
+    """A parsed TOML file that can find the line of any value."""
+
     def __init__(self, text: str, path: str) -> None:
         self.path = path
         self._text = unwrapped(text)
         try:
             self.root = Node(self, (), tomllib.loads(self._text))
         except ValueError as error:
-            cause, _, place = str(error).partition(" (at ")
-            line = re.search(r"line (\d+)", place)
+            cause, _, position_text = str(error).partition(" (at ")
+            line = re.search(r"line (\d+)", position_text)
             origin = Origin(path, int(line[1]) if line else self._text.rstrip().count("\n") + 1)
             raise origin.error(f"not valid TOML: {cause[:1].lower()}{cause[1:]}") from error
         except RecursionError as error:
             raise InputError(f"{path} is nested too deeply to read") from error
 
     def origin(self, keys: Keys) -> Origin:
-        """Where a value is written, or else the nearest table around it."""
+        """Return the line of a value, or else of the nearest table that encloses it."""
         while keys and keys not in self._lines:
             keys = keys[:-1]
         return Origin(self.path, self._lines.get(keys, 1))
 
     @cached_property
     def _lines(self) -> dict[Keys, int]:
-        return _Locator(self._text).lines
+        return _LineLocator(self._text).lines
 
 
 class Node:
-    """A value, or the absence of one, at a place in a document."""
+    """A value at a path of keys in a document. It is false if the value is absent."""
 
     def __init__(self, document: Document, keys: Keys, value: Any) -> None:
         self._document, self.keys, self.value = document, keys, value
@@ -70,20 +78,21 @@ class Node:
         return default if self.value is None else self.require(kind)
 
     def require(self, kind: type[T]) -> T:
+        """Return the value. Raise if it is missing or of another type."""
         if self.value is None:
             raise self.origin.error(f"{self} is missing")
         if type(self.value) is not kind:
-            number = kind is str and type(self.value) in (int, float)
-            hint = "put it in quotes: as a number, 3.10 would be 3.1" if number else None
-            each = "each entry of " if isinstance(self.keys[-1], int) else ""
-            raise self.origin.error(f"{each}{self} must be {_KINDS[kind]}", hint)
+            is_number = kind is str and type(self.value) in (int, float)
+            hint = "put it in quotes: as a number, 3.10 would be 3.1" if is_number else None
+            prefix = "each entry of " if isinstance(self.keys[-1], int) else ""
+            raise self.origin.error(f"{prefix}{self} must be {_TYPE_NAMES[kind]}", hint)
         return self.value
 
     def setting(self) -> Setting:
         return Setting(self.require(str), self.origin)
 
     def elements(self) -> list["Node"]:
-        """A list's entries. A lone value counts as a list of one."""
+        """Return the items of a list. A single value counts as a list of one."""
         if not isinstance(self.value, list):
             return [self] if self else []
         return [
@@ -105,7 +114,7 @@ def entry_of(node: Node) -> Entry:
     return Entry(parse_requirement(node.require(str), node.origin), node.origin)
 
 
-class _Locator:
+class _LineLocator:
     """Finds each value's line in valid TOML. Neither tomllib nor tomlkit keeps them."""
 
     def __init__(self, text: str) -> None:
@@ -116,9 +125,9 @@ class _Locator:
         table: Keys = ()
         for token in self._tokens:
             if token == "[":
-                table = self._header()
+                table = self._parse_header()
             elif token != "\n":
-                self._value(self._keys(table, token, "="), next(self._tokens))
+                self._skip_value(self._parse_key(table, token, "="), next(self._tokens))
 
     def _scan(self, text: str) -> Iterator[str]:
         for token in _TOKEN.findall(text):
@@ -127,17 +136,17 @@ class _Locator:
             self._line += token.count("\n")
         yield "\n"
 
-    def _header(self) -> Keys:
+    def _parse_header(self) -> Keys:
         token = next(self._tokens)
         if token != "[":
-            return self._keys((), token, "]")
-        keys = self._keys((), next(self._tokens), "]")
+            return self._parse_key((), token, "]")
+        keys = self._parse_key((), next(self._tokens), "]")
         next(self._tokens)
         self._table_counts[keys] = position = self._table_counts.get(keys, -1) + 1
         self.lines[*keys, position] = self._line
         return (*keys, position)
 
-    def _keys(self, keys: Keys, token: str, end: str) -> Keys:
+    def _parse_key(self, keys: Keys, token: str, end: str) -> Keys:
         while token != end:
             if token != ".":
                 if keys in self._table_counts:
@@ -147,23 +156,23 @@ class _Locator:
             token = next(self._tokens)
         return keys
 
-    def _value(self, keys: Keys, token: str) -> str:
-        """Pass over a value, and return the token that follows it."""
+    def _skip_value(self, keys: Keys, token: str) -> str:
+        """Skip a value, and return the token that follows it."""
         self.lines.setdefault(keys, self._line)
         if token in "[{":
-            self._members(keys, end="]" if token == "[" else "}")
+            self._skip_members(keys, end="]" if token == "[" else "}")
         while (token := next(self._tokens)) not in ",]}\n":
             pass
         return token
 
-    def _members(self, keys: Keys, end: str) -> None:
+    def _skip_members(self, keys: Keys, end: str) -> None:
         position = 0
         token = next(self._tokens)
         while token != end:
             if token in ",\n":
                 token = next(self._tokens)
             elif end == "]":
-                token = self._value((*keys, position), token)
+                token = self._skip_value((*keys, position), token)
                 position += 1
             else:
-                token = self._value(self._keys(keys, token, "="), next(self._tokens))
+                token = self._skip_value(self._parse_key(keys, token, "="), next(self._tokens))

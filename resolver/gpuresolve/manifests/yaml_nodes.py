@@ -1,4 +1,4 @@
-"""A user's YAML file, read so that every complaint can name its line."""
+"""Read a user's YAML file as nodes, so that every error can name its line."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ _NULL = "tag:yaml.org,2002:null"
 
 
 def sections_of(text: str, path: str) -> dict[str, yaml.Node]:
-    """Nodes rather than values: they keep their lines, and `3.10` stays text."""
+    """Return the top-level nodes by lower-case key. Nodes keep their lines; `3.10` stays text."""
     try:
         root = yaml.compose(unwrapped(text).expandtabs(2), yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
@@ -40,6 +40,7 @@ def is_null(node: yaml.Node) -> bool:
 
 
 def entries_of(node: yaml.Node, path: str) -> Iterator[yaml.Node]:
+    """Yield the non-null items of a list. Raise if the node is neither a list nor null."""
     if is_null(node):
         return
     if not isinstance(node, yaml.SequenceNode):
