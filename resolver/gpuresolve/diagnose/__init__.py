@@ -1,1 +1,1 @@
-"""From a log to its likeliest causes: signatures say what it could be, and the rules decide."""
+"""Find the likeliest causes of an error log, from known messages and the compatibility rules."""

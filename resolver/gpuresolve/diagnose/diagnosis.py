@@ -1,4 +1,4 @@
-"""A whole diagnosis: findings with their lines and their remedies."""
+"""Diagnose a log: return findings, each with the lines that show it and its remedies."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -16,68 +16,69 @@ from gpuresolve.model.finding import Finding
 from gpuresolve.model.plan import Remedy
 from gpuresolve.text import abridged
 
-MOST_FINDINGS = 6
-MOST_QUOTES = 4
+MAX_FINDINGS = 6
+MAX_QUOTES = 4
 
 
 class Diagnosis(NamedTuple):
     findings: list[Finding]
     """The likeliest first."""
     warnings: list[Finding]
-    """Faults that the rules find, but that are not what this log shows."""
+    """Problems that the rules find but that this log does not show."""
 
 
 def diagnose(
     log: Iterable[str],
     specs: Sequence[str],
-    description: Description,
+    options: Description,
     catalog: Catalog,
     warn: Warn = lambda _: None,
 ) -> Diagnosis:
-    """`log` is text in pieces, and `specs` are what is installed."""
+    """Return the diagnosis of a log, given in chunks. `specs` are the installed packages."""
     given = list(requirements_in(specs, warn))
     facts = Facts(log, given=" ".join(map(str, given)))
-    target = target_of(description, facts, warn)
-    suspects = suspects_of(given, facts, target.runtime, catalog)
-    if description.is_local and not given:
-        suspects = as_installed_here(suspects, facts, target, catalog)
-    rulings = rulings_on(facts, suspects, target)
-    ranked = rank(facts.messages, rulings)
-    beside = list(_unsuspected(ranked, rulings))
+    target = target_of(options, facts, warn)
+    packages = suspects_of(given, facts, target.runtime, catalog)
+    if options.is_local and not given:
+        packages = as_installed_here(packages, facts, target, catalog)
+    assessment = rulings_on(facts, packages, target)
+    ranked = rank(facts.messages, assessment)
+    unrelated = list(_find_unreported(ranked, assessment))
     explained = ranked and ranked[0].weight >= Prior.EITHER
     if not explained and (ranked or facts.values("trouble")):
-        ranked, beside = [*beside, *ranked], []
+        ranked, unrelated = [*unrelated, *ranked], []
     findings, warnings = (
-        [_finding(each, remedies(each, suspects, target, catalog)) for each in group]
-        for group in (ranked[:MOST_FINDINGS], beside)
+        [_make_finding(cause, remedies(cause, packages, target, catalog)) for cause in group]
+        for group in (ranked[:MAX_FINDINGS], unrelated)
     )
-    return Diagnosis(findings, [each._replace(confidence=None) for each in warnings])
+    return Diagnosis(findings, [warning._replace(confidence=None) for warning in warnings])
 
 
-def _unsuspected(ranked: Sequence[Suspicion], rulings: Rulings) -> Iterator[Suspicion]:
-    """Faults that stop a build whatever its log says."""
+def _find_unreported(ranked: Sequence[Suspicion], assessment: Rulings) -> Iterator[Suspicion]:
+    """Yield confirmed causes that break a build whatever its log says, if not yet ranked."""
+    reported = {possible.code for possible in ranked}
     for cause in causes().values():
-        proof = rulings.shown.get(cause.code)
-        if cause.any_symptom and proof and all(e.cause.code is not cause.code for e in ranked):
-            yield Suspicion(cause, Prior.POSSIBLE, proof=proof)
+        confirmation = assessment.shown.get(cause.code)
+        if cause.any_symptom and confirmation and cause.code not in reported:
+            yield Suspicion(cause, Prior.POSSIBLE, proof=confirmation)
 
 
-def _finding(suspicion: Suspicion, fixes: Iterable[Remedy]) -> Finding:
-    cause, hits, proof = suspicion.cause, suspicion.hits, suspicion.proof
-    subject = abridged(dict.fromkeys(suspicion.subjects)) or cause.subject
+def _make_finding(possible: Suspicion, fixes: Iterable[Remedy]) -> Finding:
+    cause, matches, confirmation = possible.cause, possible.hits, possible.proof
+    subject = abridged(dict.fromkeys(possible.subjects)) or cause.subject
     message = cause.message.format(subject=subject)
-    first_lines = {hit.quote.text: hit.quote.number for hit in reversed(hits)}
-    telling = list(dict.fromkeys(hit.quote.text for hit in hits))[:MOST_QUOTES]
-    evidence = sorted(telling, key=first_lines.__getitem__)
-    if proof and proof.code is cause.code:
-        message = proof.message
-    elif proof:
-        evidence.append(proof.message)
+    first_lines = {match.quote.text: match.quote.number for match in reversed(matches)}
+    quoted = list(dict.fromkeys(match.quote.text for match in matches))[:MAX_QUOTES]
+    evidence = sorted(quoted, key=first_lines.__getitem__)
+    if confirmation and confirmation.code is cause.code:
+        message = confirmation.message
+    elif confirmation:
+        evidence.append(confirmation.message)
     return Finding(
         cause.code,
         message,
-        tuple(dict.fromkeys([*evidence, *(proof.evidence if proof else ())])),
+        tuple(dict.fromkeys([*evidence, *(confirmation.evidence if confirmation else ())])),
         tuple(fixes),
-        line=hits[0].quote.number if hits else None,
-        confidence=suspicion.confidence,
+        line=matches[0].quote.number if matches else None,
+        confidence=possible.confidence,
     )

@@ -1,4 +1,4 @@
-"""What a log states: the messages in it, and facts about the machine and the build."""
+"""Extract a log's known error messages, and its facts about the machine and the build."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,42 +18,43 @@ from gpuresolve.model.versions import Arch, Driver, as_arch, as_version
 
 _MACHINE = "machine"
 _CUDA = "cuda"
-_MOST_REPORTS = 4
+_MAX_REPORTS = 4
 _UNITS = {"bytes": 1, "kib": 2**10, "mib": 2**20, "mb": 2**20, "gib": 2**30}
 
 
-class Archs(NamedTuple):
+class LoggedArchs(NamedTuple):
     sass: tuple[Arch, ...]
     ptx: tuple[Arch, ...]
 
 
 class Facts:
-    """`None` is what the log does not state."""
+    """The messages and facts in a log. A property is None if the log does not state it."""
 
-    def __init__(self, pieces: Iterable[str], given: str = "") -> None:
-        """`given` is the installed packages, whose names may tell their CUDA: `mxnet-cu101`."""
-        hits = _scanner().scan(pieces)
-        hits[_CUDA] = hits.get(_CUDA) or _scanner().scan([given]).get(_CUDA, [])
-        self.messages = {name: hits[name] for name in signatures() if name in hits}
+    def __init__(self, chunks: Iterable[str], given: str = "") -> None:
+        """Scan the log. `given` lists installed packages, whose names may show their CUDA."""
+        matches = _get_scanner().scan(chunks)
+        # A name such as `mxnet-cu101` counts only if the log states no CUDA version.
+        matches[_CUDA] = matches.get(_CUDA) or _get_scanner().scan([given]).get(_CUDA, [])
+        self.messages = {name: matches[name] for name in signatures() if name in matches}
         self._hits = [
-            hit._replace(groups={**clue.states, **hit.groups})
-            for name, clue in clues().items()
-            for hit in hits.get(name, ())
-        ] + [hit for found in self.messages.values() for hit in found]
-        self.machine = _machine(hits.get(_MACHINE, ()))
+            match._replace(groups={**fact_pattern.states, **match.groups})
+            for name, fact_pattern in clues().items()
+            for match in matches.get(name, ())
+        ] + [match for found in self.messages.values() for match in found]
+        self.machine = _parse_machine_reports(matches.get(_MACHINE, ()))
 
     def values(self, fact: str) -> list[str]:
-        """In the order of the clues, then of the log."""
-        return list(dict.fromkeys(hit.groups[fact] for hit in self._having(fact)))
+        """Return a fact's distinct values, in the order of the patterns and then of the log."""
+        return list(dict.fromkeys(match.groups[fact] for match in self._find_matches(fact)))
 
     def quotes(self, *facts: str) -> list[Quote]:
-        """The first line that states each of these."""
-        return [hit.quote for fact in facts for hit in self._having(fact)[:1]]
+        """Return the first line that states each fact."""
+        return [match.quote for fact in facts for match in self._find_matches(fact)[:1]]
 
     @property
     def gpus(self) -> tuple[Gpu, ...]:
-        """One for each capability, under the first name that the log gives it."""
-        stated = [_gpu(hit.groups) for hit in self._hits]
+        """One GPU per compute capability, under the first name that the log gives it."""
+        stated = [_parse_gpu(match.groups) for match in self._hits]
         found: dict[Arch | None, Gpu] = {}
         for gpu in (*(self.machine.gpus or ()), *stated):
             if gpu and (gpu.capability or gpu.meanings):
@@ -64,37 +65,37 @@ class Facts:
 
     @property
     def driver(self) -> Driver | None:
-        """The CUDA figure that a driver reports fixes its branch."""
-        figures = filter(None, (self.machine.driver_cuda, *self._versions("driver_cuda")))
+        """The driver. If only its CUDA version is logged, that determines its branch."""
+        cudas = filter(None, (self.machine.driver_cuda, *self._parse_cuda_versions("driver_cuda")))
         numbers = (text for text in self.values("driver") if not text.startswith("0"))
-        stated = (self.machine.driver, *map(Driver.parse, numbers), *map(driver_reporting, figures))
+        stated = (self.machine.driver, *map(Driver.parse, numbers), *map(driver_reporting, cudas))
         return next(filter(None, stated), None)
 
     @property
     def cuda(self) -> Version | None:
-        """The build's, perhaps a bare major. A log that tries several majors states none."""
-        found = list(self._versions("cuda"))
+        """The build's CUDA version, perhaps only a major. None if the log has several majors."""
+        found = list(self._parse_cuda_versions("cuda"))
         if len({version.major for version in found}) != 1:
             return None
         return max(found, key=lambda version: len(version.release))
 
     @property
     def cuda_at_most(self) -> Version | None:
-        return min(self._versions("cuda_at_most"), default=None)
+        return min(self._parse_cuda_versions("cuda_at_most"), default=None)
 
     @property
     def cudnn(self) -> Version | None:
-        return next(map(_cudnn_version, self.values("cudnn")), None)
+        return next(map(_parse_cudnn_version, self.values("cudnn")), None)
 
     @property
-    def archs(self) -> Archs | None:
+    def archs(self) -> LoggedArchs | None:
         text = next(iter(self.values("archs")), "").lower()
         sass = re.findall(r"(?:sm_|\b)(\d{1,2}\.?\d[af]?)\b", text)
         ptx = re.findall(r"compute_(\d{2,3}[af]?)\b", text)
-        return Archs(tuple(map(as_arch, sass)), tuple(map(as_arch, ptx))) if sass else None
+        return LoggedArchs(tuple(map(as_arch, sass)), tuple(map(as_arch, ptx))) if sass else None
 
     def capability(self, fact: str) -> Arch | None:
-        return next(filter(None, map(_capability, self.values(fact))), None)
+        return next(filter(None, map(_parse_capability, self.values(fact))), None)
 
     @property
     def platform(self) -> Platform | None:
@@ -108,9 +109,10 @@ class Facts:
 
     @property
     def packages(self) -> list[str]:
-        """As requirements. An installer names what it removes before what it leaves."""
+        """The logged packages as pins. The last wins, as installers log removals first."""
         last = {
-            hit.groups["package"].lower(): hit.groups["version"] for hit in self._having("package")
+            match.groups["package"].lower(): match.groups["version"]
+            for match in self._find_matches("package")
         }
         return [f"{name}=={version}" for name, version in last.items()]
 
@@ -118,42 +120,42 @@ class Facts:
     def free_bytes(self) -> float | None:
         amount = rf"(\d+\.?\d*) ?({'|'.join(_UNITS)})"
         found = (re.fullmatch(amount, text.lower()) for text in self.values("free"))
-        return min((float(each[1]) * _UNITS[each[2]] for each in found if each), default=None)
+        return min((float(size[1]) * _UNITS[size[2]] for size in found if size), default=None)
 
-    def _having(self, fact: str) -> list[Hit]:
-        return [hit for hit in self._hits if fact in hit.groups]
+    def _find_matches(self, fact: str) -> list[Hit]:
+        return [match for match in self._hits if fact in match.groups]
 
-    def _versions(self, fact: str) -> Iterator[Version]:
-        return map(_cuda_version, self.values(fact))
+    def _parse_cuda_versions(self, fact: str) -> Iterator[Version]:
+        return map(_parse_cuda_version, self.values(fact))
 
 
 @cache
-def _scanner() -> Scanner:
+def _get_scanner() -> Scanner:
     patterns = {
         name: row.patterns for table in (clues(), signatures()) for name, row in table.items()
     }
     return Scanner(patterns, opening=_MACHINE)
 
 
-def _machine(openings: Sequence[Hit]) -> Reading:
-    reports = (hit.following.decode(errors="ignore") for hit in openings[:_MOST_REPORTS])
+def _parse_machine_reports(report_starts: Sequence[Hit]) -> Reading:
+    reports = (match.following.decode(errors="ignore") for match in report_starts[:_MAX_REPORTS])
     return read_machine("\n".join(reports)) or Reading()
 
 
-def _gpu(groups: Mapping[str, str]) -> Gpu | None:
-    if capability := _capability(groups.get("capability", "")):
+def _parse_gpu(groups: Mapping[str, str]) -> Gpu | None:
+    if capability := _parse_capability(groups.get("capability", "")):
         return identify(groups.get("gpu", str(capability)), capability)
     return find_gpu(groups["gpu"]) if "gpu" in groups else None
 
 
-def _capability(text: str) -> Arch | None:
-    """From `8.6`, `sm_86` or `8 minor: 6`."""
+def _parse_capability(text: str) -> Arch | None:
+    """Parse `8.6`, `sm_86` or `8 minor: 6`."""
     gpu = find_gpu("sm_" + re.sub(r"\D", "", text)) if text else None
     return gpu.capability if gpu else None
 
 
-def _cuda_version(text: str) -> Version:
-    """From `11.8`, CUDA_VERSION's `11080`, a tag's `118` or `92`, or a bare major."""
+def _parse_cuda_version(text: str) -> Version:
+    """Parse `11.8`, CUDA_VERSION's `11080`, a tag's `118` or `92`, or a bare major."""
     if "." in text:
         return as_version(text)
     number = int(text)
@@ -162,8 +164,8 @@ def _cuda_version(text: str) -> Version:
     return as_version(f"{number // 10}.{number % 10}" if number >= 50 else text)
 
 
-def _cudnn_version(text: str) -> Version:
-    """From `8.9`, or CUDNN_VERSION's `8907` and, from cuDNN 9 on, `91002`."""
+def _parse_cudnn_version(text: str) -> Version:
+    """Parse `8.9`, or CUDNN_VERSION's `8907` and, from cuDNN 9 on, `91002`."""
     if "." in text:
         return as_version(text)
     major, rest = divmod(int(text), 10 ** (len(text) - 1))

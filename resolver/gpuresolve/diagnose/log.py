@@ -1,4 +1,7 @@
-"""Reading a log of any size and encoding as clean pieces of bounded size."""
+"""Read a log of any size in bounded chunks, and search it for hundreds of patterns at once.
+
+The search uses RE2, which takes linear time on any text.
+"""
 
 import codecs
 import json
@@ -13,19 +16,19 @@ from gpuresolve.errors import InputError
 from gpuresolve.text import strip_colours
 
 BLOCK_BYTES = 2**17
-_SNIFFED_CHARACTERS = 2**13
-# Text has none of these, but for a bell or a stray key; arbitrary bytes have one in twelve.
+_SAMPLE_LENGTH = 2**13
+# Text has these only from a stray key press; one in twelve random bytes is one of them.
 _CONTROLS = frozenset(map(chr, (*range(1, 7), *range(14, 27), *range(28, 32))))
 _BINARY_SHARE = 0.02
 
 
 def read_log(path: str) -> Iterator[str]:
-    """The text of a file, or of standard input for `-`, in pieces that end where lines do."""
+    """Yield the text of a file, or of standard input for `-`, in chunks of whole lines."""
     name = "standard input" if path == "-" else path
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
             blocks = iter(partial(file.read, BLOCK_BYTES), b"")
-            yield from map(_cleaned, _at_line_ends(_decoded(blocks, name)))
+            yield from map(_clean_text, _split_at_line_ends(_decode_blocks(blocks, name)))
     except OSError as error:
         raise InputError(
             f"cannot read {name}: {error.strerror}",
@@ -33,13 +36,13 @@ def read_log(path: str) -> Iterator[str]:
         ) from error
 
 
-def _decoded(blocks: Iterator[bytes], name: str) -> Iterator[str]:
+def _decode_blocks(blocks: Iterator[bytes], name: str) -> Iterator[str]:
     # A log that was truncated while its writer ran begins with a hole of zeros.
     first = next(filter(None, (block.lstrip(b"\0") for block in blocks)), b"")
-    # The messages are ASCII, so they outlive any legacy encoding around them.
+    # The messages are ASCII, so they survive in a log of any legacy encoding.
     decode = codecs.getincrementaldecoder(json.detect_encoding(first))("replace").decode
     head = decode(first)
-    sample = head.replace("\0", "")[:_SNIFFED_CHARACTERS]
+    sample = head.replace("\0", "")[:_SAMPLE_LENGTH]
     if len(first) < BLOCK_BYTES and not sample.strip():
         raise InputError(f"{name} is empty", hint="errors go to standard error: save it with 2>&1")
     if sum(map(_CONTROLS.__contains__, sample)) > max(len(sample) * _BINARY_SHARE, 2):
@@ -47,8 +50,8 @@ def _decoded(blocks: Iterator[bytes], name: str) -> Iterator[str]:
     return chain([head], map(decode, blocks))
 
 
-def _at_line_ends(texts: Iterator[str]) -> Iterator[str]:
-    """Only a line that is longer than a block is cut, and then at a space if it has one."""
+def _split_at_line_ends(texts: Iterator[str]) -> Iterator[str]:
+    """Yield chunks of whole lines. A line longer than a block is cut, at a space if it has one."""
     rest = ""
     for text in texts:
         cut = text.rfind("\n") + 1
@@ -61,7 +64,7 @@ def _at_line_ends(texts: Iterator[str]) -> Iterator[str]:
     yield rest
 
 
-def _cleaned(text: str) -> str:
-    """Zeros are what remains of UTF-16 that a shell appended to a UTF-8 file."""
+def _clean_text(text: str) -> str:
+    """Strip colours, and the NULs left where a shell appended UTF-16 to a UTF-8 file."""
     text = text.replace("\0", "")
     return strip_colours(text) if "\x1b" in text else text

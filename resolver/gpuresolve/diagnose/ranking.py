@@ -1,6 +1,6 @@
-"""Weighing each message's causes against the rules, and against the log's other messages."""
+"""Rank the causes of a log's messages, using the rules and the log's other messages."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpuresolve.diagnose.rulings import Rulings
@@ -13,17 +13,21 @@ _CONFIDENCE = {Prior.CERTAIN: Confidence.CERTAIN, Prior.LIKELY: Confidence.LIKEL
 
 
 class Suspicion(NamedTuple):
-    """One cause, and why it is suspected."""
+    """A possible cause, with the evidence for it."""
 
     cause: Cause
     weight: Prior
     hits: Sequence[Hit] = ()
     proof: Finding | None = None
-    """What the rules found that confirms it."""
+    """The finding of the compatibility rules that confirms it."""
     message: str = ""
-    """The signature that raised it."""
+    """The name of the signature that suggested it."""
     subjects: tuple[str, ...] = ()
     """The libraries or packages that its lines name."""
+
+    @property
+    def code(self) -> Code:
+        return self.cause.code
 
     @property
     def confidence(self) -> Confidence:
@@ -31,11 +35,11 @@ class Suspicion(NamedTuple):
 
     @property
     def lines(self) -> set[int]:
-        return {hit.quote.number for hit in self.hits}
+        return {match.quote.number for match in self.hits}
 
 
-def rank(messages: Mapping[str, Sequence[Hit]], rulings: Rulings) -> list[Suspicion]:
-    """The likeliest first, each cause once."""
+def rank(messages: Mapping[str, Sequence[Hit]], assessment: Rulings) -> list[Suspicion]:
+    """Return the possible causes, likeliest first and each only once."""
     matched = [signatures()[name] for name in messages]
     stated = {
         causes()[name].code
@@ -43,101 +47,111 @@ def rank(messages: Mapping[str, Sequence[Hit]], rulings: Rulings) -> list[Suspic
         for name, prior in signature.causes.items()
         if prior is Prior.CERTAIN
     } - {Code.OTHER}
-    placed = [
-        (place, suspicion)
+    weighed = [
+        (position, possible)
         for signature in matched
-        for place, suspicion in enumerate(
-            _weigh(signature, messages[signature.name], rulings, stated)
+        for position, possible in enumerate(
+            _weigh(signature, messages[signature.name], assessment, stated)
         )
     ]
-    nearness_to_root = list(causes())
-    placed.sort(
+    root_first = list(causes())
+    weighed.sort(
         key=lambda pair: (
             -pair[1].weight,
             pair[1].proof is None,
             pair[0],
-            nearness_to_root.index(pair[1].cause.name),
+            root_first.index(pair[1].cause.name),
         )
     )
-    ranked = [suspicion for _, suspicion in placed]
-    telling = [each for each in ranked if not each.cause.harmless]
-    exact = [each for each in telling if not signatures()[each.message].vague]
-    return _merged(exact or telling or ranked)
+    ranked = [possible for _, possible in weighed]
+    harmful = [possible for possible in ranked if not possible.cause.harmless]
+    exact = [possible for possible in harmful if not signatures()[possible.message].vague]
+    return _merge_duplicates(exact or harmful or ranked)
 
 
 def _weigh(
-    signature: Signature, hits: Sequence[Hit], rulings: Rulings, stated: set[Code]
+    signature: Signature, matches: Sequence[Hit], assessment: Rulings, stated: set[Code]
 ) -> list[Suspicion]:
-    def suspect(name: str, prior: Prior) -> Suspicion:
+    def make_cause(name: str, prior: Prior) -> Suspicion:
         cause = causes()[name]
-        proofs = (rulings.shown[code] for code in cause.shown_by if code in rulings.shown)
-        named = (hit.groups["subject"] for hit in hits if "subject" in hit.groups)
+        found = filter(None, map(assessment.shown.get, cause.shown_by))
+        named = (match.groups["subject"] for match in matches if "subject" in match.groups)
         subjects = () if prior is Prior.IF_SHOWN else tuple(named)
-        return Suspicion(cause, prior, hits, next(proofs, None), signature.name, subjects)
+        return Suspicion(cause, prior, matches, next(found, None), signature.name, subjects)
 
-    every = [suspect(name, prior) for name, prior in signature.causes.items()]
-    certain = [each for each in every if each.weight is Prior.CERTAIN]
-    proved = [_raised(each) for each in every if each.proof and each not in certain]
-    is_weak = all(each.weight <= Prior.POSSIBLE for each in every)
-    echoes = [e for e in every if e.cause.code in stated and (is_weak or e.weight > Prior.IF_SHOWN)]
-    if decided := certain + proved or echoes:
+    listed = [make_cause(name, prior) for name, prior in signature.causes.items()]
+    certain = [possible for possible in listed if possible.weight is Prior.CERTAIN]
+    uncertain = [possible for possible in listed if possible not in certain]
+    confirmed = [_promote(possible) for possible in uncertain if possible.proof]
+    is_weak = all(possible.weight <= Prior.POSSIBLE for possible in listed)
+    corroborated = [
+        possible
+        for possible in listed
+        if possible.code in stated and (is_weak or possible.weight > Prior.IF_SHOWN)
+    ]
+    if decided := certain + confirmed or corroborated:
         return decided
-    rivals = [each for each in every if each.weight is not Prior.IF_SHOWN]
-    # The rules exclude only a cause that they could have confirmed.
-    left = [e for e in rivals if not (e.cause.shown_by and e.cause.code in rulings.excluded)]
-    if left:
-        return list(_narrowed(left, rulings, eliminated=len(left) < len(rivals)))
-    if signature.otherwise:
-        return list(_narrowed([suspect(n, Prior.EITHER) for n in signature.otherwise], rulings))
-    return [each._replace(weight=Prior.POSSIBLE) for each in rivals]
+    alternatives = [possible for possible in listed if possible.weight is not Prior.IF_SHOWN]
+    # The rules can exclude only a cause that they could have confirmed.
+    remaining = [
+        possible
+        for possible in alternatives
+        if not (possible.cause.shown_by and possible.code in assessment.excluded)
+    ]
+    if remaining:
+        return _order_remaining(remaining, assessment, len(remaining) < len(alternatives))
+    if fallbacks := [make_cause(name, Prior.EITHER) for name in signature.otherwise]:
+        return _order_remaining(fallbacks, assessment, eliminated=False)
+    return [possible._replace(weight=Prior.POSSIBLE) for possible in alternatives]
 
 
-def _raised(suspicion: Suspicion) -> Suspicion:
-    """A warning of the rules makes a cause likely; certainty takes a reason that refuses."""
-    refused = suspicion.proof is not None and suspicion.proof.code is suspicion.cause.code
-    firm = refused and suspicion.weight >= Prior.EITHER
-    return suspicion._replace(weight=Prior.CERTAIN if firm else Prior.LIKELY)
+def _promote(possible: Suspicion) -> Suspicion:
+    """Raise a confirmed cause's weight. A warning makes it likely; only an error, certain."""
+    is_error = possible.proof is not None and possible.proof.code is possible.code
+    is_certain = is_error and possible.weight >= Prior.EITHER
+    return possible._replace(weight=Prior.CERTAIN if is_certain else Prior.LIKELY)
 
 
-def _narrowed(
-    left: Sequence[Suspicion], rulings: Rulings, *, eliminated: bool = False
-) -> Iterator[Suspicion]:
-    """Last go the doubted causes, and before them those that turn on a fact which nobody gave."""
-    left = sorted(left, key=lambda each: each.cause.code in rulings.unfounded)
-    kept = [each for each in left if each.cause.code not in rulings.doubted] or left
-    doubted = [each for each in left if each not in kept]
-    strong = max(each.weight for each in left) >= Prior.EITHER
-    sole = len(kept) == 1 and (strong if doubted else eliminated)
-    yield from (each._replace(weight=Prior.LIKELY) if sole else each for each in kept)
-    yield from (each._replace(weight=Prior.POSSIBLE) for each in doubted)
+def _order_remaining(
+    remaining: Sequence[Suspicion], assessment: Rulings, eliminated: bool
+) -> list[Suspicion]:
+    """Return the causes, with those that depend on an unknown fact late and unlikely ones last."""
+    remaining = sorted(remaining, key=lambda possible: possible.code in assessment.unfounded)
+    plausible = [possible for possible in remaining if possible.code not in assessment.doubted]
+    kept = plausible or remaining
+    unlikely = [possible for possible in remaining if possible not in kept]
+    strong = max(possible.weight for possible in remaining) >= Prior.EITHER
+    sole = len(kept) == 1 and (strong if unlikely else eliminated)
+    kept = [kept[0]._replace(weight=Prior.LIKELY)] if sole else kept
+    return kept + [possible._replace(weight=Prior.POSSIBLE) for possible in unlikely]
 
 
-def _merged(ranked: Sequence[Suspicion]) -> list[Suspicion]:
-    """Weaker signs of a cause become evidence for the strongest."""
+def _merge_duplicates(ranked: Sequence[Suspicion]) -> list[Suspicion]:
+    """Return the causes without duplicates, whose lines become evidence for the strongest."""
     kept: list[Suspicion] = []
-    for suspicion in ranked:
-        same = next((at for at, other in enumerate(kept) if _repeats(suspicion, other)), None)
+    for possible in ranked:
+        same = next((i for i, other in enumerate(kept) if _is_duplicate(possible, other)), None)
         if same is not None:
-            kept[same] = _joined(kept[same], suspicion)
-        elif not any(_reads_better(other, suspicion) for other in kept):
-            kept.append(suspicion)
+            kept[same] = _join_causes(kept[same], possible)
+        elif not any(_is_better_explanation(other, possible) for other in kept):
+            kept.append(possible)
     return kept
 
 
-def _joined(stronger: Suspicion, weaker: Suspicion) -> Suspicion:
+def _join_causes(stronger: Suspicion, weaker: Suspicion) -> Suspicion:
     more = weaker.subjects if weaker.cause == stronger.cause else ()
     return stronger._replace(hits=(*stronger.hits, *weaker.hits), subjects=stronger.subjects + more)
 
 
-def _repeats(weaker: Suspicion, stronger: Suspicion) -> bool:
+def _is_duplicate(weaker: Suspicion, stronger: Suspicion) -> bool:
     if weaker.cause == stronger.cause or (weaker.proof and weaker.proof == stronger.proof):
         return True
     same_code = weaker.cause.code is stronger.cause.code is not Code.OTHER
     return same_code and weaker.weight < Prior.CERTAIN
 
 
-def _reads_better(stronger: Suspicion, weaker: Suspicion) -> bool:
-    """Of two signatures that match the same lines, the more telling one speaks for them."""
+def _is_better_explanation(stronger: Suspicion, weaker: Suspicion) -> bool:
+    """Return whether another, strong signature already accounts for the weaker one's lines."""
     return (
         stronger.message != weaker.message
         and stronger.weight >= Prior.EITHER

@@ -1,4 +1,4 @@
-"""Which codes the known facts show, exclude, speak against, or leave open."""
+"""Decide which error codes the known facts confirm, exclude, make unlikely or leave open."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -8,8 +8,8 @@ from packaging.version import Version
 from gpuresolve.catalog import nvidia
 from gpuresolve.compat.gpu import capability_of
 from gpuresolve.compat.rules import judge_system_toolkit
-from gpuresolve.diagnose import proofs
 from gpuresolve.diagnose.facts import Facts
+from gpuresolve.diagnose.proofs import Proofs, common, of_log, of_suspects
 from gpuresolve.diagnose.suspects import Suspect
 from gpuresolve.model.build import Source
 from gpuresolve.model.codes import Code
@@ -17,8 +17,8 @@ from gpuresolve.model.target import Target
 from gpuresolve.model.versions import Arch
 from gpuresolve.solve.settling import readings, settled
 
-# A build that is admitted with one of these warnings may yet fail for that very reason.
-_WARNS_OF = {
+# A build that is accepted with one of these warnings may still fail with the matching error.
+_ERROR_FOR_WARNING = {
     Code.PTX_JIT: Code.GPU_TOO_NEW,
     Code.TOOLKIT_PREDATES_GPU: Code.GPU_TOO_NEW,
     Code.MINOR_VERSION_COMPAT: Code.DRIVER_TOO_OLD,
@@ -26,26 +26,27 @@ _WARNS_OF = {
 
 
 class Rulings(NamedTuple):
-    shown: proofs.Proofs
+    shown: Proofs
     excluded: set[Code]
     doubted: set[Code]
     unfounded: set[Code]
-    """The fact that they turn on is not known."""
+    """Codes that depend on an unknown fact about the machine."""
 
 
-def rulings_on(facts: Facts, suspects: Sequence[Suspect], target: Target) -> Rulings:
-    """Of an ambiguous GPU, only what holds under each of its meanings."""
-    each = [_rule(facts, suspects, one) for one in list(readings(target)) or [settled(target)]]
+def rulings_on(facts: Facts, packages: Sequence[Suspect], target: Target) -> Rulings:
+    """Return the assessment. For an ambiguous GPU, keep only what holds for every model."""
+    targets = list(readings(target)) or [settled(target)]
+    assessments = [_assess_target(facts, packages, possible) for possible in targets]
     return Rulings(
-        proofs.common([ruling.shown for ruling in each]),
-        set.intersection(*(ruling.excluded for ruling in each)),
-        set.intersection(*(ruling.doubted for ruling in each)),
-        each[0].unfounded,
+        common([assessment.shown for assessment in assessments]),
+        set.intersection(*(assessment.excluded for assessment in assessments)),
+        set.intersection(*(assessment.doubted for assessment in assessments)),
+        assessments[0].unfounded,
     )
 
 
 def unfounded(target: Target) -> dict[Code, str]:
-    """Each code that turns on an unknown fact of the machine, and the option that gives it."""
+    """Map each code that depends on an unknown machine fact to the option that supplies it."""
     has_driver = all(host.driver for host in target.hosts)
     return {
         code: option
@@ -61,37 +62,38 @@ def unfounded(target: Target) -> dict[Code, str]:
     }
 
 
-def _rule(facts: Facts, suspects: Sequence[Suspect], target: Target) -> Rulings:
-    groups = [*proofs.of_suspects(suspects, target), [proofs.of_log(facts, suspects, target)]]
+def _assess_target(facts: Facts, packages: Sequence[Suspect], target: Target) -> Rulings:
+    groups = [*of_suspects(packages, target), [of_log(facts, packages, target)]]
     unknown = set(unfounded(target))
-    shown = {
+    confirmed = {
         code: finding
-        for guesses in reversed(groups)
-        for code, finding in proofs.common(guesses).items()
-        # An advisory warns of every driver that is not known to be safe.
+        for alternatives in reversed(groups)
+        for code, finding in common(alternatives).items()
+        # An advisory applies to every driver that is not known to be safe.
         if code is not Code.DRIVER_ADVISORY or code not in unknown
     }
-    conceivable = _with_warned([code for guesses in groups for each in guesses for code in each])
-    excluded = set(_tested(facts, suspects)) - conceivable - unknown
+    possible = _add_implied_errors([code for group in groups for found in group for code in found])
+    excluded = set(_iter_checked_codes(facts, packages)) - possible - unknown
     # No build is too old for the oldest generation.
     if {capability_of(gpu).major for gpu in target.gpus} == {min(nvidia.capabilities()).major}:
         excluded.add(Code.GPU_TOO_NEW)
-    doubted = set(_doubted(facts, suspects, target, shown)) - _with_warned(shown)
-    return Rulings(shown, excluded, doubted, unknown)
+    unlikely = set(_iter_unlikely_codes(facts, packages, target, confirmed))
+    return Rulings(confirmed, excluded, unlikely - _add_implied_errors(confirmed), unknown)
 
 
-def _with_warned(codes: Collection[Code]) -> set[Code]:
-    return {*codes, *(_WARNS_OF[code] for code in codes if code in _WARNS_OF)}
+def _add_implied_errors(codes: Collection[Code]) -> set[Code]:
+    return {*codes, *(_ERROR_FOR_WARNING[code] for code in codes if code in _ERROR_FOR_WARNING)}
 
 
-def _tested(facts: Facts, suspects: Sequence[Suspect]) -> Iterator[Code]:
-    """The faults that the rules knew enough of the build to find."""
-    builds = [build for each in suspects if not each.project.leader for build in each.builds]
-    # What a build from source covers is up to whoever compiled it.
+def _iter_checked_codes(facts: Facts, packages: Sequence[Suspect]) -> Iterator[Code]:
+    """Yield the codes for which enough is known about the build to run the rule."""
+    frameworks = (package for package in packages if not package.project.leader)
+    builds = [build for package in frameworks for build in package.builds]
+    # The architectures of a source build depend on who compiled it.
     prebuilt = bool(builds) and all(build.source is not Source.SOURCE for build in builds)
     if facts.archs or (prebuilt and all(build.sass for build in builds)):
         yield Code.GPU_TOO_NEW
-        # A cuDNN that is installed apart may have dropped the GPU.
+        # A separately installed cuDNN may have dropped the GPU.
         if facts.cudnn or not any(build.cudnn_range for build in builds):
             yield Code.GPU_TOO_OLD
     if facts.cuda or (prebuilt and all(build.cuda for build in builds)):
@@ -100,16 +102,16 @@ def _tested(facts: Facts, suspects: Sequence[Suspect]) -> Iterator[Code]:
         yield from (Code.CPU_BUILD, Code.DRIVER_ADVISORY, Code.PYTHON_ABI)
 
 
-def _doubted(
-    facts: Facts, suspects: Sequence[Suspect], target: Target, shown: proofs.Proofs
+def _iter_unlikely_codes(
+    facts: Facts, packages: Sequence[Suspect], target: Target, confirmed: Proofs
 ) -> Iterator[Code]:
-    """What the age of the GPU and of the driver speaks against."""
-    known = (suspect.build.cuda for suspect in suspects if suspect.build)
-    era = facts.cuda or next(filter(None, known), None) or facts.cuda_at_most
-    aged = {_is_aged(capability_of(gpu), era) for gpu in target.gpus}
-    if aged == {False} or Code.GPU_TOO_NEW in _with_warned(shown):
+    """Yield the codes that the age of the GPU or of the driver makes unlikely."""
+    known = (package.build.cuda for package in packages if package.build)
+    cuda = facts.cuda or next(filter(None, known), None) or facts.cuda_at_most
+    is_old = {_is_old_gpu(capability_of(gpu), cuda) for gpu in target.gpus}
+    if is_old == {False} or Code.GPU_TOO_NEW in _add_implied_errors(confirmed):
         yield Code.GPU_TOO_OLD
-    elif aged == {True}:
+    elif is_old == {True}:
         yield Code.GPU_TOO_NEW
     newest = Version(f"{nvidia.toolkits()[-1].major}.0")
     drivers = Target(tuple(host._replace(gpus=()) for host in target.hosts))
@@ -118,11 +120,11 @@ def _doubted(
         yield Code.DRIVER_TOO_OLD
 
 
-def _is_aged(capability: Arch, era: Version | None) -> bool:
-    """Builds begin to leave a GPU out about one major release before CUDA itself does."""
+def _is_old_gpu(capability: Arch, cuda: Version | None) -> bool:
+    """Return whether builds may omit the GPU. They drop one about a major release before CUDA."""
     support = nvidia.capabilities().get(capability)
     if support is None:
         return False
     if support.last_cuda:
-        return era is None or era.major >= support.last_cuda.major - 1
-    return era is not None and era.major >= support.first_cuda.major + 2
+        return cuda is None or cuda.major >= support.last_cuda.major - 1
+    return cuda is not None and cuda.major >= support.first_cuda.major + 2

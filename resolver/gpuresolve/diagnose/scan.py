@@ -1,9 +1,9 @@
-"""Finding hundreds of patterns at once. RE2 takes linear time whatever the text is."""
+"""Search a log for hundreds of patterns at once. RE2 takes linear time on any text."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, cast
 
 import re2
@@ -11,13 +11,13 @@ import re2
 from gpuresolve.text import one_line
 
 MOST_HITS = 64
-"""Of one pattern. A log that repeats itself for ever is then as quick as a silent one."""
+"""The limit per pattern, which makes a repetitive log as quick to scan as one with no match."""
 LONGEST_QUOTE = 400
 _OVERLAP = 2048
-_FOLLOWING = 16384
+_REPORT_BYTES = 16384
 _AUTOMATON_BYTES = 24 * 2**20
 # Terminals wrap lines and chat programs curl quotes.
-_LOOSER = {" ": r"(?:[\s\x{a0}]+)", "'": r"""['"`\x{2018}\x{2019}]"""}
+_LOOSE_FORMS = {" ": r"(?:[\s\x{a0}]+)", "'": r"""['"`\x{2018}\x{2019}]"""}
 _GAP = r"\.\*|\\S[*+]|\][*+]\??\)"
 
 
@@ -32,7 +32,7 @@ class Hit(NamedTuple):
     quote: Quote
     groups: Mapping[str, str]
     following: bytes
-    """The log from that line on, for a pattern that opens a longer report."""
+    """The text from that line on, if the pattern starts a multi-line report."""
 
 
 class _Pattern(NamedTuple):
@@ -40,82 +40,82 @@ class _Pattern(NamedTuple):
     source: str
 
 
-class _Sieve:
-    """One automaton that tells which of its patterns occur in a text."""
+class _PatternSet:
+    """An automaton that reports which of its patterns occur in a text."""
 
     def __init__(self, patterns: Sequence[_Pattern]) -> None:
         self._patterns = patterns
-        self._automaton = re2.Set.SearchSet(_options())
+        self._automaton = re2.Set.SearchSet(_make_options())
         for pattern in patterns:
-            self._automaton.Add(_loosened(pattern.source))
+            self._automaton.Add(_loosen_pattern(pattern.source))
         self._automaton.Compile()
 
-    def found_in(self, text: bytes) -> list[_Pattern]:
+    def search(self, text: bytes) -> list[_Pattern]:
         # The stubs take this list for a bool.
         numbers = cast(list[int] | None, self._automaton.Match(text))
         return [self._patterns[number] for number in sorted(numbers or ())]
 
 
 class Scanner:
-    """Patterns by name. In them, letter case is free and a space is any run of white space."""
+    """Searches for named patterns, ignoring case. A space matches any run of white space."""
 
     def __init__(self, patterns: Mapping[str, Sequence[str]], opening: str | None = None) -> None:
         self._opening = opening
-        every = [_Pattern(name, source) for name in patterns for source in patterns[name]]
-        # Each gap that stands open doubles an automaton's states, so those get a small one.
-        self._sieves = [
-            _Sieve([each for each in every if bool(re.search(_GAP, each.source)) is has_gap])
-            for has_gap in (False, True)
-        ]
+        groups: dict[bool, list[_Pattern]] = {False: [], True: []}
+        # Each unbounded gap doubles an automaton's states, so such patterns get their own set.
+        for name, sources in patterns.items():
+            for source in sources:
+                groups[bool(re.search(_GAP, source))].append(_Pattern(name, source))
+        self._sets = [_PatternSet(group) for group in groups.values()]
 
-    def scan(self, pieces: Iterable[str]) -> dict[str, list[Hit]]:
-        """The hits of each name that has any, in the order of the log."""
+    def scan(self, chunks: Iterable[str]) -> dict[str, list[Hit]]:
+        """Return the matches of each name that has any, in the order of the log."""
         found: dict[str, list[Hit]] = {}
         counts: Counter[_Pattern] = Counter()
         seen, first_line = b"", 1
-        for piece in pieces:
-            text = seen + piece.encode(errors="replace")
-            for pattern in (each for sieve in self._sieves for each in sieve.found_in(text)):
-                hits = self._hits(pattern, text, len(seen), first_line)
-                for hit in islice(hits, MOST_HITS - counts[pattern]):
-                    found.setdefault(pattern.name, []).append(hit)
+        for chunk in chunks:
+            text = seen + chunk.encode(errors="replace")
+            for pattern in chain.from_iterable(group.search(text) for group in self._sets):
+                log_matches = self._iter_matches(pattern, text, len(seen), first_line)
+                for log_match in islice(log_matches, MOST_HITS - counts[pattern]):
+                    found.setdefault(pattern.name, []).append(log_match)
                     counts[pattern] += 1
             seen = text[-_OVERLAP:]
             first_line += text.count(b"\n") - seen.count(b"\n")
-        for of_name in found.values():
-            of_name.sort(key=lambda hit: hit.quote.number)
+        for matches in found.values():
+            matches.sort(key=lambda log_match: log_match.quote.number)
         return found
 
-    def _hits(self, pattern: _Pattern, text: bytes, seen: int, line: int) -> Iterator[Hit]:
+    def _iter_matches(self, pattern: _Pattern, text: bytes, seen: int, line: int) -> Iterator[Hit]:
         counted = 0
-        for match in re2.compile(_loosened(pattern.source), _options()).finditer(text):
+        for match in re2.compile(_loosen_pattern(pattern.source), _make_options()).finditer(text):
             start, end = match.span()
             if end > seen:
                 line += text.count(b"\n", counted, start)
                 counted = start
-                start, end = _lines_around(text, start, end)
+                start, end = _find_line_bounds(text, start, end)
                 captured = match.groupdict().items()
                 yield Hit(
-                    Quote(line, _words(text[start:end])),
-                    {key.decode(): _words(value) for key, value in captured if value},
-                    text[start : start + _FOLLOWING] if pattern.name == self._opening else b"",
+                    Quote(line, _to_printable(text[start:end])),
+                    {key.decode(): _to_printable(value) for key, value in captured if value},
+                    text[start : start + _REPORT_BYTES] if pattern.name == self._opening else b"",
                 )
 
 
-def _options() -> re2.Options:
+def _make_options() -> re2.Options:
     options = re2.Options()
     options.case_sensitive = False
     options.max_mem = _AUTOMATON_BYTES
     return options
 
 
-def _loosened(pattern: str) -> bytes:
+def _loosen_pattern(pattern: str) -> bytes:
     tokens = r"\\.|\[(?:\\.|[^]\\])+\]|[ ']"
-    return re.sub(tokens, lambda token: _LOOSER.get(token[0], token[0]), pattern).encode()
+    return re.sub(tokens, lambda token: _LOOSE_FORMS.get(token[0], token[0]), pattern).encode()
 
 
-def _lines_around(text: bytes, start: int, end: int) -> tuple[int, int]:
-    """A progress bar's carriage return ends a line too."""
+def _find_line_bounds(text: bytes, start: int, end: int) -> tuple[int, int]:
+    """Return the span of the lines around a match. A progress bar's CR also ends a line."""
     low = max(start - LONGEST_QUOTE // 2, 0)
     low = max(low, *(text.rfind(mark, low, start) + 1 for mark in (b"\n", b"\r")))
     high = low + LONGEST_QUOTE
@@ -123,5 +123,5 @@ def _lines_around(text: bytes, start: int, end: int) -> tuple[int, int]:
     return low, min((found for found in ends if found >= 0), default=high)
 
 
-def _words(text: bytes) -> str:
+def _to_printable(text: bytes) -> str:
     return " ".join(one_line(text[:LONGEST_QUOTE].decode(errors="ignore")).split())

@@ -1,4 +1,4 @@
-"""The machine that a log came from: the options, then the log, then what is detected here."""
+"""Work out the machine that wrote a log: from the options, then the log, then local detection."""
 
 from collections.abc import Callable
 
@@ -11,25 +11,25 @@ from gpuresolve.model.target import DriverOS, Gpu, Host, Platform, Runtime, Targ
 Warn = Callable[[str], None]
 
 
-def target_of(description: Description, facts: Facts, warn: Warn) -> Target:
-    """Every GPU of the result has a capability or meanings. No GPU means that none is known."""
-    target = describe(_usable(description, warn), need_gpu=False)
-    if description.is_local and not _could_be_here(facts, target):
-        target = describe(description._replace(gpus=[NO_GPU]), need_gpu=False)
-    runtime = _runtime(description, facts, target)
+def target_of(options: Description, facts: Facts, warn: Warn) -> Target:
+    """Return the log's machine, with only GPUs of known architecture. No GPU means unknown."""
+    target = describe(_drop_unknown_gpus(options, warn), need_gpu=False)
+    if options.is_local and not _can_be_local_log(facts, target):
+        target = describe(options._replace(gpus=[NO_GPU]), need_gpu=False)
+    runtime = _infer_python_environment(options, facts, target)
     if len(target.hosts) > 1:
-        return Target(tuple(map(_judgeable, target.hosts)), runtime)
-    host = _judgeable(target.hosts[0])
-    if description.is_local:
+        return Target(tuple(map(_keep_known_gpus, target.hosts)), runtime)
+    host = _keep_known_gpus(target.hosts[0])
+    if options.is_local:
         host = host._replace(gpus=facts.gpus or host.gpus)
-    logged = not description.driver and facts.driver and not (description.machines and host.driver)
+    logged = not options.driver and facts.driver and not (options.machines and host.driver)
     if logged and facts.driver and not (host.driver and host.driver.branch == facts.driver.branch):
         host = host._replace(driver=facts.driver, driver_seen=facts.machine.driver_seen)
     windows = runtime.platform is Platform.WIN_64 or facts.machine.wsl
     return Target(
         (
             host._replace(
-                gpus=_with_logged(host.gpus, facts.gpus, warn),
+                gpus=_merge_gpus(host.gpus, facts.gpus, warn),
                 driver_os=DriverOS.WINDOWS if windows else host.driver_os,
                 toolkit=host.toolkit or facts.machine.toolkit,
             ),
@@ -38,49 +38,50 @@ def target_of(description: Description, facts: Facts, warn: Warn) -> Target:
     )
 
 
-def _usable(description: Description, warn: Warn) -> Description:
-    """A GPU that the catalog lacks costs one fact, not the diagnosis."""
+def _drop_unknown_gpus(options: Description, warn: Warn) -> Description:
+    """Drop the GPUs that the catalog lacks, with a warning, so that the diagnosis can go on."""
     known = []
-    for name in description.gpus:
+    for name in options.gpus:
         try:
             if name.strip().lower() != NO_GPU:
                 parse_gpu(name)
             known.append(name)
         except InputError as error:
             warn(f"{error}, so it is left out; {error.hint}")
-    if description.gpus and not (known or description.machines):
+    if options.gpus and not (known or options.machines):
         known = [NO_GPU]
-    return description._replace(gpus=known)
+    return options._replace(gpus=known)
 
 
-def _could_be_here(facts: Facts, here: Target) -> bool:
-    """A machine without a GPU is no evidence: logs are often read on a laptop."""
-    capabilities = {gpu.capability for gpu in here.gpus}
+def _can_be_local_log(facts: Facts, local: Target) -> bool:
+    """Return whether the log fits this machine. Not if it has no GPU: it may be a laptop."""
+    capabilities = {gpu.capability for gpu in local.gpus}
     return (
         bool(capabilities)
-        and facts.platform in (None, here.runtime.platform)
+        and facts.platform in (None, local.runtime.platform)
         and all(gpu.capability in capabilities for gpu in facts.gpus)
     )
 
 
-def _runtime(description: Description, facts: Facts, target: Target) -> Runtime:
+def _infer_python_environment(options: Description, facts: Facts, target: Target) -> Runtime:
     runtime = target.runtime
     platform = runtime.platform
-    if not (description.platform or description.wsl or description.machines):
+    if not (options.platform or options.wsl or options.machines):
         platform = facts.platform or platform
         # The paths of a Linux log seldom show its CPU.
         if platform.is_linux and any(map(needs_arm, (*target.gpus, *facts.gpus))):
             platform = Platform.LINUX_AARCH64
-    glibc = runtime.glibc if description.glibc else facts.machine.glibc or runtime.glibc
+    glibc = runtime.glibc if options.glibc else facts.machine.glibc or runtime.glibc
     return Runtime(platform, glibc if platform.is_linux else None, runtime.python or facts.python)
 
 
-def _judgeable(host: Host) -> Host:
-    return host._replace(gpus=tuple(g for g in host.nvidia_gpus if g.capability or g.meanings))
+def _keep_known_gpus(host: Host) -> Host:
+    known = (gpu for gpu in host.nvidia_gpus if gpu.capability or gpu.meanings)
+    return host._replace(gpus=tuple(known))
 
 
-def _with_logged(given: tuple[Gpu, ...], logged: tuple[Gpu, ...], warn: Warn) -> tuple[Gpu, ...]:
-    """The log settles what an ambiguous name means, and may show a GPU that was not given."""
+def _merge_gpus(given: tuple[Gpu, ...], logged: tuple[Gpu, ...], warn: Warn) -> tuple[Gpu, ...]:
+    """Return the given GPUs plus the log's, which also resolve an ambiguous name."""
     exact = tuple(gpu for gpu in logged if gpu.capability)
     kept = tuple(gpu for gpu in given if gpu.capability or not exact)
     capabilities = {gpu.capability for gpu in kept}

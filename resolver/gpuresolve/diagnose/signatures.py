@@ -1,4 +1,4 @@
-"""The messages, causes and clues of `indexes/signatures/`."""
+"""Load the error messages, causes and fact patterns in `indexes/signatures/`."""
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
@@ -10,7 +10,7 @@ from gpuresolve.model.codes import Code
 
 
 class Prior(IntEnum):
-    """How strongly a message alone points to a cause. In lower case, these are a file's keys."""
+    """How strongly a message alone indicates a cause. The lower-case names are data file keys."""
 
     IF_SHOWN = 0
     POSSIBLE = 1
@@ -26,18 +26,18 @@ class Cause(NamedTuple):
     message: str
     advice: Sequence[str]
     subject: str = ""
-    """For `{subject}` in the message, where the log's line names none."""
+    """The default for `{subject}` in the message, if the log's line names none."""
     shown_by: Sequence[Code] = ()
-    """The findings of the rules that confirm it."""
+    """The codes of the compatibility findings that confirm it."""
     solved: bool = False
-    """Another build can mend it, so the solver is asked for one."""
+    """Whether another build can fix it, so that the solver should look for one."""
     strict_driver: bool = False
     decide: str | None = None
-    """What would tell it from its rivals."""
+    """A test that distinguishes it from other causes."""
     any_symptom: bool = False
-    """Where the rules find it, it may lie behind any failure."""
+    """Whether it can explain any failure once the rules confirm it."""
     harmless: bool = False
-    """It is told only where nothing else is."""
+    """Whether to report it only if there is no other cause."""
 
 
 class Signature(NamedTuple):
@@ -46,20 +46,20 @@ class Signature(NamedTuple):
     causes: Mapping[str, Prior]
     """The likeliest first."""
     otherwise: Sequence[str]
-    """The causes that remain where the rules exclude all the others."""
+    """The causes that remain if the rules exclude all the others."""
     vague: bool
-    """It counts only where no exact message points to a cause."""
+    """Whether it counts only if no exact message points to a cause."""
 
 
 class Clue(NamedTuple):
     patterns: Sequence[str]
     states: Mapping[str, str] = {}
-    """Facts that follow from a match, beside those that its groups capture."""
+    """Facts implied by a match, in addition to those that its groups capture."""
 
 
 @cache
 def causes() -> dict[str, Cause]:
-    """Nearest the root first."""
+    """Return the causes by name, root causes first."""
     return {
         name: Cause(name, **row)._replace(
             code=Code(row["code"]), shown_by=tuple(map(Code, row.get("shown_by", ())))
@@ -72,7 +72,7 @@ def causes() -> dict[str, Cause]:
 def signatures() -> dict[str, Signature]:
     paths = sorted((bundled_folder() / "signatures" / "messages").glob("*.toml"))
     return {
-        name: _signature(name, row)
+        name: _parse_signature(name, row)
         for path in paths
         for name, row in curated(f"signatures/messages/{path.stem}").items()
     }
@@ -83,7 +83,7 @@ def clues() -> dict[str, Clue]:
     return {name: Clue(**row) for name, row in curated("signatures/clues").items()}
 
 
-def _signature(name: str, row: Mapping[str, Any]) -> Signature:
+def _parse_signature(name: str, row: Mapping[str, Any]) -> Signature:
     priors = {
         cause: prior for prior in reversed(Prior) for cause in row.get(prior.name.lower(), ())
     }

@@ -1,11 +1,10 @@
-"""The builds that could have written a log."""
+"""Find the builds that could have written a log."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from gpuresolve.catalog.projects import Project, Role, find_framework, projects
 from gpuresolve.catalog.store import Catalog
@@ -22,18 +21,18 @@ from gpuresolve.solve.specs import admits_release, local_tag, parse_spec
 
 
 class Suspect(NamedTuple):
-    """One project. The rules count only what holds for each of its builds."""
+    """One project's possible builds. A finding counts only if it holds for all of them."""
 
     project: Project
     requirement: Requirement
     builds: Sequence[Build] = ()
-    """Empty where the release is unknown, or no build of it fits what the log states."""
+    """Empty if the release is unknown, or none of its builds matches the log."""
     exists: bool = True
-    """The catalog has such a release for the platform."""
+    """Whether the catalog has such a release for the platform."""
 
     @property
     def build(self) -> Build | None:
-        """The build, where only one is left."""
+        """The build, if only one is possible."""
         return self.builds[0] if len(self.builds) == 1 else None
 
 
@@ -48,43 +47,44 @@ def requirements_in(specs: Sequence[str], warn: Warn = lambda _: None) -> Iterat
 def suspects_of(
     given: Sequence[Requirement], facts: Facts, runtime: Runtime, catalog: Catalog
 ) -> list[Suspect]:
-    """What was given, else what the log names, of the projects that the catalog holds."""
+    """Return the possible builds of each catalog project that was given or named in the log."""
     asked = [*given, *requirements_in(facts.values("wanted"))]
     named = [*asked, *requirements_in(facts.packages)]
-    held = catalog.projects_held()
+    known = catalog.projects_held()
     found: dict[str, Suspect] = {}
-    names_one = any(find_framework(each.name) for each in named)
-    for requirement in [*named, *([] if names_one else _imported(facts))]:
+    names_framework = any(find_framework(requirement.name) for requirement in named)
+    for requirement in [*named, *([] if names_framework else _find_imported(facts))]:
         project = find_framework(requirement.name)
-        if project is None or project.name not in held:
+        if project is None or project.name not in known:
             continue
         if project.name not in found or not found[project.name].requirement.specifier:
-            admitted = _admitted(requirement, project, runtime, catalog)
-            builds = [build for build in admitted if _fits(build, requirement, facts)]
+            matching = _find_matching_builds(requirement, project, runtime, catalog)
+            builds = [build for build in matching if _matches_log(build, requirement, facts)]
             if requirement in asked or local_tag(requirement):
-                taken = _taken_by_pip(requirement, runtime, catalog)
-                builds = [taken] if taken and _fits(taken, requirement, facts) else builds
-            exists = bool(admitted) or not requirement.specifier
+                pip_build = _find_pip_build(requirement, runtime, catalog)
+                if pip_build and _matches_log(pip_build, requirement, facts):
+                    builds = [pip_build]
+            exists = bool(matching) or not requirement.specifier
             found[project.name] = Suspect(project, requirement, builds, exists)
-    return sorted(found.values(), key=lambda suspect: suspect.project.leader is not None)
+    return sorted(found.values(), key=lambda package: package.project.leader is not None)
 
 
 def as_installed_here(
-    suspects: Sequence[Suspect], facts: Facts, target: Target, catalog: Catalog
+    packages: Sequence[Suspect], facts: Facts, target: Target, catalog: Catalog
 ) -> list[Suspect]:
-    """The active environment's own builds, if the log's traceback runs through it."""
-    installed = _active_builds(facts, target, catalog) if suspects else {}
+    """Substitute the active environment's builds, if the log's traceback runs through it."""
+    installed = _find_active_builds(facts, target, catalog) if packages else {}
     return [
-        suspect._replace(builds=[build])
-        if (build := installed.get(suspect.project.name))
-        and admits_release(suspect.requirement, build.version)
-        else suspect
-        for suspect in suspects
+        package._replace(builds=[build])
+        if (build := installed.get(package.project.name))
+        and admits_release(package.requirement, build.version)
+        else package
+        for package in packages
     ]
 
 
-def _active_builds(facts: Facts, target: Target, catalog: Catalog) -> dict[str, Build]:
-    """A path in a log is only compared, never opened: it may be another machine's."""
+def _find_active_builds(facts: Facts, target: Target, catalog: Catalog) -> dict[str, Build]:
+    """Return the active builds by project. Logged paths may be remote, so none is opened."""
     if not (sites := facts.values("site")):
         return {}
     from gpuresolve.check.prefix import active_prefix, read_prefix
@@ -98,19 +98,19 @@ def _active_builds(facts: Facts, target: Target, catalog: Catalog) -> dict[str, 
         return {}
 
 
-def _imported(facts: Facts) -> list[Requirement]:
-    """The first framework that the log's paths name, with its companions."""
+def _find_imported(facts: Facts) -> list[Requirement]:
+    """Return the first framework that the log's paths name, with its extensions."""
     by_module = {project.module: project for project in projects().values()}
     seen = [by_module[name] for name in map(str.lower, facts.values("module")) if name in by_module]
-    leaders = [project.leader or project.name for project in seen]
-    family = (each for each in seen if (each.leader or each.name) == leaders[0])
+    frameworks = [project.leader or project.name for project in seen]
+    family = (project for project in seen if (project.leader or project.name) == frameworks[0])
     return [Requirement(project.name) for project in family]
 
 
-def _admitted(
+def _find_matching_builds(
     requirement: Requirement, project: Project, runtime: Runtime, catalog: Catalog
 ) -> list[Build]:
-    """A bare name could be any build, which tells nothing."""
+    """Return the builds that match a requirement, or none for a bare name, which matches any."""
     tag, name = local_tag(requirement), canonicalize_name(requirement.name)
     return [
         build
@@ -122,31 +122,29 @@ def _admitted(
     ]
 
 
-def _fits(build: Build, requirement: Requirement, facts: Facts) -> bool:
-    """What the build said of itself beats what is assumed of it."""
+def _matches_log(build: Build, requirement: Requirement, facts: Facts) -> bool:
+    """Return whether a build agrees with the architectures and CUDA version in the log."""
     if role_of(build) is not Role.FRAMEWORK:
         return True
     if build.variant == CPU:
-        return _could_be_cpu(facts)
+        return _can_be_cpu_build(facts)
     archs, cuda = facts.archs, facts.cuda
     if archs and build.sass and max(archs.sass)[:2] != max(build.sass)[:2]:
         return False
-    return not (cuda and build.cuda) or bool(local_tag(requirement)) or _same(cuda, build.cuda)
+    if not (cuda and build.cuda) or local_tag(requirement):
+        return True
+    return build.cuda.release[: len(cuda.release)] == cuda.release
 
 
-def _could_be_cpu(facts: Facts) -> bool:
-    """Most messages come from CUDA code, which proves that the build has some."""
+def _can_be_cpu_build(facts: Facts) -> bool:
+    """Return whether a CPU build could write the log. Most messages come from CUDA code."""
     matched = [signatures()[message] for message in facts.messages]
-    telling = [each for each in matched if not each.vague] or matched
-    codes = {causes()[name].code for signature in telling for name in signature.causes}
+    exact = [signature for signature in matched if not signature.vague] or matched
+    codes = {causes()[name].code for signature in exact for name in signature.causes}
     return not matched or Code.CPU_BUILD in codes
 
 
-def _same(stated: Version, cuda: Version) -> bool:
-    return cuda.release[: len(stated.release)] == stated.release
-
-
-def _taken_by_pip(requirement: Requirement, runtime: Runtime, catalog: Catalog) -> Build | None:
-    """Only for a pin: a range may have been installed at any time."""
+def _find_pip_build(requirement: Requirement, runtime: Runtime, catalog: Catalog) -> Build | None:
+    """Return the build that pip installs for a pin. For a range it depends on the date, so None."""
     pinned = any(clause.operator in ("==", "===") for clause in requirement.specifier)
     return wheel_for(requirement, runtime, catalog) if pinned else None

@@ -1,1 +1,1 @@
-"""Machines: detecting this one, and reading what programs printed about others."""
+"""Detect the local machine, and parse the output of programs that describe other machines."""

@@ -1,4 +1,4 @@
-"""From a description of machines, as options or a project's settings give it, to a Target."""
+"""Build a Target from command-line options or a project's settings."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ NO_GPU = "none"
 
 
 class Description(NamedTuple):
-    """The TARGET options, as typed. With no GPU, file or instance it means this machine."""
+    """The unparsed TARGET options. With no GPU, file or instance they mean the local machine."""
 
     gpus: Sequence[str] = ()
     machines: Sequence[str] = ()
@@ -39,83 +39,84 @@ class Description(NamedTuple):
 
 
 def describe(
-    description: Description, warn: Callable[[str], None] = lambda _: None, need_gpu: bool = True
+    options: Description, warn: Callable[[str], None] = lambda _: None, need_gpu: bool = True
 ) -> Target:
-    """The target, with what the description states laid over what was detected or read.
+    """Return the target. Explicit options override what was detected or read from files.
 
-    With `need_gpu`, a file that should name a machine's GPUs and does not is an error.
+    With `need_gpu`, raise InputError if a file that should list a machine's GPUs does not.
     """
-    driver = None if description.driver is None else Driver.parse(description.driver)
-    python = None if description.python is None else parse_python(description.python)
-    glibc = None if description.glibc is None else parse_minor(description.glibc, "glibc", "2.28")
-    machines = _machines(description)
+    driver = None if options.driver is None else Driver.parse(options.driver)
+    python = None if options.python is None else parse_python(options.python)
+    glibc = None if options.glibc is None else parse_minor(options.glibc, "glibc", "2.28")
+    machines = _load_machines(options)
     for machine in machines:
         _report(machine, warn, need_gpu, alone=len(machines) == 1)
-    platform = _platform(description, machines)
-    alike = [each.reading for each in machines if each.reading.platform in (platform, None)]
-    pythons = {reading.python for reading in alike if reading.python}
+    platform = _choose_platform(options, machines)
+    infos = [machine.reading for machine in machines]
+    same_platform = [info for info in infos if info.platform in (platform, None)]
+    pythons = {info.python for info in same_platform if info.python}
     return Target(
-        tuple(_host(machine, description, driver, platform) for machine in machines),
+        tuple(_build_host(machine, options, driver, platform) for machine in machines),
         Runtime(
             platform,
-            (glibc or _oldest_glibc(alike)) if platform.is_linux else None,
+            (glibc or _find_oldest_glibc(same_platform)) if platform.is_linux else None,
             python,
             pythons.pop() if len(pythons) == 1 else None,
         ),
     )
 
 
-def _machines(description: Description) -> list[Machine]:
-    if description.is_local:
+def _load_machines(options: Description) -> list[Machine]:
+    if options.is_local:
         from gpuresolve.machine.local import detect
 
         return [Machine(detect())]
-    machines = from_files(description.machines)
-    if description.gpus:
-        gpus = _typed_gpus(description.gpus)
-        options = tuple(word for name in description.gpus for word in ("--gpu", name))
-        label = listed(gpu.name for gpu in gpus) if description.instances else ""
+    machines = from_files(options.machines)
+    if options.gpus:
+        gpus = _parse_gpus(options.gpus)
+        args = tuple(word for name in options.gpus for word in ("--gpu", name))
+        label = listed(gpu.name for gpu in gpus) if options.instances else ""
         machines = [
-            _with_gpus(machine, gpus, options)
+            _replace_gpus(machine, gpus, args)
             for machine in machines or [Machine(Reading(), label)]
         ]
-    return machines + [from_instance(name) for name in description.instances]
+    return machines + [from_instance(name) for name in options.instances]
 
 
-def _typed_gpus(names: Sequence[str]) -> tuple[Gpu, ...]:
+def _parse_gpus(names: Sequence[str]) -> tuple[Gpu, ...]:
     real = [name for name in names if name.strip().lower() != NO_GPU]
     if real and len(real) < len(names):
         raise InputError(f"--gpu {NO_GPU} contradicts --gpu {real[0]}")
     return tuple(map(parse_gpu, real))
 
 
-def _with_gpus(machine: Machine, gpus: tuple[Gpu, ...], options: tuple[str, ...]) -> Machine:
-    reading = machine.reading._replace(gpus=gpus, driver_seen=False)
-    if reading.cpu is None and any(map(needs_arm, gpus)):
-        reading = reading._replace(system=System.LINUX, cpu=AARCH64)
-    return Machine(reading, machine.label, machine.options + options)
+def _replace_gpus(machine: Machine, gpus: tuple[Gpu, ...], args: tuple[str, ...]) -> Machine:
+    info = machine.reading._replace(gpus=gpus, driver_seen=False)
+    if info.cpu is None and any(map(needs_arm, gpus)):
+        info = info._replace(system=System.LINUX, cpu=AARCH64)
+    return Machine(info, machine.label, machine.options + args)
 
 
 def _report(machine: Machine, warn: Callable[[str], None], need_gpu: bool, alone: bool) -> None:
-    reading = machine.reading
+    info = machine.reading
     prefix = f"{machine.label}: " if machine.label else ""
-    if reading.gpus is None and need_gpu:
+    if info.gpus is None and need_gpu:
         message = f"{machine.label} names no GPU"
         hint = "add --gpu NAME, or another --machine with its output of `nvidia-smi` or `lspci -nn`"
-        if reading.problems or not alone:
+        if info.problems or not alone:
             raise InputError(
-                "; ".join([message, *(problem.message for problem in reading.problems)]), hint=hint
+                "; ".join([message, *(problem.message for problem in info.problems)]), hint=hint
             )
         warn(f"{message}; {hint}")
-    for problem in reading.problems:
+    for problem in info.problems:
         warn(prefix + problem.message)
-    if cards := _other_cards(reading):
+    if cards := _get_other_vendor_gpus(info):
         warn(prefix + not_checked(cards))
 
 
-def _other_cards(reading: Reading) -> tuple[Gpu, ...]:
+def _get_other_vendor_gpus(info: Reading) -> tuple[Gpu, ...]:
     """Return the GPUs of other vendors. Integrated graphics count as no GPU."""
-    others = (gpu for gpu in reading.gpus or () if gpu.vendor is not Vendor.NVIDIA)
+    others = (gpu for gpu in info.gpus or () if gpu.vendor is not Vendor.NVIDIA)
     return tuple(gpu for gpu in others if not gpu.integrated)
 
 
@@ -125,65 +126,63 @@ def not_checked(gpus: Sequence[Gpu]) -> str:
     return f"{listed(names)} {verb} not checked yet: only NVIDIA's GPUs are"
 
 
-def _platform(description: Description, machines: Sequence[Machine]) -> Platform:
-    if description.platform is not None:
-        platform = parse_platform(description.platform)
-        if description.wsl and not platform.is_linux:
+def _choose_platform(options: Description, machines: Sequence[Machine]) -> Platform:
+    if options.platform is not None:
+        platform = parse_platform(options.platform)
+        if options.wsl and not platform.is_linux:
             raise InputError(f"--wsl needs a Linux platform, not {platform}")
         return platform
-    stated = {_stated_platform(each, description.wsl): each.label for each in reversed(machines)}
+    stated = {_get_platform(machine, options.wsl): machine.label for machine in reversed(machines)}
     found = {platform: label for platform, label in stated.items() if platform}
     if len(found) > 1:
-        each = listed(f"{label} is {platform}" for platform, label in sorted(found.items()))
+        platforms = listed(f"{label} is {platform}" for platform, label in sorted(found.items()))
         raise InputError(
-            f"one plan cannot serve several platforms: {each}",
+            f"one plan cannot serve several platforms: {platforms}",
             hint="make a plan for each, or choose one with --platform",
         )
     if found:
         return next(iter(found))
-    return Platform.LINUX_64 if description.wsl else default_platform()
+    return Platform.LINUX_64 if options.wsl else default_platform()
 
 
-def _stated_platform(machine: Machine, wsl: bool) -> Platform | None:
-    reading = machine.reading._replace(system=System.LINUX) if wsl else machine.reading
-    if reading.system and not reading.platform:
+def _get_platform(machine: Machine, wsl: bool) -> Platform | None:
+    info = machine.reading._replace(system=System.LINUX) if wsl else machine.reading
+    if info.system and not info.platform:
         raise InputError(
-            f"{machine.label or 'this machine'} runs {reading.system} on {reading.cpu},"
+            f"{machine.label or 'this machine'} runs {info.system} on {info.cpu},"
             " for which the catalog has no builds",
             hint="to plan for another machine, give --platform",
         )
-    return reading.platform
+    return info.platform
 
 
-def _oldest_glibc(readings: Sequence[Reading]) -> Version | None:
-    return min((reading.glibc for reading in readings if reading.glibc), default=None)
+def _find_oldest_glibc(infos: Sequence[Reading]) -> Version | None:
+    return min((info.glibc for info in infos if info.glibc), default=None)
 
 
-def _host(
-    machine: Machine, description: Description, given: Driver | None, platform: Platform
+def _build_host(
+    machine: Machine, options: Description, given_driver: Driver | None, platform: Platform
 ) -> Host:
-    reading = machine.reading
-    windows = (
-        description.wsl or platform is Platform.WIN_64 or reading.driver_os is DriverOS.WINDOWS
-    )
+    info = machine.reading
+    windows = options.wsl or platform is Platform.WIN_64 or info.driver_os is DriverOS.WINDOWS
     # deviceQuery gives only the CUDA that the driver supports, which fixes its branch.
-    implied = reading.driver_cuda and not reading.driver and driver_reporting(reading.driver_cuda)
-    driver = given or reading.driver or implied or None
-    if description.driver_seen and driver is None:
+    implied = info.driver_cuda and not info.driver and driver_reporting(info.driver_cuda)
+    driver = given_driver or info.driver or implied or None
+    if options.driver_seen and driver is None:
         raise InputError("--driver-seen needs a driver", hint="add --driver VERSION")
-    seen = description.driver_seen or (reading.driver_seen and given is None)
-    gpus = reading.gpus or ()
+    seen = options.driver_seen or (info.driver_seen and given_driver is None)
+    gpus = info.gpus or ()
     # Found beside an NVIDIA GPU, another vendor's is nearly always the one that drives the screen.
-    is_meant = "--gpu" in machine.options or all(gpu.vendor is not Vendor.NVIDIA for gpu in gpus)
+    has_nvidia = any(gpu.vendor is Vendor.NVIDIA for gpu in gpus)
     return Host(
         tuple(narrowed(gpu, driver) for gpu in gpus) if seen and driver else gpus,
         driver,
         DriverOS.WINDOWS if windows else DriverOS.LINUX,
         seen and driver is not None,
-        reading.toolkit,
-        reading.cudnn,
+        info.toolkit,
+        info.cudnn,
         machine.label,
         machine.options,
-        _other_cards(reading) if is_meant else (),
-        reading.l4t,
+        _get_other_vendor_gpus(info) if "--gpu" in machine.options or not has_nvidia else (),
+        info.l4t,
     )

@@ -1,4 +1,4 @@
-"""The Python in use and the CUDA toolkit and cuDNN installed here, found from their files."""
+"""Find the active Python and the installed CUDA toolkit and cuDNN from their files."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _CUDNN_HEADERS = ("cudnn_version.h", "cudnn.h")
 
 
 def active_python() -> str | None:
-    """The active environment's Python, which under pipx or uvx is not the one running this."""
+    """Return the active environment's Python version, which under pipx or uvx is not our own."""
     for setting in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if (home := os.environ.get(setting)) and (python := python_of(Path(home))):
             return python
@@ -25,13 +25,13 @@ def active_python() -> str | None:
         return None
     folder = Path(program).parent
     if folder.name == "shims":
-        return _chosen_by_pyenv(folder.parent)
+        return _find_pyenv_python(folder.parent)
     prefix = folder.parent if folder.name in ("bin", "Scripts") else folder
-    return _version_in(Path(os.path.realpath(program)).name) or python_of(prefix)
+    return _parse_name(Path(os.path.realpath(program)).name) or python_of(prefix)
 
 
-def _chosen_by_pyenv(home: Path) -> str | None:
-    """What its shim would start. Other version managers' shims stay unknown."""
+def _find_pyenv_python(home: Path) -> str | None:
+    """Return the version that pyenv's shim would start, or None for other managers' shims."""
     if not (home / "versions").is_dir():
         return None
     try:
@@ -41,13 +41,13 @@ def _chosen_by_pyenv(home: Path) -> str | None:
     files = [*(folder / ".python-version" for folder in (here, *here.parents)), home / "version"]
     choice = os.environ.get("PYENV_VERSION") or next(filter(None, map(read_if_there, files)), "")
     name = re.split(r"[:\s]", choice.strip())[0]
-    return python_of(home / "versions" / name) or _version_in(f"python{name}")
+    return python_of(home / "versions" / name) or _parse_name(f"python{name}")
 
 
 def python_of(prefix: Path) -> str | None:
     # conda links lib/python3.1 to python3.12, and a system may hold several versions.
     folders = {
-        _version_in(path.name) for path in prefix.glob("lib/python*") if not path.is_symlink()
+        _parse_name(path.name) for path in prefix.glob("lib/python*") if not path.is_symlink()
     }
     if len(versions := folders - {None}) == 1:
         return versions.pop()
@@ -61,19 +61,19 @@ def python_of(prefix: Path) -> str | None:
     return next((f"{match[1]}.{match[2]}" for match in libraries if match), None)
 
 
-def _version_in(name: str) -> str | None:
+def _parse_name(name: str) -> str | None:
     match = re.match(r"python([23]\.[0-9]+t?)", name)
     return match[1] if match else None
 
 
 def installed_cuda(root: Path) -> Reading:
-    """The toolkit is the first that a framework's build would find: by setting, nvcc or habit."""
+    """Return the installed toolkit and cuDNN, in the order that a framework's build searches."""
     chosen = [Path(home) for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name))]
     nvcc = shutil.which("nvcc")
     if nvcc:
         chosen.append(Path(os.path.realpath(nvcc)).parent.parent)
     usual = [root / "usr/local/cuda", root / "opt/cuda"]
-    toolkit = _toolkit_in(chosen)
+    toolkit = _find_toolkit(chosen)
     if toolkit is None and nvcc:
         from gpuresolve.machine.programs import ask_nvcc
 
@@ -84,10 +84,10 @@ def installed_cuda(root: Path) -> Reading:
     cudnn = first_stated(
         reading_of(folder / name).cudnn for folder in folders for name in _CUDNN_HEADERS
     )
-    return Reading(toolkit=toolkit or _toolkit_in(usual), cudnn=cudnn)
+    return Reading(toolkit=toolkit or _find_toolkit(usual), cudnn=cudnn)
 
 
-def _toolkit_in(homes: list[Path]) -> Version | None:
+def _find_toolkit(homes: list[Path]) -> Version | None:
     return first_stated(
         reading_of(home / name).toolkit for home in homes for name in _TOOLKIT_FILES
     )

@@ -1,4 +1,7 @@
-"""Detecting this machine. Without an NVIDIA driver that takes a few file reads and no process."""
+"""Detect the local machine: its GPUs, driver, Python, CUDA toolkit and cuDNN.
+
+Without an NVIDIA driver, this reads a few files and starts no process.
+"""
 
 import os
 import shutil
@@ -21,33 +24,31 @@ _NO_DRIVER = Remark(
 
 
 def detect(thorough: bool = False, root: Path = ROOT) -> Reading:
-    """This machine, or the files below another root.
+    """Return the local machine, or the one described by the files below `root`.
 
-    `thorough` adds what no plan depends on: the driver's CUDA figure, other vendors' GPUs beside
+    `thorough` adds what no plan depends on: the driver's CUDA version, other vendors' GPUs beside
     NVIDIA's, and the toolkit of a machine without a GPU.
     """
     system = this_system()
-    smi = _ask_smi(root, thorough)
+    smi = _find_and_query_smi(root, thorough)
     sources = [system, smi, Reading(python=active_python())]
     if system.system is System.LINUX:
         if not smi.gpus:
-            sources += [*_without_smi(root), Reading(_pci_gpus(root))]
+            sources += [*_read_driver_files(root), Reading(_find_pci_gpus(root))]
         elif thorough:
-            others = (gpu for gpu in _pci_gpus(root) if gpu.vendor is not Vendor.NVIDIA)
+            others = (gpu for gpu in _find_pci_gpus(root) if gpu.vendor is not Vendor.NVIDIA)
             sources.append(Reading(tuple(others)))
         sources.append(reading_of(root / "etc/nv_tegra_release"))
-    reading = merge([*sources, Reading(gpus=())])
-    has_nvidia = any(gpu.vendor is Vendor.NVIDIA for gpu in reading.gpus or ())
+    info = merge([*sources, Reading(gpus=())])
+    has_nvidia = any(gpu.vendor is Vendor.NVIDIA for gpu in info.gpus or ())
     if thorough or has_nvidia:
-        reading = merge([reading, installed_cuda(root)])
-    if has_nvidia and not (
-        reading.driver or reading.driver_seen or reading.l4t or reading.problems
-    ):
-        return reading._replace(problems=(_NO_DRIVER,))
-    return reading
+        info = merge([info, installed_cuda(root)])
+    if has_nvidia and not (info.driver or info.driver_seen or info.l4t or info.problems):
+        return info._replace(problems=(_NO_DRIVER,))
+    return info
 
 
-def _ask_smi(root: Path, thorough: bool) -> Reading:
+def _find_and_query_smi(root: Path, thorough: bool) -> Reading:
     # WSL's copy and old Windows drivers' are often not on the PATH.
     elsewhere = [str(root / "usr/lib/wsl/lib")]
     if programs := os.environ.get("PROGRAMFILES"):
@@ -60,8 +61,8 @@ def _ask_smi(root: Path, thorough: bool) -> Reading:
     return ask_smi(program, thorough)
 
 
-def _without_smi(root: Path) -> list[Reading]:
-    """The loaded driver's own files, and a Jetson's board, which is on no PCI bus."""
+def _read_driver_files(root: Path) -> list[Reading]:
+    """Read the loaded driver's /proc files, and the model of a Jetson, which is on no PCI bus."""
     folder = root / "proc/driver/nvidia"
     found = [reading_of(folder / "version")]
     cards = [reading_of(card) for card in sorted(folder.glob("gpus/*/information"))]
@@ -72,29 +73,29 @@ def _without_smi(root: Path) -> list[Reading]:
     return found
 
 
-def _pci_gpus(root: Path) -> tuple[Gpu, ...]:
+def _find_pci_gpus(root: Path) -> tuple[Gpu, ...]:
     gpus = []
     for device in sorted((root / "sys/bus/pci/devices").glob("*")):
-        kind = _hex_in(device / "class")[:2]
+        kind = _read_hex(device / "class")[:2]
         if kind not in (_DISPLAY_CLASS, _ACCELERATOR_CLASS):
             continue
-        vendor_id = _hex_in(device / "vendor")
+        vendor_id = _read_hex(device / "vendor")
         vendor = PCI_VENDORS.get(vendor_id)
         if vendor is Vendor.AMD or (vendor and kind == _DISPLAY_CLASS):
             from gpuresolve.machine.formats.pci import gpu_of
 
-            device_id = _hex_in(device / "device")
-            name = "" if vendor is Vendor.NVIDIA else _listed_name(root, vendor_id, device_id)
+            device_id = _read_hex(device / "device")
+            name = "" if vendor is Vendor.NVIDIA else _find_pci_name(root, vendor_id, device_id)
             gpus.append(gpu_of(vendor, device_id, name))
     return tuple(gpus)
 
 
-def _hex_in(path: Path) -> str:
+def _read_hex(path: Path) -> str:
     return read_if_there(path).strip().removeprefix("0x")
 
 
-def _listed_name(root: Path, vendor_id: str, device_id: str) -> str:
-    """Another vendor's product name, from the system's pci.ids. The catalog has only NVIDIA's."""
+def _find_pci_name(root: Path, vendor_id: str, device_id: str) -> str:
+    """Return a product's name from the system's pci.ids. The catalog lists only NVIDIA's."""
     for folder in ("misc", "hwdata"):
         devices = read_if_there(root / "usr/share" / folder / "pci.ids").partition(
             f"\n{vendor_id}  "

@@ -1,6 +1,6 @@
-"""Asking nvidia-smi and nvcc, either of which may be old, fail or hang.
+"""Run nvidia-smi and nvcc, either of which may be old, fail or hang.
 
-A child process can be given up on, which a call into NVML that hangs in the kernel cannot.
+A child process can be abandoned after a timeout. An NVML call that hangs in the kernel cannot.
 """
 
 import math
@@ -18,61 +18,65 @@ TIMEOUT_SETTING = "GPURESOLVE_DETECT_TIMEOUT"
 _DEFAULT_TIMEOUT = 15.0
 _FIELDS = "name,driver_version,pci.device_id"
 # Before about R510 `compute_cap` is rejected, and the oldest releases have no queries at all.
-_QUESTIONS = (
+_QUERIES = (
     (f"--query-gpu={_FIELDS},compute_cap", "--format=csv"),
     (f"--query-gpu={_FIELDS}", "--format=csv"),
     (),
 )
 
 
-class Answer(NamedTuple):
+class _ProgramOutput(NamedTuple):
     text: str
     status: int | None
-    """None where it did not end in time, or could not be started."""
+    """None if the program timed out or could not be started."""
 
 
 def ask_smi(program: str, thorough: bool) -> Reading:
-    """Only the table has the driver's CUDA figure, so `thorough` asks for that as well."""
-    for question in _QUESTIONS:
-        answer = _run(program, *question)
-        if answer.status is None:
-            return _failure(f"nvidia-smi {answer.text}")
-        reading = read_machine(answer.text) or Reading()
-        if reading.gpus and thorough and question:
-            return merge([reading, read_machine(_run(program).text) or Reading()])
-        if reading.gpus or any(problem.code is not Code.OTHER for problem in reading.problems):
-            return reading
-    said = one_line(answer.text.strip().partition("\n")[0])[:200] or "nothing"
-    failure = _failure(f"nvidia-smi named no GPU; it exited with {answer.status} and said {said!r}")
-    return merge([failure, reading])
+    """Return what nvidia-smi reports. `thorough` adds the CUDA version, which is in its table."""
+    for query in _QUERIES:
+        result = _run(program, *query)
+        if result.status is None:
+            return _make_failure(f"nvidia-smi {result.text}")
+        info = read_machine(result.text) or Reading()
+        if info.gpus and thorough and query:
+            return merge([info, read_machine(_run(program).text) or Reading()])
+        if info.gpus or any(problem.code is not Code.OTHER for problem in info.problems):
+            return info
+    first_line = one_line(result.text.strip().partition("\n")[0])[:200] or "nothing"
+    failure = _make_failure(
+        f"nvidia-smi named no GPU; it exited with {result.status} and said {first_line!r}"
+    )
+    return merge([failure, info])
 
 
 def ask_nvcc(program: str) -> Reading:
-    reading = read_machine(_run(program, "--version").text)
-    return Reading(toolkit=reading.toolkit if reading else None)
+    info = read_machine(_run(program, "--version").text)
+    return Reading(toolkit=info.toolkit if info else None)
 
 
-def _failure(message: str) -> Reading:
+def _make_failure(message: str) -> Reading:
     return Reading(problems=(Remark(Code.DRIVER_NOT_LOADED, message),))
 
 
-def _run(*command: str) -> Answer:
-    timeout = _timeout()
+def _run(*command: str) -> _ProgramOutput:
+    timeout = _get_timeout()
     try:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
     except OSError as error:
-        return Answer(f"could not be started: {error.strerror}", None)
+        return _ProgramOutput(f"could not be started: {error.strerror}", None)
     try:
-        return Answer(decode(process.communicate(timeout=timeout)[0]), process.returncode)
+        return _ProgramOutput(decode(process.communicate(timeout=timeout)[0]), process.returncode)
     except subprocess.TimeoutExpired:
         # `subprocess.run` would wait after this, for ever if the process is stuck in the driver.
         process.kill()
-        return Answer(f"did not answer within {timeout:g} s ({TIMEOUT_SETTING} sets that)", None)
+        return _ProgramOutput(
+            f"did not answer within {timeout:g} s ({TIMEOUT_SETTING} sets that)", None
+        )
 
 
-def _timeout() -> float:
+def _get_timeout() -> float:
     text = os.environ.get(TIMEOUT_SETTING) or str(_DEFAULT_TIMEOUT)
     try:
         seconds = float(text)

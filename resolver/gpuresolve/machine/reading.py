@@ -1,4 +1,4 @@
-"""What one source says about a machine, and how several sources add up."""
+"""Define the facts known about a machine, and merge those from several sources."""
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -32,14 +32,14 @@ PLATFORMS = {
 
 
 class Reading(NamedTuple):
-    """`None` is what the source does not state."""
+    """What one source says about a machine. A field is None if the source does not state it."""
 
     gpus: tuple[Gpu, ...] | None = None
-    """Empty where the machine is known to have none."""
+    """Empty if the machine is known to have none."""
     driver: Driver | None = None
     driver_os: DriverOS | None = None
     driver_seen: bool = False
-    """It was the driver that listed the GPUs."""
+    """Whether the driver itself listed the GPUs."""
     driver_cuda: Version | None = None
     """The newest CUDA that the driver supports; not an installed toolkit."""
     system: System | None = None
@@ -51,13 +51,13 @@ class Reading(NamedTuple):
     l4t: str | None = None
     """The release of Jetson Linux."""
     gfx_targets: tuple[tuple[str, str], ...] = ()
-    """AMD's counterpart of a capability, by the GPU's name."""
+    """Pairs of an AMD GPU's name and its gfx target, the counterpart of a compute capability."""
     problems: tuple[Remark, ...] = ()
-    """What a failure in the source means."""
+    """Explanations of the error messages found in the source."""
 
     @property
     def platform(self) -> Platform | None:
-        """nvidia-smi never names the CPU, so it is x86-64 unless something says otherwise."""
+        """The platform. The CPU defaults to x86-64, because nvidia-smi never names it."""
         return PLATFORMS.get((self.system, self.cpu or X86_64)) if self.system else None
 
     @property
@@ -66,7 +66,7 @@ class Reading(NamedTuple):
 
 
 def cpu_named(name: str) -> str:
-    """One spelling for each CPU architecture."""
+    """Return the canonical name of a CPU architecture."""
     name = name.lower()
     return {"amd64": X86_64, "x64": X86_64, "arm64": AARCH64}.get(name, name)
 
@@ -75,40 +75,31 @@ def first_stated(values: Iterable[T | None]) -> T | None:
     return next((value for value in values if value is not None), None)
 
 
-def merge(readings: Sequence[Reading]) -> Reading:
-    """One machine from several sources. The earlier wins where two state a fact."""
-    lister = max(readings, key=_worth_of_listing)
-    nvidia = _nvidia(lister)
-    others = next(filter(None, map(_other_vendors, readings)), [])
-    return Reading(
-        gpus=None if lister.gpus is None else (*nvidia, *others),
-        driver=first_stated(each.driver for each in readings),
-        driver_os=first_stated(each.driver_os for each in readings),
+def merge(infos: Sequence[Reading]) -> Reading:
+    """Merge several sources about one machine. If two state a fact, the earlier wins."""
+    fullest = max(infos, key=_score_gpu_listing)
+    nvidia = _get_nvidia_gpus(fullest)
+    others = next(filter(None, map(_get_other_gpus, infos)), [])
+    first_values = Reading._make(map(first_stated, zip(*infos, strict=True)))
+    return first_values._replace(
+        gpus=None if fullest.gpus is None else (*nvidia, *others),
         driver_seen=any(
-            each.driver_seen and len(_nvidia(each)) == len(nvidia) for each in readings
+            info.driver_seen and len(_get_nvidia_gpus(info)) == len(nvidia) for info in infos
         ),
-        driver_cuda=first_stated(each.driver_cuda for each in readings),
-        system=first_stated(each.system for each in readings),
-        cpu=first_stated(each.cpu for each in readings),
-        glibc=first_stated(each.glibc for each in readings),
-        python=first_stated(each.python for each in readings),
-        toolkit=first_stated(each.toolkit for each in readings),
-        cudnn=first_stated(each.cudnn for each in readings),
-        l4t=first_stated(each.l4t for each in readings),
-        gfx_targets=tuple(pair for each in readings for pair in each.gfx_targets),
-        problems=tuple(dict.fromkeys(problem for each in readings for problem in each.problems)),
+        gfx_targets=tuple(pair for info in infos for pair in info.gfx_targets),
+        problems=tuple(dict.fromkeys(problem for info in infos for problem in info.problems)),
     )
 
 
-def _other_vendors(reading: Reading) -> list[Gpu]:
-    return [gpu for gpu in reading.gpus or () if gpu.vendor is not Vendor.NVIDIA]
+def _get_other_gpus(info: Reading) -> list[Gpu]:
+    return [gpu for gpu in info.gpus or () if gpu.vendor is not Vendor.NVIDIA]
 
 
-def _nvidia(reading: Reading) -> list[Gpu]:
-    return [gpu for gpu in reading.gpus or () if gpu.vendor is Vendor.NVIDIA]
+def _get_nvidia_gpus(info: Reading) -> list[Gpu]:
+    return [gpu for gpu in info.gpus or () if gpu.vendor is Vendor.NVIDIA]
 
 
-def _worth_of_listing(reading: Reading) -> tuple[int, bool, bool]:
-    """Listings of one machine overlap, so the fullest is taken and the rest are not added."""
-    gpus = _nvidia(reading)
-    return len(gpus), all(gpu.capability for gpu in gpus), reading.gpus is not None
+def _score_gpu_listing(info: Reading) -> tuple[int, bool, bool]:
+    """Return a sort key for completeness. Listings overlap, so only the fullest one is used."""
+    gpus = _get_nvidia_gpus(info)
+    return len(gpus), all(gpu.capability for gpu in gpus), info.gpus is not None

@@ -1,17 +1,18 @@
-"""Reading a machine from any text that holds the output of a known program."""
+"""Parse machine facts from any text that contains the output of a known program."""
 
 import re
 from collections.abc import Callable
 
 from gpuresolve.catalog.gpus import needs_arm
-from gpuresolve.machine.formats import collect_env, failures, pci, smi, smi_csv, system, toolkit
+from gpuresolve.machine.formats import collect_env, pci, smi, smi_csv, system, toolkit
+from gpuresolve.machine.formats.failures import read_failures
 from gpuresolve.machine.reading import AARCH64, Reading, System, merge
 from gpuresolve.model.target import DriverOS
 from gpuresolve.text import strip_colours
 
 Parser = Callable[[str], Reading | None]
 
-# Each parser runs only on a text that has one of its words. Where two disagree, the earlier wins.
+# A parser runs only if the text has one of its keywords. If two disagree, the earlier wins.
 _PARSERS: tuple[tuple[Parser, tuple[str, ...]], ...] = (
     (collect_env.read_collect_env, ("gpu models", "nvidia driver version", "is cuda available")),
     (smi.read_table, ("nvidia-smi", "mib /", "bus-id")),
@@ -28,7 +29,7 @@ _PARSERS: tuple[tuple[Parser, tuple[str, ...]], ...] = (
     (system.read_ldd, ("ldd (",)),
     (system.read_rocminfo, ("gfx",)),
     (
-        failures.read_failures,
+        read_failures,
         (
             "nvidia",
             "nvml",
@@ -44,43 +45,44 @@ _PARSERS: tuple[tuple[Parser, tuple[str, ...]], ...] = (
         ),
     ),
 )
-_CSV_WORDS = ("name", "driver_version", "driver version", "kmd_version", "compute_cap")
+_CSV_KEYWORDS = ("name", "driver_version", "driver version", "kmd_version", "compute_cap")
 
 
 def read_machine(text: str) -> Reading | None:
-    """What a text says of a machine, or None where nothing in it is recognised. Never fails."""
-    text = _without_markup(text)
+    """Return what a text says about a machine, or None if nothing is recognised. Never raise."""
+    text = _strip_markup(text)
     spaced = re.sub(r"[^\S\n]{2,}|[^\S\n ]", " ", text)
     lowered = spaced.lower()
-    readings = [
-        reading
-        for parse, words in _PARSERS
-        if any(word in lowered for word in words) and (reading := parse(spaced))
+    infos = [
+        info
+        for parse, keywords in _PARSERS
+        if any(keyword in lowered for keyword in keywords) and (info := parse(spaced))
     ]
-    table = smi_csv.read_with_header(text) if any(word in lowered for word in _CSV_WORDS) else None
-    if not table and not any(reading.gpus for reading in readings):
+    has_header = any(keyword in lowered for keyword in _CSV_KEYWORDS)
+    table = smi_csv.read_with_header(text) if has_header else None
+    if not table and not any(info.gpus for info in infos):
         table = smi_csv.read_bare(text)
     if table:
-        readings.append(table)
-    return _with_implications(merge(readings)) if readings else None
+        infos.append(table)
+    return _infer_system(merge(infos)) if infos else None
 
 
-def _without_markup(text: str) -> str:
+def _strip_markup(text: str) -> str:
     """Undo what terminals, Markdown and chat programs do to pasted output."""
     text = re.sub(r"`|\*\*|\\(?=[|_.#*\[\]\n])|[\0\u200b]", "", strip_colours(text))
     text = re.sub(r"[\xa0\u2000-\u200a\u202f\u3000]", " ", text)
     return re.sub(r"[\u2010-\u2015\u2212]", "-", text).replace("\r", "")
 
 
-def _with_implications(reading: Reading) -> Reading:
-    """Add what the driver's number and the GPU imply about the system."""
-    if reading.system is System.WINDOWS or (reading.driver and smi.only_on_windows(reading.driver)):
-        return reading._replace(driver_os=DriverOS.WINDOWS)
-    if reading.cpu is None and any(map(needs_arm, reading.gpus or ())):
-        reading = reading._replace(system=System.LINUX, cpu=AARCH64)
-    if reading.driver and not re.fullmatch(r"[0-9]{3}\.[0-9]{2}", reading.driver.text):
-        # Windows' numbers all have that shape.
-        return reading._replace(system=reading.system or System.LINUX, driver_os=DriverOS.LINUX)
-    if reading.driver and reading.system is System.LINUX and reading.driver_os is None:
-        return reading._replace(driver_os=DriverOS.LINUX)
-    return reading
+def _infer_system(info: Reading) -> Reading:
+    """Add what the driver version and the GPU imply about the operating system and CPU."""
+    if info.system is System.WINDOWS or (info.driver and smi.only_on_windows(info.driver)):
+        return info._replace(driver_os=DriverOS.WINDOWS)
+    if info.cpu is None and any(map(needs_arm, info.gpus or ())):
+        info = info._replace(system=System.LINUX, cpu=AARCH64)
+    if info.driver and not re.fullmatch(r"[0-9]{3}\.[0-9]{2}", info.driver.text):
+        # Every Windows driver version has the form NNN.NN.
+        return info._replace(system=info.system or System.LINUX, driver_os=DriverOS.LINUX)
+    if info.driver and info.system is System.LINUX and info.driver_os is None:
+        return info._replace(driver_os=DriverOS.LINUX)
+    return info

@@ -1,4 +1,4 @@
-"""Machines from files and from instance types."""
+"""Load machines from `--machine` files, which may list many hosts, and from instance types."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
+from gpuresolve.machine.hosts import split_by_host
 from gpuresolve.machine.reading import AARCH64, X86_64, Reading, System, merge
 from gpuresolve.model.codes import Code, Remark
 from gpuresolve.text import one_line
 
 
 class Machine(NamedTuple):
-    """A reading, with the name and the options that `Host` keeps."""
+    """A machine's facts, with the label and command-line options that its `Host` keeps."""
 
     reading: Reading
     label: str = ""
@@ -23,17 +24,17 @@ def from_instance(name: str) -> Machine:
     from gpuresolve.catalog.instances import find_instance
 
     instance = find_instance(name)
-    reading = Reading(instance.gpus, system=System.LINUX, cpu=AARCH64 if instance.arm else X86_64)
-    return Machine(reading, name.strip(), ("--instance", name.strip()))
+    info = Reading(instance.gpus, system=System.LINUX, cpu=AARCH64 if instance.arm else X86_64)
+    return Machine(info, name.strip(), ("--instance", name.strip()))
 
 
 def from_files(paths: Sequence[str]) -> list[Machine]:
-    """The machines of each file. Neighbours that hold one each, and complete it, are one."""
+    """Return the machines in the files, merging adjacent files that describe the same one."""
     machines: list[Machine] = []
     may_join = False
     for path in dict.fromkeys(paths):
-        found = _from_file(path)
-        if may_join and len(found) == 1 and _are_one(machines[-1].reading, found[0].reading):
+        found = _load_file(path)
+        if may_join and len(found) == 1 and _can_merge(machines[-1].reading, found[0].reading):
             earlier, machine = machines.pop(), found.pop()
             found.append(
                 Machine(
@@ -47,11 +48,11 @@ def from_files(paths: Sequence[str]) -> list[Machine]:
     return machines
 
 
-def _from_file(path: str) -> list[Machine]:
+def _load_file(path: str) -> list[Machine]:
     label = "standard input" if path == "-" else one_line(path)
     text = read_text(path)
     try:
-        found = _read_hosts(text) or [("", each) for each in _read_machines(text)]
+        found = _read_hosts(text) or [("", info) for info in _read_machines(text)]
     except InputError as error:
         raise InputError(f"{label}: {error}", error.hint) from error
     if not found:
@@ -62,49 +63,49 @@ def _from_file(path: str) -> list[Machine]:
         )
     return [
         Machine(
-            reading,
+            info,
             label if len(found) == 1 else f"{host or f'machine {number}'} in {label}",
             ("--machine", path),
         )
-        for number, (host, reading) in enumerate(found, start=1)
+        for number, (host, info) in enumerate(found, start=1)
     ]
 
 
 def _read_hosts(text: str) -> list[tuple[str, Reading]]:
-    """Return each machine of a text whose lines begin with their hosts; of any other, none."""
-    from gpuresolve.machine.hosts import split_by_host
-
+    """Return (host, machine) pairs if the lines start with host names, else an empty list."""
     by_host, others = split_by_host(
-        text, lambda own: any(each.gpus or each.problems for each in _read_machines(own))
+        text,
+        lambda host_text: any(info.gpus or info.problems for info in _read_machines(host_text)),
     )
-    unlabelled = [each for each in _read_machines(others) if each.gpus] if by_host else []
+    unlabelled = [info for info in _read_machines(others) if info.gpus] if by_host else []
     # The other lines may hold the command, and so the names of a CSV's columns.
-    head = "" if unlabelled else "\n".join(e for e in others.split("\n") if "--query-gpu" in e)
-    found = {host: _read_machines(f"{head}\n{own}") for host, own in by_host.items()}
-    if not any(reading.gpus is not None for each in found.values() for reading in each):
+    commands = (line for line in others.split("\n") if "--query-gpu" in line)
+    head = "" if unlabelled else "\n".join(commands)
+    found = {host: _read_machines(f"{head}\n{host_text}") for host, host_text in by_host.items()}
+    if not any(info.gpus is not None for infos in found.values() for info in infos):
         return []
-    silent = [Reading(problems=(Remark(Code.OTHER, "its output is not recognised"),))]
+    unrecognised = [Reading(problems=(Remark(Code.OTHER, "its output is not recognised"),))]
     return [
-        *((host, reading) for host, each in found.items() for reading in each or silent),
-        *(("", reading) for reading in unlabelled),
+        *((host, info) for host, infos in found.items() for info in infos or unrecognised),
+        *(("", info) for info in unlabelled),
     ]
 
 
 def _read_machines(text: str) -> list[Reading]:
-    """Return a reading for each JSON document, and one for whatever else the text tells."""
+    """Return a machine for each JSON document, and one for the rest of the text."""
     from gpuresolve.machine.document import read_documents
     from gpuresolve.machine.recognise import read_machine
 
-    readings, rest = read_documents(text)
+    infos, rest = read_documents(text)
     if (other := read_machine(rest)) is None:
-        return readings
-    if len(readings) == 1 and not other.problems and _are_one(readings[0], other):
-        return [merge([*readings, other])]
-    return [*readings, other]
+        return infos
+    if len(infos) == 1 and not other.problems and _can_merge(infos[0], other):
+        return [merge([*infos, other])]
+    return [*infos, other]
 
 
-def _are_one(first: Reading, second: Reading) -> bool:
-    """Whether at most one lists GPUs, and neither contradicts the other."""
+def _can_merge(first: Reading, second: Reading) -> bool:
+    """Return whether at most one of the two lists GPUs, and neither contradicts the other."""
     if first.gpus is not None and second.gpus is not None:
         return False
     if (first.problems and second.driver_seen) or (second.problems and first.driver_seen):

@@ -1,4 +1,4 @@
-"""This machine's operating system, CPU and C library, and its own files."""
+"""Identify the local operating system, CPU and C library, and read local system files."""
 
 import os
 import sys
@@ -25,18 +25,18 @@ def this_system() -> Reading:
         system=System.LINUX,
         cpu=cpu_named(kernel.machine),
         driver_os=DriverOS.WINDOWS if "microsoft" in kernel.release.lower() else DriverOS.LINUX,
-        glibc=_glibc(),
+        glibc=_detect_glibc(),
     )
 
 
 def default_platform() -> Platform:
-    """For a GPU machine whose platform is not stated: this one's, unless no CUDA runs on it."""
+    """Return the platform to assume for a GPU machine: the local one, if CUDA runs on it."""
     own = this_system().platform
     return own if own and not own.is_mac else Platform.LINUX_64
 
 
 def read_if_there(path: Path) -> str:
-    """A file's text; nothing where it is absent or unreadable."""
+    """Return a file's text, or an empty string if it is missing or unreadable."""
     try:
         return path.read_text(encoding="utf-8", errors="replace")
     except OSError:
@@ -44,7 +44,7 @@ def read_if_there(path: Path) -> str:
 
 
 def reading_of(path: Path) -> Reading:
-    """What a file of this machine says. The parsers are loaded only where there is one."""
+    """Return the machine facts in a local file. The parsers are imported only if it exists."""
     text = read_if_there(path)[:_HEAD_LENGTH]
     if not text:
         return Reading()
@@ -53,7 +53,7 @@ def reading_of(path: Path) -> Reading:
     return read_machine(text) or Reading()
 
 
-def _glibc() -> Version | None:
+def _detect_glibc() -> Version | None:
     try:
         name, _, version = (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")
     except (OSError, ValueError):

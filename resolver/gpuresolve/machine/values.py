@@ -1,4 +1,4 @@
-"""A Python version and a platform as options and machine files spell them."""
+"""Parse a Python version or a platform given in an option or a machine file."""
 
 import re
 
@@ -8,7 +8,7 @@ from gpuresolve.text import did_you_mean, listed
 
 
 def parse_python(text: str) -> str:
-    """`3.9` for `3.9` or `3.9.1`; `3.13t` for a free-threaded build."""
+    """Return `3.9` for `3.9` or `3.9.1`, and `3.13t` for a free-threaded build."""
     match = re.fullmatch(r"([23]\.(?:0|[1-9][0-9]?))(?:\.[0-9]{1,2})?(t?)", text.strip())
     if not match:
         raise InputError(f"{text!r} is not a Python version", hint="write it like 3.12 or 3.13t")

@@ -1,4 +1,4 @@
-"""`python -m torch.utils.collect_env`, and vLLM's and others' copies of it."""
+"""Parse the output of `python -m torch.utils.collect_env`, and of vLLM's and other copies."""
 
 from packaging.version import Version
 
@@ -34,8 +34,8 @@ _SYSTEMS = {
 def read_collect_env(text: str) -> Reading | None:
     if not search(r"gpu models and configuration|nvidia driver version ?:|is cuda available", text):
         return None
-    gpus = _gpus(text)
-    if not gpus and (intel := _intel_gpus(text)):
+    gpus = _parse_gpus(text)
+    if not gpus and (intel := _parse_intel_gpus(text)):
         gpus = intel
     # `Python platform` is the more exact, but old releases print only `OS`.
     about = " ".join(
@@ -52,39 +52,41 @@ def read_collect_env(text: str) -> Reading | None:
         driver_seen=bool(gpus),
         system=system or (System.LINUX if glibcs else None),
         cpu=cpu_named(cpu[0]) if cpu else None,
-        glibc=min(filter(None, map(_glibc, glibcs)), default=None),
+        glibc=min(filter(None, map(_parse_glibc, glibcs)), default=None),
         python=python[1] + ("t" if "free-threading" in python[2] else "") if python else None,
-        # This is what nvcc says; the CUDA that the framework was built with is another line.
+        # This is nvcc's version. The framework's own CUDA version is on another line.
         toolkit=version_of(value("cuda runtime version", MINOR, text)),
-        cudnn=_cudnn(text),
+        cudnn=_parse_cudnn(text),
     )
 
 
-def _gpus(text: str) -> tuple[Gpu, ...] | None:
+def _parse_gpus(text: str) -> tuple[Gpu, ...] | None:
     fields = find_all(r"gpu models and configuration ?: ?([^\n]{0,200})", text)
     if not fields:
         return None
     rows = find_all(_GPU_ROW, text[fields[0].start() :])
     listed = distinct_gpus((row[1], row[2]) for row in rows) or ()
-    # A lone GPU stands on the label's own line.
+    # A single GPU is printed on the same line as the label.
     alone = (identify(field[1]) for field in fields if not search(_GPU_ROW, field[1]))
-    known = (g for g in alone if g.capability or g.meanings or g.vendor is not Vendor.NVIDIA)
+    known = (
+        gpu for gpu in alone if gpu.capability or gpu.meanings or gpu.vendor is not Vendor.NVIDIA
+    )
     return (*listed, *dict.fromkeys(known)) or (() if search(r"^no cuda", fields[0][1]) else None)
 
 
-def _intel_gpus(text: str) -> tuple[Gpu, ...]:
+def _parse_intel_gpus(text: str) -> tuple[Gpu, ...]:
     names = find_all(r"_xpudeviceproperties\(name='([^'\n]{1,120})'", text)
     return tuple(Gpu(clean_name(name[1]), vendor=Vendor.INTEL) for name in names)
 
 
-def _glibc(text: str) -> Version | None:
+def _parse_glibc(text: str) -> Version | None:
     version = as_version(text.partition("-")[2])
     # Before 3.8, Python read its own binary's oldest symbols and not the system's library.
     return version if version >= as_version("2.12") else None
 
 
-def _cudnn(text: str) -> Version | None:
-    """The newest, where the report lists every copy that it found."""
+def _parse_cudnn(text: str) -> Version | None:
+    """Return the newest cuDNN version. The report lists every copy that it found."""
     number = r"[0-9]{1,2}(?:\.[0-9]{1,2}){1,2}"
     files = [match[1] for match in find_all(rf"libcudnn\w{{0,30}}\.so\.({number})", text)]
     return max(map(as_version, files or values("cudnn version", number, text)), default=None)

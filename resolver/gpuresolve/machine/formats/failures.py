@@ -1,7 +1,4 @@
-"""What nvidia-smi and the container runtime print when they fail, and what that means.
-
-A number in these messages is never the running driver's, so none is read.
-"""
+"""Recognise the error messages of nvidia-smi and the container runtime."""
 
 from gpuresolve.catalog.paths import curated
 from gpuresolve.machine.formats.fields import search
@@ -10,6 +7,7 @@ from gpuresolve.model.codes import Code, Remark
 
 
 def read_failures(text: str) -> Reading | None:
+    """Explain known errors. A version in one is never the running driver's, so none is read."""
     found = tuple(
         Remark(Code(row["code"]), row["means"])
         for row in curated("machine_failures")["failure"]

@@ -1,4 +1,4 @@
-"""Finding labelled values in text whose runs of spaces have been made single."""
+"""Find labelled values in text whose runs of spaces have been collapsed."""
 
 import re
 from collections.abc import Iterable
@@ -22,9 +22,9 @@ def find_all(pattern: str, text: str) -> list[re.Match[str]]:
     return list(re.finditer(pattern, text, re.IGNORECASE | re.MULTILINE))
 
 
-def values(label: str, value: str, text: str) -> list[str]:
-    """Each `label: value`, both being patterns."""
-    return [match[1].strip() for match in find_all(rf"\b(?:{label}) ?: ?({value})", text)]
+def values(label: str, pattern: str, text: str) -> list[str]:
+    """Return the value of each `label: value`. Both arguments are regular expressions."""
+    return [match[1].strip() for match in find_all(rf"\b(?:{label}) ?: ?({pattern})", text)]
 
 
 def value(label: str, pattern: str, text: str) -> str | None:
@@ -33,7 +33,7 @@ def value(label: str, pattern: str, text: str) -> str | None:
 
 
 def oldest_driver(numbers: Iterable[str]) -> Driver | None:
-    """Where one text shows several machines, a plan must suit the oldest driver."""
+    """Return the oldest driver. If a text shows several machines, a plan must suit them all."""
     return min(map(Driver.parse, numbers), default=None)
 
 
@@ -46,18 +46,18 @@ def capability_of(text: str | None) -> Arch | None:
 
 
 def device_id_of(text: str | None) -> str | None:
-    """The device of nvidia-smi's `0x1E8110DE`, which ends in NVIDIA's vendor id."""
+    """Return the device id from a value like `0x1E8110DE`, which ends in NVIDIA's vendor id."""
     match = search(r"^(?:0x)?([0-9a-f]{4})10de$", text or "")
     return match[1] if match else None
 
 
 def distinct_gpus(found: Iterable[tuple[str, str]]) -> tuple[Gpu, ...] | None:
-    """GPUs from (slot, name) pairs, of which a loop or a second paste repeats some."""
+    """Return the GPUs of (slot, name) pairs, without repeats from a loop or a second paste."""
     return tuple(identify(name) for _, name in dict.fromkeys(found)) or None
 
 
 def sections(start: str, text: str) -> list[tuple[re.Match[str], str]]:
-    """Each match of a pattern, with the text from it up to the next."""
+    """Return each match of a pattern, with the text between it and the next."""
     starts = find_all(start, text)
     ends = [match.start() for match in starts[1:]] + [len(text)]
     return [(match, text[match.end() : end]) for match, end in zip(starts, ends, strict=False)]

@@ -1,4 +1,4 @@
-"""lspci, plain or with `-nn`, `-n`, `-v` or `-mm`."""
+"""Parse the output of lspci, plain or with `-nn`, `-n`, `-v` or `-mm`."""
 
 import re
 
@@ -41,14 +41,14 @@ def read_lspci(text: str) -> Reading | None:
     gpus = (
         gpu
         for (_, description), kind in devices.items()
-        if (gpu := _gpu(description))
+        if (gpu := _parse_device(description))
         and not (kind.startswith("processing") and gpu.vendor is Vendor.INTEL)
     )
     return Reading(tuple(gpus), system=System.LINUX)
 
 
 def gpu_of(vendor: Vendor, device_id: str | None, description: str = "") -> Gpu:
-    """A GPU from its id and from what pci.ids calls it, `GP102 [GeForce GTX 1080 Ti]`."""
+    """Return the GPU for a device id and a pci.ids name such as `GP102 [GeForce GTX 1080 Ti]`."""
     product = search(r"\[([^]]+)\]", description)
     name = product[1] if product else description
     unnamed = f"{_BRANDS[vendor]} device {device_id or ''}".strip()
@@ -61,7 +61,7 @@ def gpu_of(vendor: Vendor, device_id: str | None, description: str = "") -> Gpu:
     return identify(name or (known.name if known else unnamed), capability, device_id)
 
 
-def _gpu(description: str) -> Gpu | None:
+def _parse_device(description: str) -> Gpu | None:
     if numeric := search(r"^([0-9a-f]{4}):([0-9a-f]{4})\b", description):
         owner = PCI_VENDORS.get(numeric[1].lower())
         return gpu_of(owner, numeric[2]) if owner else None

@@ -1,4 +1,4 @@
-"""nvidia-smi's table, `-L`, `--version`, `-q` and `-q -x`."""
+"""Parse nvidia-smi's table, its `-L`, `--version`, `-q` and `-q -x` output, and its errors."""
 
 import re
 
@@ -34,7 +34,7 @@ _GPU_ROW = (
 
 
 def read_table(text: str) -> Reading | None:
-    """The table or its header alone, and `--version`."""
+    """Parse the default table, its header alone, or `--version`."""
     headers = find_all(r"nvidia-smi (?:version ?: ?)?([0-9][0-9.]{2,12})", text)
     rows = find_all(_GPU_ROW, text)
     if not headers and not rows:
@@ -44,7 +44,7 @@ def read_table(text: str) -> Reading | None:
     driver = oldest_driver(values(_DRIVER_LABEL, DRIVER, head))
     if not driver and not rows:
         return None
-    reading = Reading(
+    info = Reading(
         gpus=distinct_gpus((row[1] + row[4], row[2]) for row in rows),
         driver=driver,
         driver_seen=bool(rows),
@@ -54,18 +54,16 @@ def read_table(text: str) -> Reading | None:
     )
     modes = {row[3].lower() for row in rows if row[3]}
     if modes & set(_WINDOWS_MODELS.split("|")) or search(r"tcc/wddm|driver-model", head):
-        return reading._replace(system=System.WINDOWS, driver_os=DriverOS.WINDOWS)
+        return info._replace(system=System.WINDOWS, driver_os=DriverOS.WINDOWS)
     if driver and _is_wsl({header[1] for header in headers}, driver, text):
-        return reading._replace(system=System.LINUX, driver_os=DriverOS.WINDOWS)
-    return reading._replace(
-        system=System.LINUX if modes or "persistence-m" in head.lower() else None
-    )
+        return info._replace(system=System.LINUX, driver_os=DriverOS.WINDOWS)
+    return info._replace(system=System.LINUX if modes or "persistence-m" in head.lower() else None)
 
 
 def _is_wsl(tools: set[str], driver: Driver, text: str) -> bool:
-    """Under WSL the tool has Linux's number and the driver Windows'.
+    """Return whether nvidia-smi has a Linux version and the driver a Windows one, as in WSL.
 
-    A snap's tool differs from the driver too, so the difference alone proves nothing.
+    A snap's nvidia-smi also differs from the driver, so a difference alone proves nothing.
     """
     if driver.text in tools or not re.fullmatch(r"[0-9]{3}\.[0-9]{2}", driver.text):
         return False
@@ -74,7 +72,7 @@ def _is_wsl(tools: set[str], driver: Driver, text: str) -> bool:
 
 
 def only_on_windows(driver: Driver) -> bool:
-    """Since 418, Linux numbers begin with the branch, a multiple of 5; Windows' run on past it."""
+    """Return whether a version is Windows-only. After 418, Linux's start with a multiple of 5."""
     return len(driver.parts) == 2 and driver.branch > 418 and driver.branch % 5 != 0
 
 
@@ -87,7 +85,7 @@ def read_list(text: str) -> Reading | None:
 
 
 def read_log(text: str) -> Reading | None:
-    """`-q`, whole or filtered through grep."""
+    """Parse `-q` output, whole or filtered through grep."""
     blocks = sections(rf"\bproduct name ?: ?({REST_OF_LINE})", text)
     found = {
         (value("gpu uuid", r"\S{1,60}", body) or number, value("bus id", _BUS_ID, body), name[1]): (
@@ -101,47 +99,47 @@ def read_log(text: str) -> Reading | None:
         gpus = tuple(gpu for gpu in gpus if gpu.capability or gpu.meanings)
         if not gpus:
             return None
-    reading = Reading(
+    info = Reading(
         gpus=gpus or None,
         driver=oldest_driver(values(_DRIVER_LABEL, DRIVER, text)),
         driver_seen=bool(gpus),
         driver_cuda=version_of(value(_CUDA_LABEL, MINOR, text)),
     )
     model = value(r"driver model ?\n[^\n]{0,40}?current", r"[\w/]{1,8}", text)
-    return with_driver_model(reading, model, value("persistence mode", r"[\w/]{1,8}", text))
+    return with_driver_model(info, model, value("persistence mode", r"[\w/]{1,8}", text))
 
 
 def read_xml(text: str) -> Reading | None:
-    """`-q -x`. An XML parser would refuse the cut and quoted copies that people paste."""
+    """Parse `-q -x` output. An XML parser would reject truncated and quoted pastes."""
 
-    def element(tag: str, within: str, pattern: str = r"[^<]{1,200}?") -> str | None:
+    def find_element(tag: str, within: str, pattern: str = r"[^<]{1,200}?") -> str | None:
         match = search(rf"<(?:{tag})>\s{{0,20}}({pattern})(?:\s{{0,20}}<| \[)", within)
         return match[1] if match else None
 
     gpus = tuple(
-        identify(name, device_id=device_id_of(element("pci_device_id", body)))
+        identify(name, device_id=device_id_of(find_element("pci_device_id", body)))
         for _, body in sections(r"<gpu(?: id ?=|>)", text)
-        if (name := element("product_name", body))
+        if (name := find_element("product_name", body))
     )
     stated = find_all(rf"<(?:driver|kmd)_version>\s{{0,20}}({DRIVER})", text)
-    driver = oldest_driver(each[1] for each in stated)
+    driver = oldest_driver(match[1] for match in stated)
     if not gpus and not driver:
         return None
-    reading = Reading(
+    info = Reading(
         gpus=gpus or None,
         driver=driver,
         driver_seen=bool(gpus),
-        driver_cuda=version_of(element("cuda_version|cuda_umd_version", text, MINOR)),
+        driver_cuda=version_of(find_element("cuda_version|cuda_umd_version", text, MINOR)),
     )
     return with_driver_model(
-        reading, element("current_dm", text), element("persistence_mode", text)
+        info, find_element("current_dm", text), find_element("persistence_mode", text)
     )
 
 
-def with_driver_model(reading: Reading, model: str | None, persistence: str | None) -> Reading:
-    """Only Windows has a driver model and only Linux persistence; WSL reports both."""
+def with_driver_model(info: Reading, model: str | None, persistence: str | None) -> Reading:
+    """Set the system: a driver model means Windows, persistence mode Linux, and both WSL."""
     persists = (persistence or "").lower() in ("enabled", "disabled")
     if model and search(_WINDOWS_MODELS, model):
         system = System.LINUX if persists else System.WINDOWS
-        return reading._replace(system=system, driver_os=DriverOS.WINDOWS)
-    return reading._replace(system=System.LINUX) if model or persists else reading
+        return info._replace(system=system, driver_os=DriverOS.WINDOWS)
+    return info._replace(system=System.LINUX) if model or persists else info

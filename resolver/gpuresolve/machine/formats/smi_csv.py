@@ -1,4 +1,4 @@
-"""`nvidia-smi --query-gpu=… --format=csv`, with or without its header."""
+"""Parse `nvidia-smi --query-gpu=… --format=csv`, with or without its header."""
 
 import csv
 import re
@@ -18,7 +18,7 @@ from gpuresolve.model.target import Gpu, Vendor
 Row = dict[str, str]
 
 _ALIASES = {"gpu_name": "name", "gpu_uuid": "uuid", "kmd_version": "driver_version"}
-_TELLING = {"name", "driver_version", "compute_cap"}
+_KEY_COLUMNS = {"name", "driver_version", "compute_cap"}
 _BRANDS = r"^(nvidia|tesla|geforce|quadro|grid|titan) "
 _FAILED = r"^\[(gpu |unknown error)"
 _MAX_LINE = 20_000
@@ -27,37 +27,37 @@ _MAX_BARE_LINES = 300
 
 
 def read_with_header(text: str) -> Reading | None:
-    """Columns named by a header, or by the command where that is shown."""
+    """Parse rows whose columns are named by a header, or by the command if it is shown."""
     rows: list[Row] = []
     header: list[str] = []
     for line in text.split("\n"):
         if not header and not search(r"name|driver.version|kmd.version|compute.cap", line):
             continue
         command = search(r"--query-gpu[= ][\"']?([\w., ]{1,2000}?)[\"']?(?: -|$)", line)
-        cells = _cells(command[1] if command else line)
+        cells = _split_cells(command[1] if command else line)
         names = [re.sub(r"[ -]", "_", cell.lower()) for cell in cells]
         names = [_ALIASES.get(name, name) for name in names]
-        if _TELLING & set(names):
+        if _KEY_COLUMNS & set(names):
             header = names
         elif len(cells) == len(header) and any(cells):
             # Reversed, so that the first of two columns with one name wins.
             rows.append(dict(zip(reversed(header), reversed(cells), strict=True)))
         elif header and "name" in (row := _guess_columns(cells)):
-            # It was cut short, or is another machine's with other columns.
+            # The row is truncated, or comes from another machine with other columns.
             rows += [row] * (len(cells) > 1 or _is_known(cells[0]))
-    return _reading(rows)
+    return _parse_rows(rows)
 
 
 def read_bare(text: str) -> Reading | None:
-    """`noheader` output, whose cells are told apart by their shapes."""
+    """Parse `noheader` output, guessing each column from the form of its values."""
     lines = text.split("\n", _MAX_BARE_LINES)
     if len(lines) > _MAX_BARE_LINES:
         return None
-    table = [(cells, _guess_columns(cells)) for cells in map(_cells, lines)]
+    table = [(cells, _guess_columns(cells)) for cells in map(_split_cells, lines)]
     named = [(cells, row) for cells, row in table if "name" in row and _is_data(row)]
     if not named:
-        return _reading([row for cells, row in table if 0 < len(row) == len(cells)])
-    # A GPU of unknown name must not go missing: its name stands where its neighbours' do.
+        return _parse_rows([row for cells, row in table if 0 < len(row) == len(cells)])
+    # Keep a GPU whose name is unknown: it is in the same column as the other rows' names.
     first, row = named[0]
     column = first.index(row["name"])
 
@@ -66,7 +66,7 @@ def read_bare(text: str) -> Reading | None:
             (row and len(cells) > 1) or search(_FAILED, cells[column])
         )
 
-    return _reading(
+    return _parse_rows(
         [
             row if "name" in row else {"name": cells[column]} | row
             for cells, row in table
@@ -75,9 +75,9 @@ def read_bare(text: str) -> Reading | None:
     )
 
 
-def _cells(line: str) -> list[str]:
+def _split_cells(line: str) -> list[str]:
     line = line[:_MAX_LINE].strip(" >|")
-    # On a tie the comma is a decimal one.
+    # On a tie, the comma is a decimal separator.
     separator = max("\t;,|", key=line.count)
     return [
         cell.strip()
@@ -113,25 +113,25 @@ def _is_known(name: str) -> bool:
     return gpu is not None and gpu.vendor is Vendor.NVIDIA
 
 
-def _driver(row: Row) -> str | None:
+def _parse_driver(row: Row) -> str | None:
     # A spreadsheet may have written a decimal comma.
     match = re.match(DRIVER, row.get("driver_version", "").replace(",", "."))
     return match[0] if match else None
 
 
-def _gpu(row: Row) -> Gpu | None:
+def _parse_gpu(row: Row) -> Gpu | None:
     capability = capability_of(row.get("compute_cap", "").replace(",", "."))
     name = row.get("name") or (str(capability) if capability else None)
     return identify(name, capability, device_id_of(row.get("pci.device_id"))) if name else None
 
 
 def _is_data(row: Row) -> bool:
-    """Whether a row is nvidia-smi's, and not that of some other table with a `name`."""
-    gpu = _gpu(row)
-    return bool(_driver(row) or (gpu and (gpu.capability or gpu.meanings)))
+    """Return whether a row comes from nvidia-smi, not from another table with a `name` column."""
+    gpu = _parse_gpu(row)
+    return bool(_parse_driver(row) or (gpu and (gpu.capability or gpu.meanings)))
 
 
-def _reading(rows: list[Row]) -> Reading | None:
+def _parse_rows(rows: list[Row]) -> Reading | None:
     if not any(map(_is_data, rows)):
         return None
     rows = [
@@ -144,11 +144,9 @@ def _reading(rows: list[Row]) -> Reading | None:
         (row.get("uuid") or row.get("pci.bus_id") or row.get("index") or n, row.get("name")): row
         for n, row in enumerate(rows)
     }
-    gpus = tuple(filter(None, map(_gpu, distinct.values())))
-    reading = Reading(
-        gpus or None, oldest_driver(filter(None, map(_driver, rows))), driver_seen=bool(gpus)
+    gpus = tuple(filter(None, map(_parse_gpu, distinct.values())))
+    info = Reading(
+        gpus or None, oldest_driver(filter(None, map(_parse_driver, rows))), driver_seen=bool(gpus)
     )
     first = rows[0]
-    return with_driver_model(
-        reading, first.get("driver_model.current"), first.get("persistence_mode")
-    )
+    return with_driver_model(info, first.get("driver_model.current"), first.get("persistence_mode"))

@@ -1,4 +1,4 @@
-"""What Linux says of itself: the driver's files under /proc, Jetson's release, ldd, rocminfo."""
+"""Parse Linux system information: the driver's /proc files, Jetson's release, ldd, rocminfo."""
 
 from gpuresolve.catalog.gpus import clean_name, identify
 from gpuresolve.machine.formats.fields import (
@@ -18,7 +18,7 @@ from gpuresolve.model.versions import as_version
 
 
 def read_kernel_module(text: str) -> Reading | None:
-    """/proc/driver/nvidia/version, or the same line in the kernel's log."""
+    """Parse /proc/driver/nvidia/version, or the same line in the kernel log."""
     matches = find_all(rf"nvidia unix ([^\n]{{0,60}}?) ({DRIVER})", text)
     if not matches:
         return None
@@ -32,7 +32,7 @@ def read_kernel_module(text: str) -> Reading | None:
 
 
 def read_models(text: str) -> Reading | None:
-    """/proc/driver/nvidia/gpus/*/information. lscpu has a `Model` too, which is no GPU's."""
+    """Parse /proc/driver/nvidia/gpus/*/information, ignoring the `Model` line of lscpu."""
     listed = map(identify, values("model", REST_OF_LINE, text))
     gpus = tuple(
         gpu for gpu in listed if (gpu.capability or gpu.meanings) and gpu.name[0].isalpha()
@@ -48,7 +48,9 @@ def read_tegra_release(text: str) -> Reading | None:
 
 
 def read_ldd(text: str) -> Reading | None:
-    found = [as_version(each[1]) for each in find_all(rf"\bldd \([^)\n]{{1,80}}\) ({MINOR})", text)]
+    found = [
+        as_version(match[1]) for match in find_all(rf"\bldd \([^)\n]{{1,80}}\) ({MINOR})", text)
+    ]
     return Reading(system=System.LINUX, glibc=min(found)) if found else None
 
 

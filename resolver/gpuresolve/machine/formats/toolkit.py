@@ -1,4 +1,4 @@
-"""An installed CUDA toolkit and cuDNN: nvcc, version files, headers and deviceQuery."""
+"""Parse CUDA toolkit and cuDNN versions from nvcc, version files, headers and deviceQuery."""
 
 from gpuresolve.catalog.gpus import identify
 from gpuresolve.machine.formats.fields import (
@@ -14,7 +14,7 @@ from gpuresolve.model.versions import as_version
 
 _TOOLKIT = (
     rf"cuda compilation tools, ?release ({MINOR})",
-    # version.txt has no colon, unlike nvidia-smi's figure, which is the driver's.
+    # version.txt has no colon, unlike nvidia-smi's version, which is the driver's.
     rf"(?<![a-z] )\bcuda version ({MINOR})\.[0-9]",
     # version.json also lists the driver that came with the toolkit, which need not be running.
     rf'"cuda(?:_cudart)?"\s{{0,9}}:\s{{0,9}}\{{[^{{}}]{{0,200}}"version"\s{{0,9}}:\s{{0,9}}"({MINOR})',
@@ -25,7 +25,7 @@ def read_toolkit(text: str) -> Reading | None:
     for pattern in _TOOLKIT:
         if match := search(pattern, text):
             return Reading(toolkit=as_version(match[1]))
-    if number := _defined("CUDA_VERSION|CUDART_VERSION", text):
+    if number := _find_macro_value("CUDA_VERSION|CUDART_VERSION", text):
         major, rest = divmod(int(number), 1000)
         return Reading(toolkit=as_version(f"{major}.{rest // 10}"))
     return None
@@ -33,20 +33,20 @@ def read_toolkit(text: str) -> Reading | None:
 
 def read_cudnn_header(text: str) -> Reading | None:
     major, minor, patch = (
-        _defined(f"CUDNN_{part}", text) for part in ("MAJOR", "MINOR", "PATCHLEVEL")
+        _find_macro_value(f"CUDNN_{part}", text) for part in ("MAJOR", "MINOR", "PATCHLEVEL")
     )
     if not major:
         return None
     return Reading(cudnn=as_version(".".join(filter(None, (major, minor, minor and patch)))))
 
 
-def _defined(macro: str, text: str) -> str | None:
+def _find_macro_value(macro: str, text: str) -> str | None:
     match = search(rf"define (?:{macro}) ([0-9]{{1,6}})\b", text)
     return match[1] if match else None
 
 
 def read_device_query(text: str) -> Reading | None:
-    """The CUDA sample, whose `Driver Version` is the CUDA that the driver supports."""
+    """Parse the deviceQuery sample. Its `Driver Version` is the CUDA that the driver supports."""
     gpus = tuple(
         identify(name[1], capability_of(value("major/minor version number", MINOR, body)))
         for name, body in sections(r"\bdevice [0-9]{1,3} ?: ?[\"“]([^\"”\n]{1,120})[\"”]", text)
