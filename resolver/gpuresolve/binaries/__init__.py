@@ -1,1 +1,1 @@
-"""What a wheel really holds, read from its build headers or its libraries. Nothing is run."""
+"""Find a wheel's GPU code by reading its build headers and libraries, without running them."""

@@ -1,4 +1,4 @@
-"""Finding fatbins, NVIDIA's containers of GPU code, in a stream of bytes.
+"""Find fatbins, NVIDIA's containers of GPU code, in a stream of bytes.
 
 The layout is observed, not published. A container's header gives the size of its entries; each
 entry has an uncompressed header with its kind and architecture, so no payload is ever unpacked.
@@ -17,9 +17,9 @@ _CONTAINER_SIZE = struct.Struct("<8xQ")
 _ENTRY = struct.Struct("<HHIQ12xI8xQ")
 _PTX, _CUBIN = 1, 2
 _SUFFIX_FLAGS = {0x100000: "a", 0x200000: "f"}
-_LONGEST_ENTRY_HEADER = 2**20
+_MAX_ENTRY_HEADER_SIZE = 2**20
 MOST_HEADERS = 200_000
-"""In one library, of containers and entries together. This bounds a scan's memory."""
+"""The limit on container and entry headers in one library. It bounds a scan's memory."""
 
 
 class Kernels(NamedTuple):
@@ -35,11 +35,11 @@ class Fatbin(NamedTuple):
 
 
 class TooManyHeadersError(Exception):
-    pass
+    """A library has more fatbin headers than the limit."""
 
 
 class _Stream:
-    """Chunks as a file that goes only forward, and holds about one chunk."""
+    """A forward-only reader over chunks, which buffers about one chunk."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = iter(chunks)
@@ -47,12 +47,12 @@ class _Stream:
         self._start = self._headers = 0
         self.position = 0
 
-    def header(self, form: struct.Struct) -> tuple[int, ...] | None:
-        """The fields at the position, which stays."""
+    def peek_header(self, layout: struct.Struct) -> tuple[int, ...] | None:
+        """Unpack the header at the current position, without advancing."""
         self._headers += 1
         if self._headers > MOST_HEADERS:
             raise TooManyHeadersError
-        return form.unpack(data) if (data := self.peek(form.size)) else None
+        return layout.unpack(data) if (data := self.peek(layout.size)) else None
 
     def peek(self, size: int) -> bytes | None:
         while self.position + size > self._start + len(self._buffer):
@@ -79,9 +79,9 @@ class _Stream:
 
 
 def find_fatbins(chunks: Iterable[bytes]) -> Iterator[Fatbin]:
-    """Every container, in whichever section, that its entries fill exactly."""
+    """Yield every container, in any section, whose entries fill it exactly."""
     stream = _Stream(chunks)
-    while stream.advance_to(_CONTAINER) and (header := stream.header(_CONTAINER_SIZE)):
+    while stream.advance_to(_CONTAINER) and (header := stream.peek_header(_CONTAINER_SIZE)):
         offset = stream.position
         stream.position += _CONTAINER_SIZE.size
         kernels = _read_entries(stream, stream.position + header[0])
@@ -91,10 +91,10 @@ def find_fatbins(chunks: Iterable[bytes]) -> Iterator[Fatbin]:
 
 def _read_entries(stream: _Stream, end: int) -> Kernels | None:
     targets: dict[int, list[Arch]] = {_CUBIN: [], _PTX: []}
-    while header := stream.header(_ENTRY):
+    while header := stream.peek_header(_ENTRY):
         kind, version, header_size, payload_size, number, flags = header
-        following = stream.position + header_size + payload_size
-        fits = _ENTRY.size <= header_size <= _LONGEST_ENTRY_HEADER and following <= end
+        entry_end = stream.position + header_size + payload_size
+        fits = _ENTRY.size <= header_size <= _MAX_ENTRY_HEADER_SIZE and entry_end <= end
         if version >> 8 != 1 or not fits:
             break
         # Other kinds, such as link-time IR, run on no GPU.
@@ -102,14 +102,14 @@ def _read_entries(stream: _Stream, end: int) -> Kernels | None:
             suffix = next((letter for bit, letter in _SUFFIX_FLAGS.items() if flags & bit), "")
             targets[kind].append(Arch(number // 10, number % 10, suffix))
         # A payload counts only if the file reaches its last byte.
-        stream.position = following - 1
+        stream.position = entry_end - 1
         if not stream.peek(1):
             break
-        stream.position = following
-        if following == end:
-            return _kernels(tuple(sorted(targets[_CUBIN])), tuple(sorted(targets[_PTX])))
+        stream.position = entry_end
+        if entry_end == end:
+            return _intern_targets(tuple(sorted(targets[_CUBIN])), tuple(sorted(targets[_PTX])))
     return None
 
 
 # Thousands of fatbins share a few sets of targets.
-_kernels = lru_cache(maxsize=1024)(Kernels)
+_intern_targets = lru_cache(maxsize=1024)(Kernels)

@@ -1,11 +1,11 @@
-"""A site-packages folder, read as if it were the wheel that it came from."""
+"""Read a site-packages folder through the same interface as a wheel."""
 
 from collections.abc import Generator
 from pathlib import Path
 
 from gpuresolve.errors import InputError
 
-_CHUNK = 2**20
+_CHUNK_SIZE = 2**20
 
 
 class Folder:
@@ -17,13 +17,13 @@ class Folder:
         return sorted(path.relative_to(self._root).as_posix() for path in found)
 
     def read(self, name: str) -> bytes:
-        """The start of a file, which is all of any header."""
+        """Return the file's first chunk, which is enough for any build header."""
         return next(self.chunks(name), b"")
 
     def chunks(self, name: str) -> Generator[bytes]:
         try:
             with (self._root / name).open("rb") as file:
-                while chunk := file.read(_CHUNK):
+                while chunk := file.read(_CHUNK_SIZE):
                     yield chunk
         except OSError as error:
             raise self.refuse(f"{name}: {error.strerror}") from None

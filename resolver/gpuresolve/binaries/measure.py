@@ -1,4 +1,4 @@
-"""Measuring a wheel, wherever it lies, or an installed package."""
+"""Measure the GPU code of a local wheel, a wheel on an index, or an installed package."""
 
 import json
 import re
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def measure(wheel: "Archive", filename: str, deep: bool = False) -> Measurement:
-    """By its build headers, and by a scan where they list no architectures or `deep` is set."""
+    """Measure a wheel by its headers. Scan it too if they list no architectures, or if `deep`."""
     from gpuresolve.net.metadata import archive_metadata
 
     metadata = archive_metadata(wheel, filename)
@@ -32,20 +32,20 @@ def measure(wheel: "Archive", filename: str, deep: bool = False) -> Measurement:
         name = ""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", name):
         raise wheel.refuse("its METADATA has an invalid name or version")
-    examination = Examination(wheel, canonicalize_name(name), version)
-    examination.read_headers()
-    if deep or examination.facts.sass is None:
-        examination.scan(wheel.find("*"))
-    elif examination.facts.ptx is None:
-        examination.sample_ptx()
-    examination.read_library_names(wheel.find("*cud*"))
-    if examination.facts.sass or examination.facts.ptx:
-        examination.read_metadata(metadata, filename)
-    return examination.result()
+    inspector = Examination(wheel, canonicalize_name(name), version)
+    inspector.read_headers()
+    if deep or inspector.facts.sass is None:
+        inspector.scan(wheel.find("*"))
+    elif inspector.facts.ptx is None:
+        inspector.sample_ptx()
+    inspector.read_library_names(wheel.find("*cud*"))
+    if inspector.facts.sass or inspector.facts.ptx:
+        inspector.read_metadata(metadata, filename)
+    return inspector.result()
 
 
 def measure_link(client: "Client", link: "Link", deep: bool = False) -> Measurement:
-    """A wheel of an index, which is read only once: the result is cached for good."""
+    """Measure a wheel on an index. The result is cached permanently, so it is read only once."""
     from gpuresolve.net.archives import open_wheel
     from gpuresolve.net.folders import is_local
 
@@ -54,20 +54,20 @@ def measure_link(client: "Client", link: "Link", deep: bool = False) -> Measurem
     if cached := client.cache.get(key):
         return Measurement.from_json(cached.body)
     with open_wheel(client, link) as wheel:
-        found = measure(wheel, link.filename, deep)
+        measurement = measure(wheel, link.filename, deep)
     if not is_local(link.url):
-        client.cache.put(key, json.dumps(found.document()).encode())
-    return found
+        client.cache.put(key, json.dumps(measurement.document()).encode())
+    return measurement
 
 
 def measure_installed(
     site_packages: Path, name: str, version: Version, scan: bool = False
 ) -> Measurement:
-    """By its build headers. With `scan`, the deciding library fills in for a missing one."""
-    examination = Examination(Folder(site_packages), canonicalize_name(name), version)
-    examination.read_headers()
-    if scan and examination.facts.sass is None:
-        examination.scan()
-    elif scan and examination.facts.ptx is None:
-        examination.sample_ptx()
-    return examination.result()
+    """Measure a package by its headers. With `scan`, read what they lack from its main library."""
+    inspector = Examination(Folder(site_packages), canonicalize_name(name), version)
+    inspector.read_headers()
+    if scan and inspector.facts.sass is None:
+        inspector.scan()
+    elif scan and inspector.facts.ptx is None:
+        inspector.sample_ptx()
+    return inspector.result()

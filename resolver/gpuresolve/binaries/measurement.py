@@ -1,4 +1,4 @@
-"""What was read from a wheel."""
+"""Inspect a package's build headers and libraries, as its recipe in `measuring.toml` directs."""
 
 import json
 from typing import NamedTuple
@@ -9,23 +9,23 @@ from gpuresolve.model.versions import Arch, as_arch
 
 
 class Measurement(NamedTuple):
-    """None is unknown; an empty `sass` and `ptx` mean that there is no GPU code."""
+    """What was read from a wheel. None is unknown; empty `sass` and `ptx` mean no GPU code."""
 
     name: str
     version: Version
-    """With its local part, where it has one."""
+    """Includes the local version, if any."""
     cuda: Version | None
-    """`X.Y`, or only `X` where the wheel says no more."""
+    """`X.Y`, or only `X` if the wheel gives no minor version."""
     cudnn: Version | None
-    """The one that it pins, else carries or was built with. It too may be only a major."""
+    """The version that it pins, or else bundles or was built with. May be only a major."""
     sass: tuple[Arch, ...] | None
     ptx: tuple[Arch, ...] | None
     how: str
-    """What the architectures were read from, in words."""
+    """A description of where the architectures were read from."""
     notes: tuple[str, ...] = ()
 
     def document(self) -> dict[str, object]:
-        """As JSON values."""
+        """Return the fields as JSON values."""
         return {
             **self._asdict(),
             "version": str(self.version),

@@ -1,4 +1,4 @@
-"""Where each package states how it was built: `measuring.toml`."""
+"""Load `measuring.toml`, which says where each package records how it was built."""
 
 import re
 from fnmatch import fnmatchcase
@@ -10,7 +10,7 @@ from gpuresolve.catalog.paths import curated
 
 
 class Recipe(NamedTuple):
-    """The table's opening comment describes the fields."""
+    """The files to read in a package. The comment atop `measuring.toml` describes the fields."""
 
     headers: tuple[dict[str, str], ...] = ()
     libraries: tuple[str, ...] = ()
@@ -34,5 +34,5 @@ def is_library(member: str) -> bool:
 
 
 def is_vendored(member: str) -> bool:
-    """Whether a library is someone else's, whose kernels say nothing of the package's own."""
+    """Return whether a library is a third party's, whose kernels say nothing of the package."""
     return any(fnmatchcase(f"/{member}", pattern) for pattern in table()["vendored"])

@@ -1,4 +1,4 @@
-"""What one library holds, and which architectures that really amounts to."""
+"""Count a library's fatbins, and work out which architectures it was compiled for."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from gpuresolve.model.versions import Arch
 
 TRACE_SHARE = 0.01
 _COMMON_SHARE = 0.15
-_SOLE_SHARE = 0.8
+_MAJORITY_SHARE = 0.8
 _RIVAL_SHARE = 0.5
 
 
@@ -24,11 +24,12 @@ class Scan(NamedTuple):
 
     @property
     def deciding(self) -> Counter[Kernels]:
+        """The counts that decide the targets: the kernel section's, if it has any."""
         return self.kernels or self.elsewhere
 
 
 def scan_library(chunks: Iterable[bytes], most: int | None = None) -> Scan:
-    """Read an ELF or PE file once, from its start up to its end or its `most`th fatbin."""
+    """Scan an ELF or PE file in one pass, stopping early after `most` fatbins if given."""
     layout = Layout()
     fatbins = list(islice(find_fatbins(layout.watch(chunks)), most))
     roles = layout.roles()
@@ -39,20 +40,20 @@ def scan_library(chunks: Iterable[bytes], most: int | None = None) -> Scan:
 
 
 def main_targets(counts: Counter[Kernels]) -> Kernels:
-    """The targets that the library as a whole was compiled for."""
+    """Return the targets that the library as a whole was compiled for."""
     if dominant := dominant_targets(counts):
         return dominant
-    # Each architecture has fatbins of its own.
-    enough = counts.total() * TRACE_SHARE
+    # No set dominates when each architecture has fatbins of its own.
+    threshold = counts.total() * TRACE_SHARE
     sass, ptx = (
-        tuple(sorted(arch for arch, count in holders(counts, kind).items() if count >= enough))
+        tuple(sorted(arch for arch, count in holders(counts, kind).items() if count >= threshold))
         for kind in Kernels._fields
     )
     return Kernels(sass, ptx)
 
 
 def dominant_targets(counts: Counter[Kernels]) -> Kernels | None:
-    """The commonest set of targets, unless even that is rare.
+    """Return the most common set of targets, or None if even that is rare.
 
     The union would count a lone kernel for one GPU as support for it, and a share of all fatbins
     would count NVIDIA's statically linked code. Kernels tuned for a single architecture can
@@ -63,8 +64,8 @@ def dominant_targets(counts: Counter[Kernels]) -> Kernels | None:
         sets[Kernels(tuple(dict.fromkeys(sass)), tuple(dict.fromkeys(ptx)))] += count
     ranked = sorted(sets, key=lambda kernels: (-sets[kernels], len(kernels.sass), kernels))
     common = [kernels for kernels in ranked if sets[kernels] >= sets.total() * _COMMON_SHARE]
-    majority = (kernels for kernels in common if sets[kernels] >= sets.total() * _SOLE_SHARE)
-    if not (main := next(filter(_is_general, common), None) or next(majority, None)):
+    majority = (kernels for kernels in common if sets[kernels] >= sets.total() * _MAJORITY_SHARE)
+    if not (main := next(filter(_is_multi_arch, common), None) or next(majority, None)):
         return None
     # Statically linked code may share the SASS and not the PTX. The linker puts it last.
     rivals = (kernels for kernels in sets if sets[kernels] >= sets[main] * _RIVAL_SHARE)
@@ -72,12 +73,12 @@ def dominant_targets(counts: Counter[Kernels]) -> Kernels | None:
 
 
 def holders(counts: Counter[Kernels], kind: str) -> Counter[Arch]:
-    """How many fatbins have `sass` or `ptx` for each architecture."""
+    """Return how many fatbins have `sass` or `ptx` for each architecture."""
     found: Counter[Arch] = Counter()
     for kernels, count in counts.items():
         found.update(dict.fromkeys(getattr(kernels, kind), count))
     return found
 
 
-def _is_general(kernels: Kernels) -> bool:
+def _is_multi_arch(kernels: Kernels) -> bool:
     return len({*kernels.sass, *kernels.ptx}) > 1

@@ -1,1 +1,1 @@
-"""Making and refreshing the catalog from indexes, wheels and documented facts."""
+"""Build and update the catalog from indexes, wheels and documented facts."""

@@ -1,4 +1,4 @@
-"""Grouping a channel's packages into builds, with the best build string for each Python."""
+"""Group a conda channel's packages into builds, with the best build string for each Python."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -26,14 +26,14 @@ _BUILD_STRING = Evidence(Grade.DOCUMENTED, "build string")
 
 
 class Package(NamedTuple):
-    """One file of a channel."""
+    """One package file of a conda channel."""
 
     filename: str
     platform: Platform
     version: str
     build: str
     depends: tuple[str, ...] | None = None
-    """None where only its name was seen."""
+    """None if only the file name is known."""
     sha256: str | None = None
     timestamp: float = 0
 
@@ -58,15 +58,19 @@ class Package(NamedTuple):
         return f"{match[1]}.{match[2]}" if match else NO_PYTHON
 
     @property
+    def file(self) -> File:
+        return File(self.filename, (self.python,) if self.python else (), self.sha256)
+
+    @property
     def preference(self) -> tuple[int, bool, float, str]:
-        """Higher is better."""
+        """The sort key among packages of one build. Higher is better."""
         return build_number(self.build), self.depends is not None, self.timestamp, self.filename
 
     def range_of(self, names: Iterable[str]) -> SpecifierSet | None:
-        """What it asks of some packages, in PEP 440. None where it depends on none of them."""
+        """Return the PEP 440 range that it requires of `names`, or None if it needs none."""
         wanted = set(names)
         specs = [spec for spec in self.depends or () if spec.split(" ")[0] in wanted]
-        return SpecifierSet(",".join(map(_pep440, specs))) if specs else None
+        return SpecifierSet(",".join(map(_to_pep440, specs))) if specs else None
 
 
 def build_number(build: str) -> int:
@@ -74,64 +78,65 @@ def build_number(build: str) -> int:
     return int(numbers[-1]) if numbers else 0
 
 
-def lowest(admitted: SpecifierSet | None) -> Version | None:
+def lowest(specifier: SpecifierSet | None) -> Version | None:
+    """Return the lower bound of a range, if it has one."""
     floors = (
         Version(clause.version.removesuffix(".*"))
-        for clause in admitted or ()
+        for clause in specifier or ()
         if clause.operator in (">=", "==")
     )
     return max(floors, default=None)
 
 
-def draft_of(settings: Settings, feed: Feed, package: Package) -> Build | None:
-    """What a package's name tells, or None for one that the catalog leaves out."""
+def draft_of(settings: Settings, config: Feed, package: Package) -> Build | None:
+    """Return a partial build from a package's name, or None if the catalog excludes it."""
     try:
         version = Version(package.version)
     except InvalidVersion:
         return None
     is_pypy = any("pypy" in word for word in (package.build, *(package.depends or ())))
     lacks_python = package.python == NO_PYTHON and not settings.any_python
-    if version.local or is_pypy or lacks_python or not feed.takes(version, package.platform):
+    if version.local or is_pypy or lacks_python or not config.takes(version, package.platform):
         return None
     draft = Build(
         project=settings.project,
-        name=feed.package,
+        name=config.package,
         version=version,
         variant=CPU,
         platform=package.platform,
         source=Source.CONDA,
-        location=feed.location,
-        evidence={"listing": Evidence(Grade.DOCUMENTED, feed.label)},
+        location=config.location,
+        evidence={"listing": Evidence(Grade.DOCUMENTED, config.label)},
     )
     match = re.search(
         r"cu(?:da)?([0-9]{1,2})\.([0-9])|cu(?:da)?([0-9]{2,3})(?![0-9])", package.build
     )
     variant = "cu" + "".join(match.groups("")) if match else CPU
-    return with_variant(draft, NEUTRAL if feed.is_neutral(version) else variant, _BUILD_STRING)
+    return with_variant(draft, NEUTRAL if config.is_neutral(version) else variant, _BUILD_STRING)
 
 
-def best_packages(draft: Build, packages: Sequence[Package]) -> list[Package]:
-    """One for each Python, best first, of those built against the same release as the best."""
+def _select_best_packages(draft: Build, packages: Sequence[Package]) -> list[Package]:
+    """Return the best package for each Python, best first, all for the best one's framework."""
     ranked = sorted(packages, key=lambda package: package.preference, reverse=True)
     described = [package for package in ranked if package.depends is not None]
-    wanted = _leader_requirement(draft, described[0]) if described else ()
+    wanted = _get_framework_requirement(draft, described[0]) if described else ()
     best: dict[str, Package] = {}
     for package in ranked:
-        if package.depends is None or _leader_requirement(draft, package) == wanted:
+        if package.depends is None or _get_framework_requirement(draft, package) == wanted:
             best.setdefault(package.python, package)
     return list(best.values())
 
 
 def describe(draft: Build, packages: Sequence[Package]) -> Build:
-    """The build that one variant's packages make. An adapter may put its own in this place."""
-    best = best_packages(draft, packages)
+    """Return the build for one variant's packages. An adapter may override this."""
+    best = _select_best_packages(draft, packages)
     build = with_build_strings(draft, {package.python: package.build for package in best})
     if draft.cuda and (match := re.search(r"cudnn([0-9]+\.[0-9.]*[0-9])", best[0].build)):
         build = with_fact(build, "cudnn", _BUILD_STRING, cudnn=Version(match[1]))
     if draft.cuda:
         build = replace(build, libraries=Libraries.PACKAGES)
     described = [package for package in best if package.depends is not None]
-    return _with_depends(build, described) if described else build
+    return _add_depends(build, described) if described else build
 
 
 def with_build_strings(build: Build, strings: dict[str, str]) -> Build:
@@ -140,18 +145,15 @@ def with_build_strings(build: Build, strings: dict[str, str]) -> Build:
     return replace(build, pythons=pythons, conda_builds=ordered)
 
 
-def file_of(package: Package) -> File:
-    return File(package.filename, (package.python,) if package.python else (), package.sha256)
-
-
-def _with_depends(build: Build, packages: Sequence[Package]) -> Build:
+def _add_depends(build: Build, packages: Sequence[Package]) -> Build:
     shared = set.intersection(*(set(package.depends or ()) for package in packages))
+    depends = [spec for spec in shared if not re.match(r"python(_abi)?( |$)", spec)]
     build = with_fact(
         build,
         "requires",
         REPODATA,
-        requires=_leader_requirement(build, packages[0]),
-        conda_depends=tuple(sorted(s for s in shared if not re.match(r"python(_abi)?( |$)", s))),
+        requires=_get_framework_requirement(build, packages[0]),
+        conda_depends=tuple(sorted(depends)),
     )
     if floors := [*filter(None, (lowest(package.range_of(["__glibc"])) for package in packages))]:
         build = with_fact(build, "glibc", REPODATA, glibc=max(floors))
@@ -165,15 +167,16 @@ def _with_depends(build: Build, packages: Sequence[Package]) -> Build:
     return build
 
 
-def _leader_requirement(build: Build, package: Package) -> tuple[str, ...]:
+def _get_framework_requirement(build: Build, package: Package) -> tuple[str, ...]:
+    """Return the package's requirement on the framework that it is built against, if any."""
     project = find_project(build.project)
-    leader = find_project(project.leader) if project and project.leader else None
-    admitted = package.range_of((leader.name, *leader.aliases)) if leader else None
-    return (f"{leader.name}{admitted}",) if leader and admitted is not None else ()
+    framework = find_project(project.leader) if project and project.leader else None
+    specifier = package.range_of((framework.name, *framework.aliases)) if framework else None
+    return (f"{framework.name}{specifier}",) if framework and specifier is not None else ()
 
 
-def _pep440(spec: str) -> str:
-    """A match spec's versions. Of alternatives, which PEP 440 lacks, only the last is kept."""
+def _to_pep440(spec: str) -> str:
+    """Convert a match spec's versions to PEP 440, which has no "or": keep the last alternative."""
     try:
         versions = (MatchSpec(spec).version or "*").rpartition("|")[2]
         clauses = [

@@ -1,4 +1,4 @@
-"""Where a refresh writes: the user's cache, or a whole catalog."""
+"""Write a refresh's results to the user's cache or to a whole catalog."""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,17 +17,21 @@ from gpuresolve.errors import ExternalError, InputError
 class Destination(NamedTuple):
     folder: Path
     over: Path | None = None
-    """The catalog that it overlays, where it is a cache."""
+    """The catalog that this folder overlays, if it is a cache."""
 
     @classmethod
     def cache(cls) -> "Destination":
+        """Return the destination in the user's cache, which overlays the bundled catalog."""
         return cls(cache_folder() / OVERLAY, bundled_folder())
 
     def catalog(self) -> Catalog:
         return Catalog(self.over, self.folder) if self.over else Catalog(self.folder)
 
     def check(self, project: str) -> None:
-        """A damaged cache is a miss, but a damaged catalog may hold what no source lists today."""
+        """Raise InputError if the project's files in a whole catalog are damaged.
+
+        A damaged cache is only a miss, but a catalog may hold builds that no source lists today.
+        """
         for kind in (BUILDS, FILES) if self.over is None else ():
             path = sheet_path(self.folder, kind, project)
             if path.exists() and not read_checked_sheet(path).manifest:
@@ -37,29 +41,30 @@ class Destination(NamedTuple):
                 )
 
     def write(self, project: str, holdings: Holdings) -> None:
-        with self._writing():
+        with self._translate_errors():
             write_holdings(self.folder, project, holdings, self.over)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other updates out of a cache. The system frees the lock of a killed process."""
+        """Lock a cache against other updates. The system frees the lock of a killed process."""
         if self.over is None:
             yield
             return
         lock = filelock.FileLock(self.folder / "update.lock", blocking=False)
-        with self._writing():
+        with self._translate_errors():
             self.folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         try:
-            with self._writing():
-                for left_by_a_killed_run in self.folder.glob("*/.*.tmp"):
-                    left_by_a_killed_run.unlink()
+            with self._translate_errors():
+                # A killed run may have left temporary files.
+                for path in self.folder.glob("*/.*.tmp"):
+                    path.unlink()
             yield
         finally:
             lock.release()
 
     @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except filelock.Timeout:

@@ -1,4 +1,4 @@
-"""Applying what the settings state: facts about builds, and builds that no source lists."""
+"""Apply the facts that the settings document, and declare the builds that no source lists."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ _SELECTORS = {
     "sources": "source",
     "locations": "location",
 }
-_READERS: Mapping[str, Callable[[Any], Any]] = {
+_PARSERS: Mapping[str, Callable[[Any], Any]] = {
     "requires": tuple,
     "conda_depends": tuple,
     "glibc": as_version,
@@ -32,14 +32,14 @@ _READERS: Mapping[str, Callable[[Any], Any]] = {
     "sass": lambda archs: tuple(map(as_arch, archs)),
     "ptx": lambda archs: tuple(map(as_arch, archs)),
 }
-FACT_KEYS = {*_SELECTORS, *_READERS, "releases", "libraries", "pins", "grade", "cite"}
+FACT_KEYS = {*_SELECTORS, *_PARSERS, "releases", "libraries", "pins", "grade", "cite"}
 
 
 def declared(project: str, row: Row) -> tuple[Build, list[File]]:
-    """The build that a `[[builds]]` row describes, and its files."""
-    facts = ["listing", *_facts_in(row)]
+    """Return the build that a `[[builds]]` row describes, and its files."""
+    facts = ["listing", *_parse_facts(row)]
     build = from_record(project, {"name": project, **row})
-    evidence = {**dict.fromkeys(facts, _evidence(row)), **build.evidence}
+    evidence = {**dict.fromkeys(facts, _parse_evidence(row)), **build.evidence}
     files = [
         File(file["name"], tuple(file.get("pythons", ())), file.get("sha256"), file.get("url"))
         for file in row.get("files", ())
@@ -48,24 +48,24 @@ def declared(project: str, row: Row) -> tuple[Build, list[File]]:
 
 
 def with_documented(build: Build, rows: Sequence[Row]) -> Build:
-    """The build with each stated fact, unless it is known by a better grade."""
-    for row in _about(build, rows):
+    """Return the build with each documented fact, unless it has better evidence for it."""
+    for row in _select_rows(build, rows):
         if "libraries" in row and build.cuda and build.libraries is not Libraries.PACKAGES:
             build = replace(build, libraries=Libraries(row["libraries"]))
-        evidence = _evidence(row)
-        for fact, values in _facts_in(row).items():
-            if _gives_way(build, fact, evidence, values):
+        evidence = _parse_evidence(row)
+        for fact, values in _parse_facts(row).items():
+            if _can_override(build, fact, evidence, values):
                 build = with_fact(build, fact, evidence, **values)
     return build
 
 
 def with_pins(build: Build, rows: Sequence[Row]) -> Build:
-    """The build with the stated pins in place of requirements that it leaves open or out."""
-    for row in _about(build, [row for row in rows if "pins" in row]):
+    """Return the build with documented pins in place of unbounded or missing requirements."""
+    for row in _select_rows(build, [row for row in rows if "pins" in row]):
         for pin in row["pins"]:
-            own = [text for text in build.requires if name_of(text) == name_of(pin)]
-            if not any(map(_is_bounded, own)):
-                requires = tuple(sorted(set(build.requires) - set(own) | {pin}))
+            existing = [text for text in build.requires if name_of(text) == name_of(pin)]
+            if not any(map(_is_bounded, existing)):
+                requires = tuple(sorted(set(build.requires) - set(existing) | {pin}))
                 # A pin alone does not make the rest of the requirements known.
                 evidence = build.evidence.get("requires", Evidence(Grade.INFERRED, row["cite"]))
                 build = with_fact(build, "requires", evidence, requires=requires)
@@ -73,53 +73,53 @@ def with_pins(build: Build, rows: Sequence[Row]) -> Build:
 
 
 def contradictions(build: Build, rows: Sequence[Row]) -> Iterator[str]:
-    """Where what was measured in the build differs from what is documented of it."""
+    """Yield a message for each measured fact that differs from the documented one."""
     stated = {
         fact: (values, row["cite"])
-        for row in _about(build, rows)
-        if _evidence(row).grade is Grade.DOCUMENTED
-        for fact, values in _facts_in(row).items()
+        for row in _select_rows(build, rows)
+        if _parse_evidence(row).grade is Grade.DOCUMENTED
+        for fact, values in _parse_facts(row).items()
     }
     for fact, (values, cite) in stated.items():
         if grade_of(build, fact) is not Grade.MEASURED:
             continue
         for name, measured in values_of(build, fact).items():
-            if name in values and measured is not None and not _agree(measured, values[name]):
+            if name in values and measured is not None and not _is_same(measured, values[name]):
                 yield (
-                    f"{build} for {build.platform}: {name} measured as {_worded(measured)}, "
-                    f"where {cite} has {_worded(values[name])}"
+                    f"{build} for {build.platform}: {name} measured as {_format(measured)}, "
+                    f"where {cite} has {_format(values[name])}"
                 )
 
 
-def _about(build: Build, rows: Sequence[Row]) -> Iterator[Row]:
+def _select_rows(build: Build, rows: Sequence[Row]) -> Iterator[Row]:
     version = str(build.version)
     for row in rows:
-        if _admits(row.get("releases", ""), version) and all(
+        if _is_in_range(row.get("releases", ""), version) and all(
             getattr(build, field) in row[key] for key, field in _SELECTORS.items() if key in row
         ):
             yield row
 
 
 @cache
-def _admits(releases: str, version: str) -> bool:
+def _is_in_range(releases: str, version: str) -> bool:
     return as_specifier(releases).contains(version)
 
 
-def _evidence(row: Row) -> Evidence:
+def _parse_evidence(row: Row) -> Evidence:
     return Evidence(Grade(row.get("grade", Grade.DOCUMENTED)), row["cite"])
 
 
-def _facts_in(row: Row) -> dict[str, dict[str, Any]]:
+def _parse_facts(row: Row) -> dict[str, dict[str, Any]]:
     found = {
-        fact: {name: _READERS[name](row[name]) for name in fields if name in row}
+        fact: {name: _PARSERS[name](row[name]) for name in fields if name in row}
         for fact, fields in FIELDS.items()
     }
     return {fact: values for fact, values in found.items() if values}
 
 
-def _gives_way(build: Build, fact: str, evidence: Evidence, values: Mapping[str, Any]) -> bool:
+def _can_override(build: Build, fact: str, evidence: Evidence, values: Mapping[str, Any]) -> bool:
     if fact == "glibc" and build.glibc is not None:
-        # Tags understate: wheels tagged manylinux1 were built on far newer systems.
+        # Tags understate glibc: wheels tagged manylinux1 were built on far newer systems.
         return bool(values["glibc"] > build.glibc)
     return evidence.grade.rank <= rank_of(build, fact)
 
@@ -129,13 +129,13 @@ def _is_bounded(requirement: str) -> bool:
     return bool(operators & {"==", "~="} or (operators & {">", ">="} and operators & {"<", "<="}))
 
 
-def _agree(measured: object, documented: object) -> bool:
-    """Equal, or one version cut shorter than the other: 7.6 and 7.6.5."""
-    pairs = zip(_worded(measured).split("."), _worded(documented).split("."), strict=False)
+def _is_same(measured: object, documented: object) -> bool:
+    """Return whether the values are equal, or one is a prefix of the other (7.6, 7.6.5)."""
+    pairs = zip(_format(measured).split("."), _format(documented).split("."), strict=False)
     return measured == documented or (
         not isinstance(measured, tuple) and all(one == other for one, other in pairs)
     )
 
 
-def _worded(value: object) -> str:
+def _format(value: object) -> str:
     return (" ".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)

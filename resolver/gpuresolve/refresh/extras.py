@@ -1,4 +1,4 @@
-"""The `[[extras]]` rows of a project's settings: the extras that install its CUDA libraries."""
+"""Read the `[[extras]]` settings, which name the extras that install a project's CUDA libraries."""
 
 from collections.abc import Iterator
 
@@ -9,13 +9,13 @@ from gpuresolve.refresh.settings import Row
 
 
 def extras_rows(build: Build) -> Iterator[Row]:
-    """Those that are about this build's release and platform."""
+    """Yield the `[[extras]]` rows that apply to the build's release and platform."""
     for row in curated(f"refresh/{build.project}").get("extras", ()):
-        is_released = as_specifier(row.get("releases", "")).contains(build.version)
-        if is_released and build.platform in row.get("platforms", [build.platform]):
+        is_in_range = as_specifier(row.get("releases", "")).contains(build.version)
+        if is_in_range and build.platform in row.get("platforms", [build.platform]):
             yield row
 
 
 def extras_of(build: Build) -> tuple[str, ...]:
-    """The first such row's extras, if there is one."""
+    """Return the extras that install the build's CUDA libraries, from the first matching row."""
     return next((tuple(row["extras"]) for row in extras_rows(build)), ())

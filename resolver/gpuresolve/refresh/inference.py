@@ -1,7 +1,7 @@
-"""Filling unknown facts from a build's twins and neighbours.
+"""Infer a build's unknown facts from other builds of the same or a nearby release.
 
-Only a measured or documented fact is carried, never an inferred one, so the order of the builds
-plays no part.
+Only measured or documented facts are copied, never inferred ones, so the order of the builds
+does not matter. A build that a fact is copied from is called a donor.
 """
 
 import re
@@ -22,78 +22,80 @@ from gpuresolve.refresh.settings import shared_setting
 def with_identical_files(
     builds: Sequence[Build], files: Mapping[FileSet, Sequence[File]]
 ) -> list[Build]:
-    """Share measurements among builds that are, by their hashes, the same files."""
+    """Return the builds, with measurements shared among those whose files have equal hashes."""
     hashes = {
         build: {file.sha256 for file in files.get(FileSet.of(build), ())} - {None}
         for build in builds
     }
-    by_hash: dict[object, list[Build]] = {}
+    by_hash: defaultdict[object, list[Build]] = defaultdict(list)
     for build in builds:
         for digest in hashes[build]:
-            by_hash.setdefault((digest, build.variant), []).append(build)
+            by_hash[digest, build.variant].append(build)
 
-    def sharing(build: Build) -> Build:
-        same = {twin for digest in hashes[build] for twin in by_hash[digest, build.variant]}
-        for twin in sorted(same, key=FileSet.of):
-            for fact, evidence in twin.evidence.items():
+    def share(build: Build) -> Build:
+        same = {donor for digest in hashes[build] for donor in by_hash[digest, build.variant]}
+        for donor in sorted(same, key=FileSet.of):
+            for fact, evidence in donor.evidence.items():
                 if evidence.grade is Grade.MEASURED and grade_of(build, fact) is not Grade.MEASURED:
-                    build = with_fact(build, fact, evidence, **values_of(twin, fact))
+                    build = with_fact(build, fact, evidence, **values_of(donor, fact))
         return build
 
-    return [sharing(build) for build in builds]
+    return [share(build) for build in builds]
 
 
 def with_inferred(builds: Sequence[Build], facts: Iterable[str]) -> list[Build]:
+    """Return the builds, with each of `facts` inferred where it is unknown."""
     result = list(builds)
     for fact in facts:
         donors: defaultdict[str | None, list[Build]] = defaultdict(list)
         for build in sorted(builds, key=FileSet.of):
             if grade_of(build, fact) in (Grade.MEASURED, Grade.DOCUMENTED):
-                donors[_maker(build)].append(build)
-        result = [_RULES[fact](build, donors[_maker(build)]) for build in result]
+                donors[_get_builder(build)].append(build)
+        result = [_RULES[fact](build, donors[_get_builder(build)]) for build in result]
     return result
 
 
-def _archs(build: Build, donors: Sequence[Build]) -> Build:
+def _infer_archs(build: Build, donors: Sequence[Build]) -> Build:
     if build.cuda is None or grade_of(build, "archs") is Grade.MEASURED:
         return build
-    kin = [donor for donor in donors if donor.variant == build.variant]
-    line = [d for d in kin if d.platform == build.platform and _is_wheel(d) == _is_wheel(build)]
-    for twin in line:
-        if twin.version == build.version and grade_of(twin, "archs") is Grade.MEASURED:
-            # The same variant comes from the same build script, so this beats a document.
-            agrees = values_of(twin, "archs") == values_of(build, "archs")
+    same_variant = [donor for donor in donors if donor.variant == build.variant]
+    same_platform = [donor for donor in same_variant if donor.platform == build.platform]
+    series = [donor for donor in same_platform if _is_wheel(donor) == _is_wheel(build)]
+    for donor in series:
+        if donor.version == build.version and grade_of(donor, "archs") is Grade.MEASURED:
+            # The same variant comes from the same build script, so this overrides documentation.
+            agrees = values_of(donor, "archs") == values_of(build, "archs")
             is_confirmed = agrees and grade_of(build, "archs") is Grade.DOCUMENTED
-            return build if is_confirmed else _carried(build, "archs", [twin])
+            return build if is_confirmed else _copy_fact(build, "archs", [donor])
     if build.sass is not None:
         return build
-    twins = [donor for donor in kin if donor.version == build.version]
+    same_release = [donor for donor in same_variant if donor.version == build.version]
     sources = (
-        [twin for twin in twins if twin.platform == build.platform][:1]
-        or _either_side(build, line)
-        or [twin for twin in twins if _is_x86(twin) and _is_x86(build)][:1]
+        [donor for donor in same_release if donor.platform == build.platform][:1]
+        or _find_adjacent(build, series)
+        or [donor for donor in same_release if _is_x86(donor) and _is_x86(build)][:1]
     )
     if not sources:
         return build
     sass = set.intersection(*(set(source.sass or ()) for source in sources))
-    # PTX comes and goes between releases, so one neighbour alone is no reason to count on it.
+    # PTX comes and goes between releases, so one neighbour alone is not enough evidence.
     is_bracketed = len(sources) > 1 or sources[0].version == build.version
     ptx = set.intersection(*(set(source.ptx) for source in sources)) if is_bracketed else set()
-    return _carried(build, "archs", sources, sass=tuple(sorted(sass)), ptx=tuple(sorted(ptx)))
+    return _copy_fact(build, "archs", sources, sass=tuple(sorted(sass)), ptx=tuple(sorted(ptx)))
 
 
-def _cudnn(build: Build, donors: Sequence[Build]) -> Build:
+def _infer_cudnn(build: Build, donors: Sequence[Build]) -> Build:
     if build.cuda is None or "cudnn" in build.evidence:
         return build
     major = build.cuda.major
     candidates = [donor for donor in donors if donor.variant == build.variant] or [
         donor for donor in donors if donor.cuda and donor.cuda.major == major
     ]
-    donor = _nearest(build, candidates)
-    return _carried(build, "cudnn", [donor]) if donor else build
+    donor = _find_nearest(build, candidates)
+    return _copy_fact(build, "cudnn", [donor]) if donor else build
 
 
-def _requires(build: Build, donors: Sequence[Build]) -> Build:
+def _infer_requires(build: Build, donors: Sequence[Build]) -> Build:
     if "requires" in build.evidence:
         return build
     if _is_wheel(build):
@@ -106,32 +108,34 @@ def _requires(build: Build, donors: Sequence[Build]) -> Build:
             == (build.name, build.platform, build.channel)
             and (donor.cuda is None) == (build.cuda is None)
         ]
-    donor = _nearest(build, candidates)
+    donor = _find_nearest(build, candidates)
     if donor is None:
         return build
-    requires = tuple(text for text in donor.requires if _carries_over(text, donor, build))
-    depends = tuple(_conda_spec_for(spec, donor, build) for spec in donor.conda_depends)
-    return _carried(build, "requires", [donor], requires=requires, conda_depends=depends)
+    requires = tuple(text for text in donor.requires if _can_copy_requirement(text, donor, build))
+    depends = tuple(_adapt_conda_spec(spec, donor, build) for spec in donor.conda_depends)
+    return _copy_fact(build, "requires", [donor], requires=requires, conda_depends=depends)
 
 
 _RULES: Mapping[str, Callable[[Build, Sequence[Build]], Build]] = {
-    "archs": _archs,
-    "cudnn": _cudnn,
-    "requires": _requires,
+    "archs": _infer_archs,
+    "cudnn": _infer_cudnn,
+    "requires": _infer_requires,
 }
 
 
-def _carries_over(requirement: str, donor: Build, build: Build) -> bool:
-    same_release = donor.version == build.version
+def _can_copy_requirement(requirement: str, donor: Build, build: Build) -> bool:
+    """Return whether a donor's requirement also holds for the build."""
+    is_same_release = donor.version == build.version
     if is_among(requirement, "cuda_packages"):
-        is_twin = (donor.variant, donor.platform) == (build.variant, build.platform)
-        return same_release and is_twin and build.libraries is Libraries.PACKAGES
+        is_same_variant = (donor.variant, donor.platform) == (build.variant, build.platform)
+        return is_same_release and is_same_variant and build.libraries is Libraries.PACKAGES
     if is_among(requirement, "gpu_packages"):
-        return same_release and donor.platform == build.platform and build.cuda is not None
-    return same_release or find_project(name_of(requirement)) is None
+        return is_same_release and donor.platform == build.platform and build.cuda is not None
+    return is_same_release or find_project(name_of(requirement)) is None
 
 
-def _conda_spec_for(spec: str, donor: Build, build: Build) -> str:
+def _adapt_conda_spec(spec: str, donor: Build, build: Build) -> str:
+    """Return a donor's conda dependency, adjusted to the build's CUDA and release."""
     name, _, constraint = spec.partition(" ")
     if build.cuda and name in shared_setting("conda_toolkits"):
         return f"{name} >={build.cuda},<{build.cuda.major}.{build.cuda.minor + 1}"
@@ -139,24 +143,25 @@ def _conda_spec_for(spec: str, donor: Build, build: Build) -> str:
     return name if is_pin and donor.version != build.version else spec
 
 
-def _carried(build: Build, fact: str, donors: Sequence[Build], **values: object) -> Build:
+def _copy_fact(build: Build, fact: str, donors: Sequence[Build], **values: object) -> Build:
     names = " and ".join(f"{donor} {donor.platform}" for donor in donors)
     evidence = Evidence(Grade.INFERRED, f"as {names}")
     return with_fact(build, fact, evidence, **(values or values_of(donors[0], fact)))
 
 
-def _either_side(build: Build, line: Sequence[Build]) -> list[Build]:
-    before = [donor for donor in line if donor.version < build.version]
-    after = [donor for donor in line if donor.version > build.version]
+def _find_adjacent(build: Build, series: Sequence[Build]) -> list[Build]:
+    """Return the closest earlier and later releases among the sorted donors."""
+    before = [donor for donor in series if donor.version < build.version]
+    after = [donor for donor in series if donor.version > build.version]
     return [*before[-1:], *after[:1]]
 
 
-def _nearest(build: Build, donors: Sequence[Build]) -> Build | None:
-    """Of the nearest release, the build that is most like this one."""
+def _find_nearest(build: Build, donors: Sequence[Build]) -> Build | None:
+    """Return the donor of the nearest release that is most like the build."""
     return min(
         [donor for donor in donors if donor.version == build.version] or donors,
         key=lambda donor: (
-            _distance(donor.version, build.version),
+            abs(_to_number(donor.version) - _to_number(build.version)),
             donor.platform != build.platform,
             donor.variant != build.variant,
             donor.platform is not Platform.LINUX_64,
@@ -167,15 +172,12 @@ def _nearest(build: Build, donors: Sequence[Build]) -> Build | None:
     )
 
 
-def _distance(one: Version, other: Version) -> int:
-    def position(version: Version) -> int:
-        return version.major * 10_000 + version.minor * 100 + version.micro
-
-    return abs(position(one) - position(other))
+def _to_number(version: Version) -> int:
+    return version.major * 10_000 + version.minor * 100 + version.micro
 
 
-def _maker(build: Build) -> str | None:
-    """A channel that compiles its own builds, whose facts say nothing of the publisher's."""
+def _get_builder(build: Build) -> str | None:
+    """Return the build's channel if it compiles its own builds, unlike the publisher's."""
     return build.channel if build.channel in shared_setting("own_builders") else None
 
 

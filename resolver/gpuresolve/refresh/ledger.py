@@ -1,6 +1,6 @@
-"""One project's builds and files while they are being refreshed."""
+"""Collect one project's builds and files during a refresh."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -18,7 +18,7 @@ from gpuresolve.refresh.settings import Settings
 
 
 class Ledger:
-    """Starts from what a catalog holds, and forgets a file only when an index yanks it."""
+    """A project's builds and files. Starts from a catalog, and drops only yanked files."""
 
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self.settings = settings
@@ -26,7 +26,7 @@ class Ledger:
         self._files = catalog.every_file(settings.project)
         self._builds: dict[FileSet, list[Build]] = {}
         for build in catalog.every_build(settings.project):
-            self._builds.setdefault(FileSet.of(build), []).append(self._uninferred(build))
+            self._builds.setdefault(FileSet.of(build), []).append(self._drop_inferred(build))
 
     def builds(self, key: FileSet) -> Sequence[Build]:
         return self._builds.get(key, ())
@@ -38,7 +38,7 @@ class Ledger:
         return {key.location for key in self._files}
 
     def record(self, key: FileSet, files: Sequence[File], builds: Iterable[Build]) -> None:
-        """Replace a file set's builds, keeping what was better known of them.
+        """Replace a file set's builds, keeping the old facts that have better evidence.
 
         Files that make no build are kept too, so that they are not read again.
         """
@@ -50,8 +50,8 @@ class Ledger:
         ]
 
     def relist(self, key: FileSet, files: Sequence[File]) -> None:
-        """Change a file set's files, and with them only its builds' Pythons."""
-        before, after = _pythons(self.files(key)), _pythons(files)
+        """Replace a file set's files, and update only the Pythons of its builds."""
+        before, after = _collect_pythons(self.files(key)), _collect_pythons(files)
         builds = [
             replace(build, pythons=in_order({*build.pythons, *(after - before)} - (before - after)))
             if build.pythons
@@ -61,41 +61,42 @@ class Ledger:
         self.record(key, files, builds if files else ())
 
     def settled(self) -> Holdings:
-        """Everything, with the documented facts applied and the unknown ones inferred."""
-        self._declare()
+        """Return the project's records, with documented facts applied and unknown ones inferred."""
+        self._add_declared()
         rows = self.settings.facts
-        builds = with_identical_files(list(self._distinct_builds()), self._files)
+        builds = with_identical_files(self._deduplicate_builds(), self._files)
         builds = [with_documented(build, rows) for build in builds]
         builds = [with_pins(build, rows) for build in with_inferred(builds, self.settings.infer)]
-        withheld = {FileSet.of(build) for build in builds if not _names_its_leader(build)}
+        excluded = {FileSet.of(build) for build in builds if not _has_framework_requirement(build)}
         return Holdings(
-            [build for build in builds if FileSet.of(build) not in withheld],
-            {key: files for key, files in self._files.items() if files and key not in withheld},
+            [build for build in builds if FileSet.of(build) not in excluded],
+            {key: files for key, files in self._files.items() if files and key not in excluded},
             self.dates,
         )
 
-    def _declare(self) -> None:
+    def _add_declared(self) -> None:
+        """Add the builds that the settings declare."""
         for row in self.settings.builds:
             build, files = declared(self.settings.project, row)
             key = FileSet.of(build)
             others = {known.identity: known for known in self.builds(key)}
             known = others.pop(build.identity, None)
             # A row may name only some of the files, so none that is known is dropped.
-            if known is None or _supersedes(build, known):
+            if known is None or _has_precedence(build, known):
                 merged, builds = merged_files(self.files(key), files), [*others.values(), build]
             else:
                 merged, builds = merged_files(files, self.files(key)), [*self.builds(key)]
             self.record(key, list(merged.values()), builds)
 
-    def _distinct_builds(self) -> Iterator[Build]:
-        """Where a folder has a wheel with and without a local tag, the tag can be asked for."""
+    def _deduplicate_builds(self) -> list[Build]:
+        """Return one build per identity, preferring one with a local tag, which can be pinned."""
         found: dict[object, Build] = {}
         for key in sorted(self._builds):
             found.update((build.identity, build) for build in self._builds[key])
-        return iter(found.values())
+        return list(found.values())
 
-    def _uninferred(self, build: Build) -> Build:
-        """Guesses are made afresh, as a new neighbour may change them."""
+    def _drop_inferred(self, build: Build) -> Build:
+        """Return the build without inferred facts, which a new neighbour may change."""
         for fact in self.settings.infer:
             if grade_of(build, fact) is Grade.INFERRED:
                 build = without_fact(build, fact)
@@ -103,7 +104,7 @@ class Ledger:
 
 
 def merged_files(known: Iterable[File], listed: Iterable[File]) -> Mapping[str, File]:
-    """By name. A listing without a hash does not erase the one that is known."""
+    """Return the files by name. A listed file without a hash does not replace a known one."""
     files = {file.name: file for file in known}
     for file in listed:
         if file.sha256 or file.name not in files:
@@ -111,17 +112,17 @@ def merged_files(known: Iterable[File], listed: Iterable[File]) -> Mapping[str, 
     return files
 
 
-def _pythons(files: Iterable[File]) -> set[str]:
+def _collect_pythons(files: Iterable[File]) -> set[str]:
     return {python for file in files for python in file.pythons}
 
 
-def _supersedes(row: Build, known: Build) -> bool:
+def _has_precedence(row: Build, known: Build) -> bool:
     is_same_row = row.evidence["listing"] == known.evidence.get("listing")
     return is_same_row or rank_of(row, "listing") < rank_of(known, "listing")
 
 
-def _names_its_leader(build: Build) -> bool:
-    """A companion that might pair with any release would make wrong plans."""
+def _has_framework_requirement(build: Build) -> bool:
+    """Return False for an extension that omits its framework: it would pair with any release."""
     project = find_project(build.project)
-    leader = project.leader if project else None
-    return leader is None or leader in map(name_of, build.requires)
+    framework = project.leader if project else None
+    return framework is None or framework in map(name_of, build.requires)

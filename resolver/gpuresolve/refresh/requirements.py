@@ -1,4 +1,4 @@
-"""A wheel's requirements as the catalog keeps them: decided for one platform."""
+"""Evaluate a wheel's requirements for one platform, which is how the catalog stores them."""
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -22,7 +22,7 @@ def name_of(requirement: str) -> str:
 
 
 def is_among(requirement: str, setting: str) -> bool:
-    """Whether one of the shared settings' lists of patterns has its name."""
+    """Return whether the requirement's name matches a pattern in the named shared setting."""
     name = name_of(requirement)
     return any(fnmatchcase(name, pattern) for pattern in shared_setting(setting))
 
@@ -30,18 +30,20 @@ def is_among(requirement: str, setting: str) -> bool:
 def decided(
     requirements: Iterable[Requirement], build: Build, extras: Sequence[str] = ()
 ) -> tuple[str, ...]:
-    """Those that apply to the build with these extras, with no marker but on Python's version."""
+    """Return the requirements that apply with these extras, keeping only Python version markers."""
     pythons = in_order(map(minor_text, build.pythons or shared_setting("pythons")))
     found = []
     for requirement in requirements:
         marker = requirement.marker
-        needing = [p for p in pythons if not marker or _holds(marker, build, p, extras)]
-        if needing:
-            found.append(_bare(requirement) + _python_marker(needing, pythons))
+        selected = [python for python in pythons if _is_required(marker, build, python, extras)]
+        if selected:
+            found.append(_format_bare(requirement) + _format_python_marker(selected, pythons))
     return tuple(sorted(set(found)))
 
 
-def _holds(marker: Marker, build: Build, python: str, extras: Sequence[str]) -> bool:
+def _is_required(marker: Marker | None, build: Build, python: str, extras: Sequence[str]) -> bool:
+    if marker is None:
+        return True
     environment = marker_environment(build.platform, python)
     try:
         return any(marker.evaluate({**environment, "extra": extra}) for extra in ("", *extras))
@@ -49,19 +51,20 @@ def _holds(marker: Marker, build: Build, python: str, extras: Sequence[str]) -> 
         raise ExternalError(f"{build} has a marker that cannot be decided: {marker}") from None
 
 
-def _bare(requirement: Requirement) -> str:
-    """Without its marker, a URL, or a local version, which the variant stands for."""
+def _format_bare(requirement: Requirement) -> str:
+    """Format a requirement without its marker, URL or local version, which the variant replaces."""
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
     public = ",".join(str(clause).partition("+")[0] for clause in requirement.specifier)
     return f"{canonicalize_name(requirement.name)}{extras}{SpecifierSet(public)}"
 
 
-def _python_marker(needing: Sequence[str], pythons: Sequence[str]) -> str:
-    count = len(needing)
+def _format_python_marker(selected: Sequence[str], pythons: Sequence[str]) -> str:
+    """Return the marker suffix that holds for only the `selected` of `pythons`."""
+    count = len(selected)
     if count == len(pythons):
         return ""
-    if list(pythons[:count]) == needing:
+    if list(pythons[:count]) == selected:
         return f'; python_version < "{pythons[count]}"'
-    if list(pythons[-count:]) == needing:
-        return f'; python_version >= "{needing[0]}"'
-    return "; " + " or ".join(f'python_version == "{python}"' for python in needing)
+    if list(pythons[-count:]) == selected:
+        return f'; python_version >= "{selected[0]}"'
+    return "; " + " or ".join(f'python_version == "{python}"' for python in selected)

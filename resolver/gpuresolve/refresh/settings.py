@@ -1,4 +1,4 @@
-"""How each project is refreshed: `indexes/refresh/<project>.toml`."""
+"""Load each project's refresh settings from `indexes/refresh/<project>.toml`."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ Row = Mapping[str, Any]
 
 
 class Feed(NamedTuple):
-    """One package at one source."""
+    """Where one package is published, and which of its releases the catalog takes from there."""
 
     source: Source
     package: str
@@ -34,7 +34,8 @@ class Feed(NamedTuple):
         return source_label(self.source, self.location)
 
     def takes(self, version: Version, platform: Platform) -> bool:
-        if any(platform is own and version in releases for own, releases in self.without):
+        """Return whether the catalog takes this release and platform from the source."""
+        if any(platform is excluded and version in releases for excluded, releases in self.without):
             return False
         return not version.is_prerelease and version in self.releases and platform in self.platforms
 
@@ -47,15 +48,16 @@ class Settings(NamedTuple):
     feeds: Sequence[Feed] = ()
     adapter: str | None = None
     any_python: bool = False
-    """Its builds serve every Python alike, and so list none."""
+    """Whether its builds work with every Python, and so list none."""
     infer: tuple[str, ...] = ()
-    """The facts that are carried from neighbours where unknown."""
+    """The facts that are inferred from other builds where unknown."""
     facts: Sequence[Row] = ()
     builds: Sequence[Row] = ()
     """Builds that no readable source lists."""
 
 
 def shared_setting(name: str) -> list[str]:
+    """Return a list from `refresh.toml`, which all projects share."""
     return list(curated("refresh")[name])
 
 
@@ -65,7 +67,7 @@ def refreshable_projects() -> list[str]:
 
 @cache
 def settings_of(project: str) -> Settings:
-    """The imported tables come before the curated rows, so that these have the last word."""
+    """Load a project's settings. Curated rows come after imported ones, so they take precedence."""
     table = curated(f"refresh/{project}")
     rows = [
         json.loads(line)
@@ -74,7 +76,7 @@ def settings_of(project: str) -> Settings:
     ]
     return Settings(
         project,
-        [_feed(project, table, entry) for entry in table.get("sources", ())],
+        [_parse_source(project, table, entry) for entry in table.get("sources", ())],
         table.get("adapter"),
         table.get("any_python", False),
         tuple(table.get("infer", ())),
@@ -83,7 +85,7 @@ def settings_of(project: str) -> Settings:
     )
 
 
-def _feed(project: str, table: Row, entry: Row) -> Feed:
+def _parse_source(project: str, table: Row, entry: Row) -> Feed:
     return Feed(
         Source(entry["source"]),
         entry.get("package", project),

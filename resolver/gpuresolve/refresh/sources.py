@@ -1,7 +1,8 @@
-"""Asking each source what it lists. One that fails costs the others nothing."""
+"""Fetch each source's listing. A source that fails does not affect the others."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from gpuresolve.catalog.variants import is_variant
@@ -21,22 +22,22 @@ from gpuresolve.refresh.workers import Job, Workers
 
 
 class Listing(NamedTuple):
-    """What a source has of one package."""
+    """The files that one source has of one package."""
 
     feed: Feed
     links: Sequence[Link] = ()
     packages: Sequence[Package] = ()
     is_recorded: bool = False
-    """It is a saved page: what it links to beyond this disk is not fetched."""
+    """Whether this is a saved page, whose remote links are not fetched."""
 
 
 def read_listings(
-    client: Client, feeds: Sequence[Feed], known_folders: set[str], workers: Workers
+    client: Client, configs: Sequence[Feed], known_folders: set[str], workers: Workers
 ) -> list[Listing]:
-    """A listing for each feed whose source has its package."""
-    pages = workers.run("listing", list(_jobs(client, feeds, known_folders, workers)))
+    """Return a listing for each source that has its package."""
+    pages = workers.run("listing", list(_make_tasks(client, configs, known_folders, workers)))
     by_feed: dict[Feed, list[Listing]] = {}
-    for page in (listing for listings in pages for listing in listings):
+    for page in chain.from_iterable(pages):
         by_feed.setdefault(page.feed, []).append(page)
     return [
         parts[0]._replace(
@@ -47,39 +48,42 @@ def read_listings(
     ]
 
 
-def _jobs(
-    client: Client, feeds: Sequence[Feed], known_folders: set[str], workers: Workers
+def _make_tasks(
+    client: Client, configs: Sequence[Feed], known_folders: set[str], workers: Workers
 ) -> Iterator[Job[list[Listing]]]:
     channels: dict[str, list[Feed]] = {}
-    variant_feeds = []
-    for feed in feeds:
-        if feed.source is Source.CONDA:
-            channels.setdefault(feed.location, []).append(feed)
-        elif feed.source is Source.VARIANT_INDEX:
-            variant_feeds.append(feed)
-        elif feed.source is Source.PYPI:
+    variant_configs = []
+    for config in configs:
+        if config.source is Source.CONDA:
+            channels.setdefault(config.location, []).append(config)
+        elif config.source is Source.VARIANT_INDEX:
+            variant_configs.append(config)
+        elif config.source is Source.PYPI:
             index = client.indexes[0]
-            yield _page_job(feed, index, partial(project_files, client, index, feed.package))
+            yield _make_task(config, index, partial(project_files, client, index, config.package))
         else:
-            yield _page_job(feed, feed.location, partial(page_files, client, feed.location))
-    for channel, own in channels.items():
-        yield Job(channel, partial(_channel, client, channel, own))
-    if variant_feeds:
-        yield from _variant_jobs(client, variant_feeds, known_folders, workers)
+            yield _make_task(config, config.location, partial(page_files, client, config.location))
+    for channel, channel_configs in channels.items():
+        yield Job(channel, partial(_read_channel_listings, client, channel, channel_configs))
+    if variant_configs:
+        yield from _make_variant_tasks(client, variant_configs, known_folders, workers)
 
 
-def _variant_jobs(
-    client: Client, feeds: Sequence[Feed], known_folders: set[str], workers: Workers
+def _make_variant_tasks(
+    client: Client, configs: Sequence[Feed], known_folders: set[str], workers: Workers
 ) -> Iterator[Job[list[Listing]]]:
     root = client.addresses.variant_index
     # If the root cannot be reached, neither can the dozens of pages below it.
-    for listed in workers.run("listing", [Job(feeds[0].label, partial(_root_folders, client))]):
+    task = Job(configs[0].label, partial(_list_root_folders, client))
+    for listed in workers.run("listing", [task]):
         for folder in ("", *sorted(filter(is_variant, {*listed, *known_folders}))):
-            for feed in feeds:
-                yield _page_job(feed, root, partial(variant_files, client, folder, feed.package))
+            for config in configs:
+                yield _make_task(
+                    config, root, partial(variant_files, client, folder, config.package)
+                )
 
 
-def _root_folders(client: Client) -> list[str]:
+def _list_root_folders(client: Client) -> list[str]:
     try:
         return folders(client, client.addresses.variant_index)
     except StatusError as error:
@@ -88,35 +92,35 @@ def _root_folders(client: Client) -> list[str]:
         raise
 
 
-def _page_job(feed: Feed, url: str, read: Callable[[], list[Link] | None]) -> Job[list[Listing]]:
-    def listings() -> list[Listing]:
+def _make_task(config: Feed, url: str, read: Callable[[], list[Link] | None]) -> Job[list[Listing]]:
+    def read_listing() -> list[Listing]:
         links = read()
-        return [] if links is None else [Listing(feed, links, is_recorded=is_local(url))]
+        return [] if links is None else [Listing(config, links, is_recorded=is_local(url))]
 
-    return Job(feed.label, listings)
+    return Job(config.label, read_listing)
 
 
-def _channel(client: Client, channel: str, feeds: Sequence[Feed]) -> list[Listing]:
-    """Subdirs are read in turn, as one of conda-forge's takes hundreds of megabytes."""
+def _read_channel_listings(client: Client, channel: str, configs: Sequence[Feed]) -> list[Listing]:
+    """Read a channel's subdirs one at a time: one of conda-forge's takes hundreds of megabytes."""
     listings = []
-    fault: ExternalError | None = ExternalError("it has no repodata", hint="check its address")
+    failure: ExternalError | None = ExternalError("it has no repodata", hint="check its address")
     is_recorded = is_local(channel_url(client.addresses, channel))
     for platform in Platform:
-        wanting = [feed for feed in feeds if platform in feed.platforms]
+        matching = [config for config in configs if platform in config.platforms]
         try:
-            repodata = read_channel(client, channel, platform) if wanting else None
+            repodata = read_channel(client, channel, platform) if matching else None
         except StatusError as error:
-            # A bucket answers 403 for a subdir that it lacks. For them all, that is a refusal.
+            # A bucket answers 403 for a subdir that it lacks. 403 for every subdir is an error.
             if error.status != 403:
                 raise
-            repodata, fault = None, fault and error
+            repodata, failure = None, failure and error
         if repodata is None:
             continue
-        fault = None
-        for feed in wanting:
-            if records := repodata.records(feed.package):
+        failure = None
+        for config in matching:
+            if records := repodata.records(config.package):
                 packages = [Package.of(record, platform) for record in records]
-                listings.append(Listing(feed, packages=packages, is_recorded=is_recorded))
-    if fault:
-        raise fault
+                listings.append(Listing(config, packages=packages, is_recorded=is_recorded))
+    if failure:
+        raise failure
     return listings

@@ -1,4 +1,4 @@
-"""A refresh from end to end: list, read what is new, settle, write."""
+"""Run a refresh: list the sources, read the new wheels, apply the facts and write the catalog."""
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date
@@ -24,7 +24,7 @@ class Scope(NamedTuple):
     as_of: date
     """The date to record for the sources that are read."""
     measure: bool = False
-    """Also open the known wheels from which nothing has been read."""
+    """Whether to open known wheels too, if nothing has been read from them yet."""
 
 
 class Change(NamedTuple):
@@ -43,7 +43,7 @@ class Change(NamedTuple):
 
 
 class Refresh:
-    """One run. Each project is written as it is done, so a later fault costs it nothing."""
+    """Runs one refresh. Each project is written when done, so a later error cannot lose it."""
 
     def __init__(
         self, client: Client, destination: Destination, progress: Progress | None = None
@@ -57,52 +57,57 @@ class Refresh:
         return self._workers.failures
 
     def run(self, scope: Scope, listings: Sequence[Listing] | None = None) -> Iterator[Change]:
-        """Refresh from the sources, or else from listings that the caller has."""
+        """Refresh each project from its sources, or from `listings`, and yield what changed."""
         for project in scope.projects:
             self._destination.check(project)
         with self._destination.locked():
             catalog = self._destination.catalog()
-            ledgers = [Ledger(settings_of(project), catalog) for project in scope.projects]
+            builders = [Ledger(settings_of(project), catalog) for project in scope.projects]
             if listings is None:
-                listings = self._listings(ledgers, scope)
-            for ledger in ledgers:
-                own = [listing for listing in listings if listing.feed in ledger.settings.feeds]
-                yield self._refresh(ledger, own, scope)
+                listings = self._fetch_listings(builders, scope)
+            for builder in builders:
+                own = [listing for listing in listings if listing.feed in builder.settings.feeds]
+                yield self._refresh(builder, own, scope)
 
-    def _listings(self, ledgers: Sequence[Ledger], scope: Scope) -> list[Listing]:
-        feeds = [f for ledger in ledgers for f in ledger.settings.feeds if f.label in scope.sources]
-        folders = set().union(*(ledger.locations() for ledger in ledgers))
-        return read_listings(self._client, feeds, folders, self._workers)
+    def _fetch_listings(self, builders: Sequence[Ledger], scope: Scope) -> list[Listing]:
+        configs = [config for builder in builders for config in builder.settings.feeds]
+        selected = [config for config in configs if config.label in scope.sources]
+        folders = set().union(*(builder.locations() for builder in builders))
+        return read_listings(self._client, selected, folders, self._workers)
 
-    def _refresh(self, ledger: Ledger, listings: Sequence[Listing], scope: Scope) -> Change:
-        settings, catalog = ledger.settings, self._destination.catalog()
-        intake = Intake(ledger, self._client, scope.measure)
-        jobs = [job for listing in listings for job in intake.take(listing)]
-        readings = self._workers.run(f"reading {settings.project}", jobs)
-        for reading in readings:
-            ledger.record(*reading)
-        asked = {feed.label for feed in settings.feeds if feed.label in scope.sources}
+    def _refresh(self, builder: Ledger, listings: Sequence[Listing], scope: Scope) -> Change:
+        settings, catalog = builder.settings, self._destination.catalog()
+        ingester = Intake(builder, self._client, scope.measure)
+        jobs = [job for listing in listings for job in ingester.take(listing)]
+        opened = self._workers.run(f"reading {settings.project}", jobs)
+        for wheel_set in opened:
+            builder.record(*wheel_set)
+        asked = {config.label for config in settings.feeds if config.label in scope.sources}
         answered = {source for source in asked if not self._workers.has_failed(source)}
         listed = answered & {listing.feed.label for listing in listings}
         # Offline, a source's pages come from the cache, which makes them no newer.
         fresh = {
-            each.feed.label for each in listings if each.is_recorded or not self._client.offline
+            listing.feed.label
+            for listing in listings
+            if listing.is_recorded or not self._client.offline
         }
         for source in listed & fresh:
-            ledger.dates[source] = max(scope.as_of, ledger.dates.get(source, date.min))
-        holdings = ledger.settled()
+            builder.dates[source] = max(scope.as_of, builder.dates.get(source, date.min))
+        records = builder.settled()
         before = {build.identity: to_line(build) for build in catalog.every_build(settings.project)}
-        self._destination.write(settings.project, holdings)
-        after = {build.identity: to_line(build) for build in holdings.builds}
-        measured = [build for reading in readings for build in reading.builds]
+        self._destination.write(settings.project, records)
+        after = {build.identity: to_line(build) for build in records.builds}
+        measured = [build for wheel_set in opened for build in wheel_set.builds]
         return Change(
             settings.project,
             total=len(after),
-            added=[build for build in holdings.builds if build.identity not in before],
+            added=[build for build in records.builds if build.identity not in before],
             changed=sum(before[key] != after[key] for key in before.keys() & after.keys()),
             removed=len(before.keys() - after.keys()),
-            wheels_read=len(readings),
-            contradictions=[c for b in measured for c in contradictions(b, settings.facts)],
+            wheels_read=len(opened),
+            contradictions=[
+                message for build in measured for message in contradictions(build, settings.facts)
+            ],
             asked=asked,
             absent_from=sorted(answered - listed),
         )

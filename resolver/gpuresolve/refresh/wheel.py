@@ -1,4 +1,4 @@
-"""What a wheel says of itself, as facts of a build."""
+"""Turn a wheel's metadata and measurement into the facts of a build."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -28,16 +28,16 @@ METADATA = Evidence(Grade.MEASURED, "METADATA")
 
 @dataclass(frozen=True)
 class Wheel:
-    """One wheel that stands for its set. Nothing is fetched until it is asked for."""
+    """The wheel that is read on behalf of its set. Its contents are fetched on first use."""
 
     draft: Build
-    """What the set's file names tell: Pythons, glibc and perhaps the variant."""
+    """A partial build from the set's file names: Pythons, glibc and perhaps the variant."""
     link: Link
     client: Client
 
     @cached_property
     def requirements(self) -> list[Requirement]:
-        """As written, with their markers."""
+        """The requirements as written, with their markers."""
         texts = wheel_metadata(self.client, self.link).get("requires_dist", ())
         try:
             return [Requirement(text) for text in texts]
@@ -50,7 +50,7 @@ class Wheel:
         return measure_link(self.client, self.link)
 
     def with_requires(self, build: Build, extras: Sequence[str] = ()) -> Build:
-        """The build with this wheel's requirements, and what they say of its CUDA libraries."""
+        """Return the build with this wheel's requirements, and the CUDA libraries they imply."""
         requires = set(decided(self.requirements, build, extras))
         for text in sorted(requires):
             requirement = Requirement(text)
@@ -62,55 +62,57 @@ class Wheel:
         return with_required_cudnn(build)
 
     def with_measured(self, build: Build) -> Build:
-        """The build with this wheel's variant, architectures and cuDNN, as far as it tells."""
-        found = self.measurement
-        evidence = Evidence(Grade.MEASURED, found.how)
-        if found.cuda and len(found.cuda.release) > 1:
-            build = with_variant(build, variant_of(minor_of(found.cuda)), evidence)
-        if found.sass or found.ptx:
-            build = with_archs(build, found)
-        if found.cudnn and len(found.cudnn.release) > 1 and "cudnn" not in build.evidence:
-            build = with_fact(build, "cudnn", evidence, cudnn=found.cudnn)
+        """Return the build with the variant, architectures and cuDNN measured in this wheel."""
+        measured = self.measurement
+        evidence = Evidence(Grade.MEASURED, measured.how)
+        if measured.cuda and len(measured.cuda.release) > 1:
+            build = with_variant(build, variant_of(minor_of(measured.cuda)), evidence)
+        if measured.sass or measured.ptx:
+            build = with_archs(build, measured)
+        if measured.cudnn and len(measured.cudnn.release) > 1 and "cudnn" not in build.evidence:
+            build = with_fact(build, "cudnn", evidence, cudnn=measured.cudnn)
         return build
 
     def find(self, requirement: Requirement) -> "Wheel | None":
-        """The newest wheel on the package index that meets a requirement on this platform."""
-        feed = Feed(Source.PYPI, name_of(str(requirement)), "", requirement.specifier)
+        """Return the index's newest wheel that satisfies a requirement on this platform."""
+        config = Feed(Source.PYPI, name_of(str(requirement)), "", requirement.specifier)
         settings = Settings(self.draft.project)
-        links = project_files(self.client, self.client.indexes[0], feed.package) or ()
-        sets = wheel_sets(settings, feed, (link for link in links if not link.yanked))
-        for found in reversed(sets):
-            if found.draft.platform is self.draft.platform:
-                draft = with_files(found.draft, [*map(file_of, found.links)], settings)
-                return replace(self, draft=draft, link=typical(found.links))
+        links = project_files(self.client, self.client.indexes[0], config.package) or ()
+        sets = wheel_sets(settings, config, (link for link in links if not link.yanked))
+        for wheel_set in reversed(sets):
+            if wheel_set.draft.platform is self.draft.platform:
+                draft = with_files(wheel_set.draft, [*map(file_of, wheel_set.links)], settings)
+                return replace(self, draft=draft, link=typical(wheel_set.links))
         return None
 
 
 def describe(wheel: Wheel) -> Iterable[Build]:
-    """The builds that a set of wheels makes. An adapter may put its own in this place."""
+    """Return the builds for a set of wheels. An adapter may override this."""
     build = wheel.with_requires(wheel.draft)
     if build.variant == NEUTRAL:
         return [build]
     build = wheel.with_measured(build)
     if build.cuda is None and "archs" in build.evidence:
         raise ExternalError(f"{wheel.link.filename} has GPU code, but does not say for which CUDA")
-    found, project = wheel.measurement, find_project(build.project)
-    # A companion without kernels is still built for its variant; a framework is not.
-    if (found.cuda, found.sass, found.ptx) == (None, (), ()) and not (project and project.leader):
+    measured, project = wheel.measurement, find_project(build.project)
+    # An extension without kernels is still built for its variant; a framework is not.
+    is_extension = project and project.leader
+    if (measured.cuda, measured.sass, measured.ptx) == (None, (), ()) and not is_extension:
         return [with_variant(build, CPU, METADATA)]
     return [build]
 
 
-def with_archs(build: Build, found: Measurement, source: str | None = None) -> Build:
-    evidence = Evidence(Grade.MEASURED, source or found.how)
-    return with_fact(build, "archs", evidence, sass=found.sass, ptx=found.ptx or ())
+def with_archs(build: Build, measured: Measurement, source: str | None = None) -> Build:
+    evidence = Evidence(Grade.MEASURED, source or measured.how)
+    return with_fact(build, "archs", evidence, sass=measured.sass, ptx=measured.ptx or ())
 
 
 def with_required_cudnn(build: Build) -> Build:
+    """Return the build with the cuDNN version or range that its requirements specify."""
     for text in build.requires:
-        if is_among(text, "cudnn_packages") and (admitted := Requirement(text).specifier):
-            pins = [c.version for c in admitted if c.operator == "==" and "*" not in c.version]
-            if pins:
-                return with_fact(build, "cudnn", METADATA, cudnn=Version(pins[0]))
-            return with_fact(build, "cudnn", METADATA, cudnn_range=str(admitted))
+        if is_among(text, "cudnn_packages") and (specifier := Requirement(text).specifier):
+            for clause in specifier:
+                if clause.operator == "==" and "*" not in clause.version:
+                    return with_fact(build, "cudnn", METADATA, cudnn=Version(clause.version))
+            return with_fact(build, "cudnn", METADATA, cudnn_range=str(specifier))
     return build

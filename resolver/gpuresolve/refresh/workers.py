@@ -1,4 +1,4 @@
-"""Running a refresh's requests in parallel, and keeping their failures apart."""
+"""Run a refresh's requests in parallel, and collect their failures by source."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from gpuresolve.errors import ExternalError
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
-"""Told what is being done, how many jobs have ended, and how many there are."""
+"""A callback that takes the activity, the number of finished tasks, and their total."""
 
 _THREADS = 8
 
@@ -32,38 +32,38 @@ class Workers:
         self.failures: list[Failure] = []
         self._progress = progress
 
-    def run(self, doing: str, jobs: Sequence[Job[T]]) -> list[T]:
-        """The results of the jobs that worked, in the jobs' order."""
-        futures = [Future[T]() for _ in jobs]
-        waiting = deque(zip(jobs, futures, strict=True))
+    def run(self, activity: str, tasks: Sequence[Job[T]]) -> list[T]:
+        """Run the tasks, and return the results of those that succeeded, in order."""
+        futures = [Future[T]() for _ in tasks]
+        waiting = deque(zip(tasks, futures, strict=True))
         try:
             # Daemon threads, unlike an executor's, let Ctrl-C end a run while a server is silent.
-            for _ in range(min(_THREADS, len(jobs))):
-                Thread(target=_work_through, args=[waiting], daemon=True).start()
+            for _ in range(min(_THREADS, len(tasks))):
+                Thread(target=_run_worker, args=[waiting], daemon=True).start()
             for count, _done in enumerate(as_completed(futures), 1):
                 if self._progress:
-                    self._progress(doing, count, len(jobs))
+                    self._progress(activity, count, len(tasks))
         finally:
             waiting.clear()
         results = []
-        for job, future in zip(jobs, futures, strict=True):
+        for task, future in zip(tasks, futures, strict=True):
             try:
                 results.append(future.result())
             except ExternalError as error:
-                self.failures.append(Failure(job.source, error))
+                self.failures.append(Failure(task.source, error))
         return results
 
     def has_failed(self, source: str) -> bool:
         return any(failure.source == source for failure in self.failures)
 
 
-def _work_through(waiting: deque[tuple[Job[T], Future[T]]]) -> None:
+def _run_worker(waiting: deque[tuple[Job[T], Future[T]]]) -> None:
     while True:
         try:
-            job, future = waiting.popleft()
+            task, future = waiting.popleft()
         except IndexError:
             return
         try:
-            future.set_result(job.work())
+            future.set_result(task.work())
         except BaseException as error:  # noqa: BLE001 (the thread that waits raises it again)
             future.set_exception(error)

@@ -1,4 +1,4 @@
-"""conda's CUDA runtime libraries, whose version is the toolkit's."""
+"""Adapter for conda's CUDA runtime libraries, whose version is the toolkit's."""
 
 from gpuresolve.catalog.variants import variant_of, with_variant
 from gpuresolve.model.build import Build

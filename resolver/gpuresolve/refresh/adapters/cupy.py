@@ -1,4 +1,4 @@
-"""CuPy has a package for each CUDA, and from 14 an extra that leaves the toolkit to a range."""
+"""Adapter for CuPy: a package per CUDA, and from 14 an extra that requires a toolkit range."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,13 +18,13 @@ def describe_wheel(wheel: Wheel) -> Iterator[Build]:
     variant = wheel.draft.name.replace("cupy-cuda", "cu")
     cuda = cuda_of(variant.replace("x", "0"))
     assert cuda is not None
-    spans = f">={cuda},<{cuda.major + 1}" if variant.endswith("x") else None
-    build = with_fact(wheel.draft, "cuda", _PACKAGE_NAME, cuda=cuda, cuda_range=spans)
-    found = wheel.measurement
-    if found.sass or found.ptx:
-        build = with_archs(build, found)
+    cuda_range = f">={cuda},<{cuda.major + 1}" if variant.endswith("x") else None
+    build = with_fact(wheel.draft, "cuda", _PACKAGE_NAME, cuda=cuda, cuda_range=cuda_range)
+    measurement = wheel.measurement
+    if measurement.sass or measurement.ptx:
+        build = with_archs(build, measurement)
     extras = extras_of(build)
-    # The metapackage is not folded in: which of its releases to take is the solver's choice.
+    # The metapackage is not expanded, because the solver chooses its release.
     requires = decided(wheel.requirements, build, extras)
     libraries = Libraries.PACKAGES if extras else Libraries.SYSTEM
     build = replace(build, variant=variant, extras=extras, libraries=libraries)

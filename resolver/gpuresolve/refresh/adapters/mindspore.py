@@ -1,4 +1,4 @@
-"""From 2.0, one MindSpore wheel runs on the CPU and holds a plugin for each CUDA that it takes."""
+"""Adapter for MindSpore. From 2.0, one wheel runs on the CPU and has a plugin for each CUDA."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,7 +18,7 @@ _PLUGIN_NAME = Evidence(Grade.MEASURED, "the names of its plugins")
 def describe_wheel(wheel: Wheel) -> Iterator[Build]:
     plain = documented(wheel.with_requires(wheel.draft))
     if plain.name.endswith("-gpu"):
-        # It links NVRTC by the toolkit's minor release, so it takes no other.
+        # It links NVRTC by the toolkit's minor release, so no other release works.
         yield replace(on_system(wheel, plain), cuda_range=None)
         return
     yield plain
@@ -26,7 +26,7 @@ def describe_wheel(wheel: Wheel) -> Iterator[Build]:
         toolkits = [Version(name.removeprefix(_PLUGIN)) for name in archive.find(f"{_PLUGIN}*")]
     for cuda in toolkits:
         build = with_variant(plain, variant_of(cuda), _PLUGIN_NAME)
-        # Each major has a library of kernels, and the newest one's is what gets measured.
+        # Each major has a library of kernels, and only the newest is measured.
         if cuda.major == max(toolkits).major:
             build = with_archs(build, wheel.measurement)
         yield replace(build, libraries=Libraries.SYSTEM)

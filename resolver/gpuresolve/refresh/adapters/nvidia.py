@@ -1,4 +1,4 @@
-"""NVIDIA's wheels: the toolkit that each belongs to, as the metapackage's pins tell."""
+"""Adapter for NVIDIA's wheels, which finds each one's toolkit from the metapackage's pins."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from gpuresolve.refresh.wheel import METADATA, Wheel
 
 _METAPACKAGE = "cuda-toolkit"
 _PACKAGE_NAME = Evidence(Grade.INFERRED, "the CUDA major in the package's name")
-_ONE_READER = Lock()
+_FETCH_LOCK = Lock()
 
 
 def describe_wheel(wheel: Wheel) -> Iterator[Build]:
@@ -32,17 +32,18 @@ def describe_wheel(wheel: Wheel) -> Iterator[Build]:
         build = with_fact(build, "cudnn", METADATA, cudnn=Version(draft.version.base_version))
     if draft.name == _METAPACKAGE:
         build = replace(build, libraries=Libraries.PACKAGES)
-    if found := _toolkit_of(wheel):
+    if found := _find_toolkit(wheel):
         cuda, evidence = found
         yield with_fact(build, "cuda", evidence, cuda=cuda, variant=f"cu{cuda.major}")
 
 
-def _toolkit_of(wheel: Wheel) -> tuple[Version, Evidence] | None:
+def _find_toolkit(wheel: Wheel) -> tuple[Version, Evidence] | None:
+    """Return the CUDA toolkit that the wheel belongs to, and the evidence for it."""
     name, version = wheel.draft.name, wheel.draft.version
     if name == _METAPACKAGE:
         return minor_of(version), METADATA
-    with _ONE_READER:
-        toolkits = _toolkits_by_pin(wheel.client).get(name, {})
+    with _FETCH_LOCK:
+        toolkits = _fetch_toolkit_pins(wheel.client).get(name, {})
     if nearest := max((pin for pin in toolkits if pin <= version), default=None):
         cuda = toolkits[nearest]
         if nearest == version:
@@ -53,15 +54,15 @@ def _toolkit_of(wheel: Wheel) -> tuple[Version, Evidence] | None:
 
 
 @cache
-def _toolkits_by_pin(client: Client) -> dict[str, dict[Version, Version]]:
-    """For each package, the first toolkit that pins each of its versions."""
+def _fetch_toolkit_pins(client: Client) -> dict[str, dict[Version, Version]]:
+    """Return, by package and version, the first toolkit that pins that version."""
     found: dict[str, dict[Version, Version]] = {}
     for link in project_files(client, client.indexes[0], _METAPACKAGE) or ():
         if not link.is_wheel or link.yanked:
             continue
         metadata = wheel_metadata(client, link)
         cuda = minor_of(Version(metadata["version"]))
-        for text in {each.partition(";")[0] for each in metadata.get("requires_dist", ())}:
+        for text in {line.partition(";")[0] for line in metadata.get("requires_dist", ())}:
             for clause in as_requirement(text).specifier:
                 if clause.operator in ("==", ">="):
                     pins = found.setdefault(name_of(text), {})

@@ -1,4 +1,4 @@
-"""Wheels that hold GPU code but no CUDA: they load the system's, or what an extra installs."""
+"""Adapter for wheels that load CUDA from the system, or from packages that an extra installs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,7 @@ from gpuresolve.refresh.extras import extras_rows
 from gpuresolve.refresh.settings import Row, settings_of
 from gpuresolve.refresh.wheel import METADATA, Wheel
 
-# From here on, a toolkit's libraries keep their names and their interface within a major.
+# From this major on, a toolkit's libraries keep their names and their interface within a major.
 _FIRST_STABLE_MAJOR = 11
 
 
@@ -28,28 +28,29 @@ def describe_wheel(wheel: Wheel) -> Iterator[Build]:
     if row is None:
         yield system
         return
-    packaged = with_extras(wheel, system, row)
+    packaged = _add_extras(wheel, system, row)
     yield packaged
-    if left_out := tuple(python for python in system.pythons if python not in packaged.pythons):
-        yield replace(system, variant=f"{system.variant}-system", pythons=left_out)
+    if remaining := tuple(python for python in system.pythons if python not in packaged.pythons):
+        yield replace(system, variant=f"{system.variant}-system", pythons=remaining)
 
 
 def documented(build: Build) -> Build:
+    """Return the build with its project's documented facts applied."""
     return with_documented(build, settings_of(build.project).facts)
 
 
 def on_system(wheel: Wheel, stated: Build) -> Build:
-    """The build as it is without extras. What is measured narrows what is `stated`."""
+    """Return the build that uses the system's CUDA. Measured facts refine the `stated` ones."""
     build = wheel.with_measured(stated)
     if build.cuda is None:
         raise ExternalError(f"{wheel.link.filename} has GPU code, but does not say for which CUDA")
-    onward = f">={build.cuda},<{build.cuda.major + 1}"
+    same_major = f">={build.cuda},<{build.cuda.major + 1}"
     is_stable = build.cuda.major >= _FIRST_STABLE_MAJOR
     build = replace(
         build,
         variant=variant_of(build.cuda),
         libraries=Libraries.SYSTEM,
-        cuda_range=stated.cuda_range or (onward if is_stable else None),
+        cuda_range=stated.cuda_range or (same_major if is_stable else None),
     )
     if build.cudnn is None or build.cudnn_range:
         return build
@@ -57,8 +58,8 @@ def on_system(wheel: Wheel, stated: Build) -> Build:
     return replace(build, cudnn_range=f">={major}.{minor},<{major + 1}")
 
 
-def with_extras(wheel: Wheel, system: Build, row: Row) -> Build:
-    """The build whose extras install its CUDA libraries."""
+def _add_extras(wheel: Wheel, system: Build, row: Row) -> Build:
+    """Return the build whose extras install its CUDA libraries."""
     pythons = tuple(python for python in system.pythons if python in row.get("pythons", [python]))
     bare = replace(system, extras=tuple(row["extras"]), pythons=pythons, cudnn_range=None)
     build = wheel.with_requires(bare, bare.extras)
@@ -69,6 +70,6 @@ def with_extras(wheel: Wheel, system: Build, row: Row) -> Build:
 
 
 def with_cudnn_floor(build: Build) -> Build:
-    """Where a requirement leaves cuDNN to a range, the range's start stands for its version."""
+    """Return the build with the lower bound of its cuDNN range, if any, as its cuDNN version."""
     floor = lowest(as_specifier((build.cudnn_range or "").replace("~=", ">=")))
     return with_fact(build, "cudnn", METADATA, cudnn=floor) if floor else build
