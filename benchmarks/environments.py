@@ -6,9 +6,9 @@ from pathlib import Path
 
 from benchmarks.harness import GPURESOLVE, Figure, against
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.build import Source
+from gpuresolve.model.candidate import Source
 from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import as_version
+from gpuresolve.model.versions import parse_version
 from tests.support.wheels import torch_members
 
 PACKAGES = 300
@@ -32,7 +32,7 @@ def figures() -> Iterator[Figure]:
 
 
 def _pins() -> list[str]:
-    builds = Catalog.default().builds("torch", Platform.LINUX_64, as_version("2.5.1"))
+    builds = Catalog.default().builds("torch", Platform.LINUX_64, parse_version("2.5.1"))
     requires = next(build for build in builds if build.source is Source.PYPI).requires
     pins = [*FRAMEWORKS, "numpy==2.1.3", *(each for each in requires if "nvidia" in each)]
     return pins + [f"package-{number}==1.{number}" for number in range(PACKAGES - len(pins))]

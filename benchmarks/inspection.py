@@ -11,11 +11,11 @@ from unittest import mock
 from packaging.requirements import Requirement
 
 from benchmarks.harness import GPURESOLVE, Figure, run_once
-from gpuresolve.addresses import Addresses
 from gpuresolve.binaries.measure import measure_link
-from gpuresolve.cli.wheel_choice import choose_wheel
+from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.target import Platform
-from gpuresolve.net.client import Client
+from gpuresolve.net.client import HttpClient
+from gpuresolve.pipeline.wheel_choice import choose_wheel
 from tests.support.fatbins import fatbin
 
 SPEC = "torch==2.8.0"
@@ -25,7 +25,10 @@ MEMORY_LIMIT = 150
 def figures() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         empty_cache = {"GPURESOLVE_CACHE_DIR": scratch}
-        with mock.patch.dict(os.environ, empty_cache), Client(Addresses(inherit=True)) as client:
+        with (
+            mock.patch.dict(os.environ, empty_cache),
+            HttpClient(IndexConfig(inherit=True)) as client,
+        ):
             measure_link(client, choose_wheel(client, Requirement(SPEC), Platform.LINUX_64, None))
         yield Figure(f"`inspect {SPEC}`, received", client.transport.bytes_received / 1e6, "MB", 5)
 

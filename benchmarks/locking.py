@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.harness import GPURESOLVE, Cost, Figure, run_once
-from gpuresolve.addresses import Addresses
-from gpuresolve.net.settings import package_indexes
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.net.settings import get_index_urls
 from tests.support.index_server import IndexServer
 from tests.support.machines import smi_table
 from tests.support.wheels import torch_wheel, wheel
@@ -56,7 +56,7 @@ class Bench:
 
 def figures() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
-        index = package_indexes(Addresses(inherit=True))[0]
+        index = get_index_urls(IndexConfig(inherit=True))[0]
         real = Bench(scratch, index, ["torch", "transformers"])
         yield Figure("Lock torch and transformers, cold, against uv", real.ratio(cold=True), "x", 4)
         yield Figure("The same, both warm and online", real.ratio(cold=False), "x", 1)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import Figure
-from gpuresolve.machine.describe import Description, describe
-from gpuresolve.machine.recognise import read_machine
+from gpuresolve.machine.describe import TargetOptions, build_target
+from gpuresolve.machine.parser import parse_machine_info
 from tests.support.machines import smi_table
 
 _NAMES = ("Tesla T4", "NVIDIA A100-SXM4-80GB", "NVIDIA L4", "NVIDIA GeForce RTX 2080 ...")
@@ -15,13 +15,13 @@ _LOG_LINE = "[rank0] step 12, name=encoder.0 | cuda device 0 | loss 0.31 | 812Mi
 
 
 def _seconds_per_file(paths: list[str]) -> float:
-    description = Description(machines=paths)
-    return min(timeit.repeat(lambda: describe(description), number=1, repeat=5)) / len(paths)
+    description = TargetOptions(machines=paths)
+    return min(timeit.repeat(lambda: build_target(description), number=1, repeat=5)) / len(paths)
 
 
 def _seconds_per_line(lines: int) -> float:
     log = _LOG_LINE * lines + smi_table(*_NAMES)
-    return min(timeit.repeat(lambda: read_machine(log), number=1, repeat=3)) / lines
+    return min(timeit.repeat(lambda: parse_machine_info(log), number=1, repeat=3)) / lines
 
 
 def figures() -> Iterator[Figure]:

@@ -8,10 +8,10 @@ from pathlib import Path
 from packaging.version import Version
 
 from benchmarks.harness import GPURESOLVE, Figure, against, run_once
-from gpuresolve.catalog.holdings import Holdings, write_holdings
-from gpuresolve.catalog.paths import bundled_folder
+from gpuresolve.catalog.data import find_bundled_folder
+from gpuresolve.catalog.jsonl import ProjectRecords, write_project_records
 from gpuresolve.catalog.store import OVERLAY, Catalog
-from gpuresolve.model.build import Evidence
+from gpuresolve.model.candidate import Evidence
 from tests.support.index_server import IndexServer
 from tests.support.wheels import torch_wheel
 
@@ -48,15 +48,15 @@ def repeated_update() -> Iterator[Figure]:
 
 def filled_cache() -> Iterator[Figure]:
     """The worst cache: every bundled build of torch changed, and as many again added."""
-    builds = Catalog(bundled_folder()).every_build("torch")
+    builds = Catalog(find_bundled_folder()).every_build("torch")
     changed = [
         replace(b, evidence={**b.evidence, "listing": Evidence(b.evidence["listing"].grade, "new")})
         for b in builds
     ]
     added = [replace(b, version=Version(f"1{b.version}")) for b in builds]
     with tempfile.TemporaryDirectory() as cache:
-        holdings = Holdings([*changed, *added], {}, {})
-        write_holdings(Path(cache) / OVERLAY, "torch", holdings, over=bundled_folder())
+        holdings = ProjectRecords([*changed, *added], {}, {})
+        write_project_records(Path(cache) / OVERLAY, "torch", holdings, over=find_bundled_folder())
         ratio, megabytes = against(MAIN_COMMAND, environment={"GPURESOLVE_CACHE_DIR": cache})
     yield Figure("main command with a filled cache: time", ratio, "x import floor", 4)
     yield Figure("main command with a filled cache: memory", megabytes, "MB", 60)

@@ -9,7 +9,7 @@ import pytest
 
 from e2e.support.checking import check, codes, told_apart
 from e2e.support.environments import micromamba
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 
 TORCH = "--framework torch==1.7.1"
 INSTALLS = [
@@ -30,7 +30,7 @@ def lists_of(environment, form):
 
 
 def convolved_on_the_cpu(environment, module):
-    probe = curated("probes")["by_module"][module]
+    probe = load_table("probes")["by_module"][module]
     kind = "CPU" if module == "tensorflow" else "cpu"
     return environment.probe(f"{probe}\nreport = [devices(), float(convolve(0, {kind!r}))]")
 

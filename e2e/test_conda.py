@@ -9,12 +9,12 @@ from packaging.requirements import Requirement
 
 from e2e.support.conda_solves import dry_runs
 from gpuresolve import emit
-from gpuresolve.addresses import Addresses
-from gpuresolve.emit.conda_specs import environment
-from gpuresolve.machine.describe import NO_GPU, Description, describe
-from gpuresolve.model.build import CPU
+from gpuresolve.emit.conda.environment import build_conda_environment
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
+from gpuresolve.model.candidate import CPU
 from gpuresolve.model.plan import Plan
-from gpuresolve.model.request import Request, Route
+from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Platform
 from gpuresolve.solve import solve
 from tests.support.shared import SHARED, needs_shared
@@ -41,12 +41,12 @@ def channel(module_work):
 
 def plans(project):
     """One for each of the channel's builds, on the Python that a user gets unasked."""
-    target = describe(Description([NO_GPU], platform=Platform.LINUX_64))
+    target = build_target(TargetOptions([NO_GPU], platform=Platform.LINUX_64))
     for build in CATALOG.all_builds(project, Platform.LINUX_64):
         if build.channel == CHANNEL:
             variant = build.variant if build.cuda or build.variant == CPU else None
             asked = (Requirement(f"{project}=={build.version}"),)
-            request = Request(asked, Route.CONDA, variant=variant, channel=CHANNEL)
+            request = Request(asked, Installer.CONDA, variant=variant, channel=CHANNEL)
             if isinstance(plan := solve(request, target, CATALOG, with_remedies=False), Plan):
                 yield plan
 
@@ -72,10 +72,10 @@ def test_every_recorded_build_solves(work, channel, note, project):
     recorded = {
         name.removesuffix(".tar.bz2") for name in json.loads(RECORDING.read_text())["packages"]
     }
-    settings = emit.Settings(CATALOG, Addresses(channel_urls={CHANNEL: channel.as_uri()}))
+    settings = emit.RenderOptions(CATALOG, IndexConfig(channel_urls={CHANNEL: channel.as_uri()}))
     tried, left_out = {}, Counter()
     for plan in plans(project):
-        others = set(environment(plan, settings).channels) - {CHANNEL, "conda-forge"}
+        others = set(build_conda_environment(plan, settings).channels) - {CHANNEL, "conda-forge"}
         if others:
             left_out[f"need the channel {' and '.join(sorted(others))}"] += 1
         elif not recorded.issuperset(pinned(plan)):

@@ -7,12 +7,12 @@ import pytest
 from packaging.requirements import Requirement
 
 from e2e.support.programs import run
-from gpuresolve.addresses import Addresses
 from gpuresolve.binaries.scan import scan_library
-from gpuresolve.cli.wheel_choice import choose_wheel
+from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.target import Platform
 from gpuresolve.net.archives import open_wheel
-from gpuresolve.net.client import Client
+from gpuresolve.net.client import HttpClient
+from gpuresolve.pipeline.wheel_choice import choose_wheel
 
 # CUDA 13's cuobjdump refuses code for the GPUs that it has dropped.
 CUOBJDUMP = "cuda-cuobjdump=12.9"
@@ -38,10 +38,10 @@ def saved_to(file, chunks):
 @pytest.mark.parametrize(("spec", "member"), LIBRARIES)
 def test_the_scan_counts_what_cuobjdump_counts(cuobjdump, work, note, spec, member):
     library = work.folder / "library.so"
-    with Client(Addresses(inherit=True), timeout=120) as client:
+    with HttpClient(IndexConfig(inherit=True), timeout=120) as client:
         link = choose_wheel(client, Requirement(spec), Platform.LINUX_64, None)
         with open_wheel(client, link) as wheel, library.open("wb") as file:
-            scan = scan_library(saved_to(file, wheel.chunks(member)))
+            scan = scan_library(saved_to(file, wheel.iter_chunks(member)))
     ours = Counter(
         (kind, arch.sm)
         for kernels in scan.kernels.elements()

@@ -13,7 +13,7 @@ import yaml
 
 from e2e.support.conda_solves import dry_runs
 from e2e.support.programs import program, run
-from gpuresolve.model.request import Route
+from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Platform
 from tests.support.sweep import grid
 from tests.support.sweep.audit import Audit
@@ -27,13 +27,13 @@ def sweep_of(project, platform):
         audit = Audit(Path(folder))
         for version, system in grid.rows(project, platform):
             for machines in grid.situations(project, version, system):
-                for route in Route:
+                for route in Installer:
                     audit.counts["cells"] += len(machines)
                     audit.cell(project, version, route, chance.choice(machines))
         if project in grid.frameworks():
             for specs, machine in grid.pairs(project, platform, chance):
                 audit.counts["pairs"] += 1
-                audit.pair(specs, chance.choice(list(Route)), machine)
+                audit.pair(specs, chance.choice(list(Installer)), machine)
     return audit.counts, audit.faults, audit.files
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from gpuresolve import emit
-from gpuresolve.model.request import Route
+from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Platform
 from tests.support.sweep import grid
 from tests.support.sweep.audit import Audit
@@ -24,7 +24,7 @@ def test_each_cell_ends_in_sound_files_or_in_remedies_that_resolve(project, tmp_
     builds = grid.CATALOG.every_build(project)
     for build in chance.sample(builds, min(CELLS, len(builds))):
         machine = chance.choice(recent_machines(grid.System(build.platform)))
-        audit.cell(project, build.version, chance.choice(list(Route)), machine)
+        audit.cell(project, build.version, chance.choice(list(Installer)), machine)
     assert not audit.faults, "\n".join(audit.faults)
     assert audit.counts["outputs"] + audit.counts["remedies"] > 0
 
@@ -32,11 +32,11 @@ def test_each_cell_ends_in_sound_files_or_in_remedies_that_resolve(project, tmp_
 def test_a_remedy_may_leave_conda_and_change_the_release_and_the_driver(tmp_path):
     audit = Audit(tmp_path)
     machine = grid.Machine(grid.System(Platform.LINUX_AARCH64), "3.7", "352")
-    audit.cell("cupy", "10.1.0", Route.CONDA, machine)
+    audit.cell("cupy", "10.1.0", Installer.CONDA, machine)
     assert (audit.faults, audit.counts["remedies"]) == ([], 1)
 
 
-@pytest.mark.parametrize("route", Route)
+@pytest.mark.parametrize("route", Installer)
 @pytest.mark.parametrize(
     ("specs", "gpu", "platform"),
     [
@@ -59,11 +59,11 @@ def test_pairs_end_in_sound_files_or_in_remedies(tmp_path, specs, gpu, platform,
 @pytest.mark.parametrize(
     ("route", "right", "wrong", "fault"),
     [
-        (Route.PIP, "1.7.1+cu110", "1.7.1+cu102", "pin"),
-        (Route.PIP, "torch==", "torch=", "InstallationError"),
-        (Route.CONDA, "cudnn8.0.5_0", "cudnn8.0.5_9", "no known file"),
-        (Route.CONDA, "  - cudatoolkit=11.0", "  - cudatoolkit=11.0\n  - cudatoolkit", "twice"),
-        (Route.CONDA, "--gpu 8.0", "--gpu 7.5", "writes another file"),
+        (Installer.PIP, "1.7.1+cu110", "1.7.1+cu102", "pin"),
+        (Installer.PIP, "torch==", "torch=", "InstallationError"),
+        (Installer.CONDA, "cudnn8.0.5_0", "cudnn8.0.5_9", "no known file"),
+        (Installer.CONDA, "  - cudatoolkit=11.0", "  - cudatoolkit=11.0\n  - cudatoolkit", "twice"),
+        (Installer.CONDA, "--gpu 8.0", "--gpu 7.5", "writes another file"),
     ],
 )
 def test_the_audit_notices_a_spoilt_file(monkeypatch, tmp_path, route, right, wrong, fault):

@@ -18,19 +18,19 @@ from typing import Any
 
 from packaging.version import Version
 
-from gpuresolve.addresses import Addresses
-from gpuresolve.catalog.paths import bundled_folder
+from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.records import compact_json
 from gpuresolve.catalog.variants import cuda_of, is_variant
-from gpuresolve.model.build import Source
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.model.candidate import Source
 from gpuresolve.model.target import Platform
-from gpuresolve.net.client import Client
+from gpuresolve.net.client import HttpClient
 from gpuresolve.net.links import Link
-from gpuresolve.refresh.conda_sets import Package
-from gpuresolve.refresh.destination import Destination
-from gpuresolve.refresh.settings import settings_of
-from gpuresolve.refresh.sources import Listing
-from gpuresolve.refresh.update import Refresh, Scope
+from gpuresolve.refresh.conda_packages import CondaPackageFile
+from gpuresolve.refresh.destination import CatalogDestination
+from gpuresolve.refresh.settings import load_refresh_settings
+from gpuresolve.refresh.sources import SourceListing
+from gpuresolve.refresh.update import CatalogUpdater, RefreshScope
 
 Row = dict[str, Any]
 
@@ -73,7 +73,7 @@ def table(folder: Path, name: str) -> list[Row]:
 
 
 def write(project: str, topic: str, rows: Iterable[Row]) -> None:
-    path = bundled_folder() / "documented" / project / f"{topic}.jsonl"
+    path = find_bundled_folder() / "documented" / project / f"{topic}.jsonl"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{compact_json(row)}\n" for row in rows), encoding="utf-8")
 
@@ -175,16 +175,18 @@ def enter_listings(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as name:
         mirror = Path(name)
         pages_date = lay_out_mirror(folder / "pages", mirror)
-        addresses = Addresses(
+        addresses = IndexConfig(
             variant_index=(mirror / "whl").as_uri(),
             channel_urls={"pytorch": (mirror / "pytorch").as_uri()},
         )
-        with Client(addresses, offline=True) as client:
-            refresh = Refresh(client, Destination(bundled_folder()))
-            list(refresh.run(Scope(PROJECTS, ["torch-index"], pages_date)))
-            list(refresh.run(Scope(PROJECTS, ["pytorch"], REPODATA_DATE)))
+        with HttpClient(addresses, offline=True) as client:
+            refresh = CatalogUpdater(client, CatalogDestination(find_bundled_folder()))
+            list(refresh.run(RefreshScope(PROJECTS, ["torch-index"], pages_date)))
+            list(refresh.run(RefreshScope(PROJECTS, ["pytorch"], REPODATA_DATE)))
             # The tables add files that were seen elsewhere, and so give no source a new date.
-            for change in refresh.run(Scope(PROJECTS, [], date.min), list(table_listings(folder))):
+            for change in refresh.run(
+                RefreshScope(PROJECTS, [], date.min), list(table_listings(folder))
+            ):
                 print(f"{change.project}: {change.total} builds")
             for failure in refresh.failures:
                 raise failure.error
@@ -204,15 +206,15 @@ def lay_out_mirror(pages: Path, mirror: Path) -> date:
     return max(dates)
 
 
-def table_listings(folder: Path) -> Iterator[Listing]:
+def table_listings(folder: Path) -> Iterator[SourceListing]:
     wheels, packages = table(folder, "wheel_files"), table(folder, "conda_builds")
-    for feed in (feed for project in PROJECTS for feed in settings_of(project).feeds):
+    for feed in (feed for project in PROJECTS for feed in load_refresh_settings(project).sources):
         if feed.source is Source.VARIANT_INDEX:
             links = [link_of(row) for row in wheels if row["package"] == feed.package]
-            yield Listing(feed, links, is_recorded=True)
+            yield SourceListing(feed, links, is_recorded=True)
         elif feed.location == "pytorch":
             own = [package_of(row) for row in packages if row["name"] == feed.package]
-            yield Listing(feed, packages=own)
+            yield SourceListing(feed, packages=own)
 
 
 def link_of(row: Row) -> Link:
@@ -220,10 +222,10 @@ def link_of(row: Row) -> Link:
     return Link(row["filename"], path, row["sha256"] or None)
 
 
-def package_of(row: Row) -> Package:
+def package_of(row: Row) -> CondaPackageFile:
     depends = None if row["evidence"] == "name_only" else tuple(row["depends"].split(" | "))
     platform = Platform(row["subdir"])
-    return Package(
+    return CondaPackageFile(
         row["filename"], platform, row["version"], row["build"], depends, row["sha256"] or None
     )
 

@@ -14,28 +14,28 @@ from conda_package_streaming.package_streaming import (  # type: ignore[import-u
 )
 from rattler import MatchSpec, RepoDataRecord
 
-from gpuresolve.addresses import Addresses
-from gpuresolve.binaries.headers import Facts, read_header
-from gpuresolve.binaries.recipes import recipe_for
-from gpuresolve.catalog.paths import bundled_folder
+from gpuresolve.binaries.headers import CudaFacts, read_header
+from gpuresolve.binaries.inspector import find_recipe
+from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.records import compact_json
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.build import Build
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.target import Platform
-from gpuresolve.net.channels import Repodata, read_channel
-from gpuresolve.net.client import Client
-from gpuresolve.net.ranges import RemoteFile
+from gpuresolve.net.channels import Repodata, fetch_repodata
+from gpuresolve.net.client import HttpClient
+from gpuresolve.net.remote_file import RemoteFile
 
 CHANNEL = "conda-forge"
-TABLE = bundled_folder() / "documented" / "torch" / "conda-forge.jsonl"
-HEADER = next(header for header in recipe_for("torch").headers if "nvcc_flags" in header)
+TABLE = find_bundled_folder() / "documented" / "torch" / "conda-forge.jsonl"
+HEADER = next(header for header in find_recipe("torch").headers if "nvcc_flags" in header)
 
 
 def main() -> None:
     rows = TABLE.read_text(encoding="utf-8").splitlines() if TABLE.exists() else []
     done = [json.loads(row) for row in rows]
-    catalog = Catalog(bundled_folder())
-    with Client(Addresses(inherit=True)) as client:
+    catalog = Catalog(find_bundled_folder())
+    with HttpClient(IndexConfig(inherit=True)) as client:
         for platform in Platform:
             builds = [
                 build
@@ -44,12 +44,12 @@ def main() -> None:
                 and build.cuda
                 and not any(selecting(build).items() <= row.items() for row in done)
             ]
-            if builds and (repodata := read_channel(client, CHANNEL, platform)):
+            if builds and (repodata := fetch_repodata(client, CHANNEL, platform)):
                 for build in builds:
                     measure(client, build, repodata)
 
 
-def selecting(build: Build) -> dict[str, object]:
+def selecting(build: Candidate) -> dict[str, object]:
     return {
         "releases": f"=={build.version}",
         "variants": [build.variant],
@@ -58,9 +58,9 @@ def selecting(build: Build) -> dict[str, object]:
     }
 
 
-def measure(client: Client, build: Build, repodata: Repodata) -> None:
+def measure(client: HttpClient, build: Candidate, repodata: Repodata) -> None:
     found = ((record, stated_in(client, record)) for record in holders(build, repodata))
-    record, facts = next((pair for pair in found if pair[1].sass), (None, Facts()))
+    record, facts = next((pair for pair in found if pair[1].sass), (None, CudaFacts()))
     if record is None:
         print(f"{build}: no build header found")
         return
@@ -76,18 +76,18 @@ def measure(client: Client, build: Build, repodata: Repodata) -> None:
     print(f"{build}: {' '.join(map(str, facts.sass or ()))}")
 
 
-def holders(build: Build, repodata: Repodata) -> list[RepoDataRecord]:
+def holders(build: Candidate, repodata: Repodata) -> list[RepoDataRecord]:
     """The build's package, then the `libtorch` of the same build, to which its headers moved."""
     own = [
         record
-        for record in repodata.records(build.name)
+        for record in repodata.load_records(build.name)
         if str(record.version) == str(build.version)
         and str(record.build) in build.conda_builds.values()
     ][:1]
     specs = [MatchSpec(s) for record in own for s in record.depends if s.startswith("libtorch ")]
     libraries = [
         record
-        for record in repodata.records("libtorch")
+        for record in repodata.load_records("libtorch")
         if specs
         and all(spec.matches(record) for spec in specs)
         and str(record.build).startswith(f"cuda{build.variant.removeprefix('cu')}")
@@ -96,13 +96,13 @@ def holders(build: Build, repodata: Repodata) -> list[RepoDataRecord]:
     return own + libraries[:1]
 
 
-def stated_in(client: Client, record: RepoDataRecord) -> Facts:
+def stated_in(client: HttpClient, record: RepoDataRecord) -> CudaFacts:
     with RemoteFile(client.transport, record.url) as package:
-        package.expect(record.size or 0)
+        package.expect_reads_until(record.size or 0)
         for archive, member in stream_conda_component(record.file_name, package, "pkg"):
             if member.isfile() and PurePosixPath(member.name).match("ATen/cuda/CUDAConfig.h"):
                 return read_header(archive.extractfile(member).read().decode(), HEADER)
-    return Facts()
+    return CudaFacts()
 
 
 if __name__ == "__main__":

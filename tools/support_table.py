@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.facts import grade_of
-from gpuresolve.catalog.paths import bundled_folder
 from gpuresolve.catalog.projects import Role, projects
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.build import Build, Grade
+from gpuresolve.model.candidate import Candidate, Grade
 from gpuresolve.model.target import Platform
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "frameworks.md"
@@ -23,14 +23,14 @@ def with_table(page: str) -> str:
 
 
 def _rows() -> Iterator[Sequence[str]]:
-    catalog = Catalog(bundled_folder())
+    catalog = Catalog(find_bundled_folder())
     for project in projects().values():
         for platform in Platform if project.role is not Role.LIBRARY else ():
             if builds := [b for b in catalog.all_builds(project.name, platform) if b.cuda]:
                 yield project.name, platform, *_cells(builds)
 
 
-def _cells(builds: Sequence[Build]) -> Iterator[str]:
+def _cells(builds: Sequence[Candidate]) -> Iterator[str]:
     for values in ({b.version for b in builds}, {b.cuda for b in builds if b.cuda}):
         yield " to ".join(dict.fromkeys(map(str, (min(values), max(values)))))
     yield str(len(builds))

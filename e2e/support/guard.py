@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from gpuresolve.addresses import Addresses
-from gpuresolve.net.client import Client
-from gpuresolve.net.listings import project_files
-from gpuresolve.net.settings import channel_url, conda_settings, package_indexes
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.net.client import HttpClient
+from gpuresolve.net.settings import get_channel_url, get_index_urls, load_conda_config
+from gpuresolve.net.simple_api import fetch_project_links
 from tests.support.loopback import CLOSED_PORT, is_loopback
 
 _OTHER_CHANNELS = ("pytorch", "nvidia", "defaults")
@@ -28,8 +28,8 @@ class OutOfBoundsError(AssertionError):
 
 def confine(patch, downloads):
     """Replace the installers' settings. Of the user's own, the two mirrors are kept."""
-    index = package_indexes(Addresses(inherit=True))[0]
-    alias = conda_settings().get("channel_alias")
+    index = get_index_urls(IndexConfig(inherit=True))[0]
+    alias = load_conda_config().get("channel_alias")
     for name in list(os.environ):
         if name.startswith(_INSTALLER_SETTINGS) and name not in _KEPT_SETTINGS:
             patch.delenv(name)
@@ -90,7 +90,7 @@ def _is_allowed(url):
     host = urlsplit(url).hostname
     return (
         is_loopback(host)
-        or f"{url}/".startswith(channel_url(Addresses(inherit=True), "conda-forge") + "/")
+        or f"{url}/".startswith(get_channel_url(IndexConfig(inherit=True), "conda-forge") + "/")
         or host == urlsplit(os.environ["PIP_INDEX_URL"]).hostname
         or host == _file_host()
     )
@@ -99,5 +99,5 @@ def _is_allowed(url):
 @cache
 def _file_host():
     """An index may keep its files on another host, which locks then name."""
-    with Client(Addresses(inherit=True)) as client:
-        return urlsplit(project_files(client, client.indexes[0], "pip")[-1].url).hostname
+    with HttpClient(IndexConfig(inherit=True)) as client:
+        return urlsplit(fetch_project_links(client, client.indexes[0], "pip")[-1].url).hostname

@@ -1,7 +1,7 @@
 """What torch says of itself, which needs no GPU, against what a plan says of it."""
 
 from e2e.support.probes import DOTTED_CUDNN
-from gpuresolve.model.versions import as_arch
+from gpuresolve.model.versions import parse_arch
 
 PROBE = f"""{DOTTED_CUDNN}
 import sys, torch
@@ -32,4 +32,4 @@ def assert_as_planned(report, plan):
 
 
 def _archs(flags, kind):
-    return {str(as_arch(flag)) for flag in flags.split() if kind in flag}
+    return {str(parse_arch(flag)) for flag in flags.split() if kind in flag}

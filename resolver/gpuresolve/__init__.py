@@ -17,10 +17,9 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from gpuresolve.api import NoPlanError, describe_target, render, resolve
+    from gpuresolve.api import NoPlanError, Route, describe_target, render, resolve
     from gpuresolve.errors import GpuResolveError, InputError
     from gpuresolve.model.plan import Plan
-    from gpuresolve.model.request import Route
     from gpuresolve.model.target import Target
 else:
     # Every command imports this package, and most need little of it.

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from packaging.requirements import Requirement
 
 from gpuresolve import emit
-from gpuresolve.addresses import Addresses
+from gpuresolve.catalog.specs import parse_spec, require_project
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.emit.explanation import refusal_lines
+from gpuresolve.emit.report.explanation import refusal_lines
 from gpuresolve.errors import GpuResolveError, InputError
-from gpuresolve.machine.describe import Description, describe
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.machine.describe import TargetOptions, build_target
 from gpuresolve.model.plan import Plan, Refusal
-from gpuresolve.model.request import Request, Route
+from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Target
 from gpuresolve.solve import solve
-from gpuresolve.solve.specs import parse_spec, project_of
 
 
 class NoPlanError(GpuResolveError):
@@ -39,7 +39,7 @@ def describe_target(
     instances: str | Iterable[str] = (),
 ) -> Target:
     """A target from the values that the TARGET options take; by default, this machine."""
-    description = Description(
+    description = TargetOptions(
         gpus=_several(gpus),
         machines=_several(machines),
         instances=_several(instances),
@@ -48,13 +48,13 @@ def describe_target(
         python=python,
         glibc=glibc,
     )
-    return describe(description, warn=logging.getLogger("gpuresolve").warning)
+    return build_target(description, warn=logging.getLogger("gpuresolve").warning)
 
 
 def resolve(
     requirements: str | Iterable[str | Requirement],
     target: Target | None = None,
-    route: Route | str = Route.PIP,
+    route: Installer | str = Installer.PIP,
 ) -> Plan:
     """The best plan for frameworks, most important first, on a target or on this machine.
 
@@ -65,10 +65,12 @@ def resolve(
     if not wanted:
         raise InputError("nothing to plan for")
     for requirement in wanted:
-        project_of(requirement)
-    if route not in list(Route):
+        require_project(requirement)
+    if route not in list(Installer):
         raise InputError(f"{route!r} is not a route", hint="use pip or conda")
-    outcome = solve(Request(wanted, Route(route)), target or describe_target(), Catalog.default())
+    outcome = solve(
+        Request(wanted, Installer(route)), target or describe_target(), Catalog.default()
+    )
     if isinstance(outcome, Refusal):
         raise NoPlanError(outcome)
     return outcome
@@ -78,10 +80,13 @@ def render(plan: Plan, form: str) -> str:
     """A plan as the text that `--emit` gives: `pip`, `conda`, `docker` or `recipe`."""
     if form not in emit.FORMATS:
         raise InputError(f"{form!r} is not a format", hint=f"use {', '.join(emit.FORMATS)}")
-    if form in list(Route) and plan.request.route != form:
+    if form in list(Installer) and plan.request.installer != form:
         raise InputError(f"a {form} file needs a plan for the {form} route")
-    return emit.render(plan, form, emit.Settings(Catalog.default(), Addresses()))
+    return emit.render(plan, form, emit.RenderOptions(Catalog.default(), IndexConfig()))
 
 
 def _several(values: str | Iterable[str]) -> tuple[str, ...]:
     return (values,) if isinstance(values, str) else tuple(values)
+
+
+Route = Installer

@@ -13,17 +13,17 @@ _LOGIN_IN_TEXT = r"(?<=\w\w:/)(/?)([^\s/]*|[^\s/:@\[]+:(?!\d+/)\S{0,500})@"
 _URL_IN_TEXT = r"""(?<=\w\w):/[^\s'"`]*[^\s'"`.,:;)]"""
 
 
-def without_login(url: str) -> str:
+def strip_login(url: str) -> str:
     return re.sub(r"(?<=://)[^/?#]*@", "", url, count=1) if "@" in url else url
 
 
-def without_credentials(url: str, *, keep_variables: bool = False) -> str:
+def redact_url(url: str, *, keep_variables: bool = False) -> str:
     """Return the URL without its login, conda's `/t/TOKEN`, or secret query parameters.
 
     With `keep_variables`, keep a login or a parameter whose secret is a `${VARIABLE}`.
     """
     if not (keep_variables and re.search(rf"://({_PUBLIC_LOGIN})@", url)):
-        url = without_login(url)
+        url = strip_login(url)
     if url.startswith("file:"):
         return url
     url, hash_mark, fragment = url.partition("#")
@@ -47,4 +47,4 @@ def redact(text: str) -> str:
     text = re.sub(
         _LOGIN_IN_TEXT, lambda m: m[0] if re.fullmatch(_PUBLIC_LOGIN, m[2]) else m[1], text
     )
-    return re.sub(_URL_IN_TEXT, lambda url: without_credentials(url[0], keep_variables=True), text)
+    return re.sub(_URL_IN_TEXT, lambda url: redact_url(url[0], keep_variables=True), text)

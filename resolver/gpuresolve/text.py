@@ -16,14 +16,14 @@ def strip_colours(text: str) -> str:
     return re.sub(r"\x1b\[[0-?]{0,64}[ -/]{0,8}[@-~]", "", text)
 
 
-def one_line(text: str) -> str:
+def to_one_line(text: str) -> str:
     """Replace unprintable characters, which could end a comment or control a terminal."""
     if text.isprintable():
         return text
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def listed(items: Iterable[object], conjunction: str = "and") -> str:
+def join_words(items: Iterable[object], conjunction: str = "and") -> str:
     """Join items as `a, b and c`."""
     words = [str(item) for item in items]
     if len(words) < 2:
@@ -31,22 +31,22 @@ def listed(items: Iterable[object], conjunction: str = "and") -> str:
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
 
 
-def abridged(items: Iterable[object], limit: int = 4) -> str:
+def join_truncated(items: Iterable[object], limit: int = 4) -> str:
     """Join the first `limit` items and count the rest: `a, b, c, d and 7 more`."""
     words = list(items)
     more = [f"{len(words) - limit} more"] if len(words) > limit else []
-    return listed([*words[:limit], *more])
+    return join_words([*words[:limit], *more])
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:
     """Return the lines of a table, each column as wide as its widest cell."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+def suggest_close_matches(word: str, known: Iterable[str]) -> str | None:
     """Return a hint that suggests the closest known words, or None if none is close."""
     import difflib
 
     matches = difflib.get_close_matches(word, list(known), n=3)
-    return f"did you mean {listed(matches, 'or')}?" if matches else None
+    return f"did you mean {join_words(matches, 'or')}?" if matches else None

@@ -5,16 +5,16 @@ import zipfile
 import pytest
 from packaging.version import Version
 
-from gpuresolve.addresses import Addresses
 from gpuresolve.binaries import fatbins
-from gpuresolve.binaries.dependencies import from_library_names
+from gpuresolve.binaries.cuda_versions import parse_library_names
 from gpuresolve.binaries.headers import read_header
-from gpuresolve.binaries.measure import measure, measure_installed, measure_link
-from gpuresolve.binaries.recipes import Recipe, recipe_for, table
+from gpuresolve.binaries.inspector import Recipe, find_recipe, load_recipes
+from gpuresolve.binaries.measure import measure_installed, measure_link, measure_wheel
 from gpuresolve.errors import InputError
-from gpuresolve.net.archives import Archive
-from gpuresolve.net.client import Client
-from gpuresolve.net.listings import find_files
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.net.archives import ZipArchive
+from gpuresolve.net.client import HttpClient
+from gpuresolve.net.simple_api import find_project_links
 from tests.support.fatbins import elf, fatbin, pe
 from tests.support.index_server import IndexServer
 from tests.support.wheels import LINUX, WINDOWS, torch_wheel, wheel
@@ -25,7 +25,7 @@ PIN = 'nvidia-cudnn-cu12==9.1.0.70; platform_system == "Linux"'
 
 
 def measured(built, deep=False):
-    return measure(Archive(io.BytesIO(built.data), InputError), built.filename, deep)
+    return measure_wheel(ZipArchive(io.BytesIO(built.data), InputError), built.filename, deep)
 
 
 def facts(found):
@@ -78,7 +78,7 @@ def test_a_pin_for_another_platform_is_not_the_wheels_cudnn():
     ],
 )
 def test_nvcc_flags(flags, expected):
-    stated = read_header(f'#define NVCC_FLAGS_EXTRA "{flags}"\n', recipe_for("torch").headers[1])
+    stated = read_header(f'#define NVCC_FLAGS_EXTRA "{flags}"\n', find_recipe("torch").headers[1])
     assert facts(stated) == f"? | ? | {expected}"
 
 
@@ -190,13 +190,13 @@ def test_packages(name, members, expected):
     ],
 )
 def test_library_names_say_no_more_than_they_know(names, expected):
-    assert facts(from_library_names(names)) == f"{expected} | ? | ?"
+    assert facts(parse_library_names(names)) == f"{expected} | ? | ?"
 
 
 def test_a_wheel_of_an_index_is_read_once():
-    with IndexServer() as server, Client(Addresses(server.simple)) as client:
+    with IndexServer() as server, HttpClient(IndexConfig(server.simple)) as client:
         server.add(torch_wheel("2.5.1+cu124", ptx="90", requires=[PIN]))
-        (link,) = find_files(client, "torch")
+        (link,) = find_project_links(client, "torch")
         assert measure_link(client, link) == measure_link(client, link)
         assert len(server.paths("*.whl")) == 1
 
@@ -222,14 +222,14 @@ def test_a_bad_name_or_version_is_refused(name, version):
 
 
 def test_a_library_of_endless_headers_is_refused(monkeypatch):
-    monkeypatch.setattr(fatbins, "MOST_HEADERS", 100)
+    monkeypatch.setattr(fatbins, "MAX_HEADERS", 100)
     with pytest.raises(InputError, match=r"a\.so has more fatbin headers than the limit"):
         measured(wheel("demo", "1", members={"a.so": fatbin("80")[:16] * 200}))
 
 
 def test_the_table_has_only_keys_that_are_read():
     with_groups = {"cuda", "cudnn", "nvcc_flags", "targets", "capabilities"}
-    for recipe in table()["recipes"]:
+    for recipe in load_recipes()["recipes"]:
         assert set(recipe) <= {"packages", *Recipe._fields}
         for header in recipe.get("headers", ()):
             for key in set(header) - {"path", "no_cuda"}:

@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuresolve.binaries.fatbins import Kernels, find_fatbins
-from gpuresolve.binaries.scan import main_targets, scan_library
-from gpuresolve.model.versions import as_arch
+from gpuresolve.binaries.fatbins import FatbinTargets, find_fatbins
+from gpuresolve.binaries.scan import find_main_targets, scan_library
+from gpuresolve.model.versions import parse_arch
 from tests.support.fatbins import container, elf, entry, fatbin, pe
 from tests.support.mutation import mutations
 
 
 def kernels(sass="", ptx=""):
-    return Kernels(*(tuple(sorted(map(as_arch, words.split()))) for words in (sass, ptx)))
+    return FatbinTargets(*(tuple(sorted(map(parse_arch, words.split()))) for words in (sass, ptx)))
 
 
 def in_chunks(data, size):
@@ -21,7 +21,7 @@ def in_chunks(data, size):
 
 
 def found_in(data):
-    return [found.kernels for found in find_fatbins([data])]
+    return [found.targets for found in find_fatbins([data])]
 
 
 TARGETS = st.lists(st.sampled_from(["35", "75", "86", "90a", "100f", "120"]), max_size=3).map(
@@ -93,7 +93,7 @@ def test_sections_and_imports_are_told_apart(library, linked, mentioned, chunk_s
 
 def test_a_scan_that_may_stop_early_reads_no_further():
     chunks = iter(in_chunks(elf(fatbin("80", payload=bytes(50_000)) * 20), 50_000))
-    assert scan_library(chunks, most=3).deciding == {kernels("80"): 3}
+    assert scan_library(chunks, most=3).main_counts == {kernels("80"): 3}
     assert len(list(chunks)) > 10
 
 
@@ -121,7 +121,7 @@ def test_a_scan_that_may_stop_early_reads_no_further():
 )
 def test_the_main_targets(counts, expected):
     sets = Counter({kernels(*words): count for words, count in counts.items()})
-    assert main_targets(sets) == kernels(*expected)
+    assert find_main_targets(sets) == kernels(*expected)
 
 
 @pytest.mark.parametrize("library", [elf, pe])
@@ -131,6 +131,8 @@ def test_a_mutated_library_is_scanned_to_its_end(library):
     for mutant in mutations(data, 1500):
         scan = scan_library(in_chunks(mutant, 500))
         assert all(name.isprintable() for name in scan.linked)
-        assert all(as_arch(str(arch)) == arch for arch in main_targets(scan.deciding).sass)
-        totals.add(scan.deciding.total())
+        assert all(
+            parse_arch(str(arch)) == arch for arch in find_main_targets(scan.main_counts).sass
+        )
+        totals.add(scan.main_counts.total())
     assert totals == {0, 1, 2}

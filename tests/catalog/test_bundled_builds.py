@@ -8,37 +8,38 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.facts import FIELDS, grade_of, values_of
-from gpuresolve.catalog.listings import FileSet
-from gpuresolve.catalog.paths import bundled_folder
+from gpuresolve.catalog.jsonl import BUILDS, FILES, read_checked_sheet, sheet_path
 from gpuresolve.catalog.projects import find_project
-from gpuresolve.catalog.records import to_line
-from gpuresolve.catalog.sheets import BUILDS, FILES, read_checked_sheet, sheet_path
+from gpuresolve.catalog.records import FileSet, to_line
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.variants import cuda_of
-from gpuresolve.model.build import CPU, NEUTRAL, Grade, Source
+from gpuresolve.model.candidate import CPU, NEUTRAL, Grade, Source
+from gpuresolve.refresh.builder import CatalogBuilder
 from gpuresolve.refresh.documented import FACT_KEYS
-from gpuresolve.refresh.ledger import Ledger
-from gpuresolve.refresh.settings import refreshable_projects, settings_of
+from gpuresolve.refresh.settings import list_refreshable_projects, load_refresh_settings
 from tests.support.builds import is_known_from_pins
 
-CATALOG = Catalog(bundled_folder())
+CATALOG = Catalog(find_bundled_folder())
 every_project = pytest.mark.parametrize("project", CATALOG.projects_held())
 as_requirement = cache(Requirement)
 
 
 def test_every_project_has_settings_and_builds():
-    assert CATALOG.projects_held() == refreshable_projects()
+    assert CATALOG.projects_held() == list_refreshable_projects()
 
 
 @every_project
 def test_the_sheets_are_what_their_settings_make(project):
     """Fails after an edit to a sheet, or to settings without `make catalog`."""
-    sheets = [read_checked_sheet(sheet_path(bundled_folder(), k, project)) for k in (BUILDS, FILES)]
+    sheets = [
+        read_checked_sheet(sheet_path(find_bundled_folder(), k, project)) for k in (BUILDS, FILES)
+    ]
     assert all(sheet.manifest for sheet in sheets)
-    settings = settings_of(project)
+    settings = load_refresh_settings(project)
     assert not [row for row in settings.facts if not {"cite"} < set(row) <= FACT_KEYS]
-    settled = Ledger(settings, CATALOG).settled()
+    settled = CatalogBuilder(settings, CATALOG).finish()
     assert set(map(to_line, settled.builds)) ^ set(sheets[0].lines) == set()
     assert len(sheets[0].lines) == len(CATALOG.every_build(project)) > 0
 
@@ -54,7 +55,7 @@ def test_every_fact_has_its_evidence(project):
 @every_project
 def test_builds_agree_with_themselves_and_their_files(project):
     files = CATALOG.every_file(project)
-    leader = getattr(find_project(project), "leader", None)
+    leader = getattr(find_project(project), "built_against", None)
     for build in CATALOG.every_build(project):
         requirements = [as_requirement(text) for text in build.requires]
         assert leader is None or leader in {each.name for each in requirements}, build

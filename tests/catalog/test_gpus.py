@@ -4,16 +4,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpuresolve.catalog.data import find_bundled_folder, load_table, search_records
 from gpuresolve.catalog.gpu_names import models
-from gpuresolve.catalog.gpus import find_gpu, gpu_option, identify, needs_arm, parse_gpu
-from gpuresolve.catalog.instances import find_instance
-from gpuresolve.catalog.nvidia import capabilities
-from gpuresolve.catalog.paths import bundled_folder, curated
-from gpuresolve.catalog.tables import records
+from gpuresolve.catalog.gpus import (
+    find_gpu,
+    find_instance,
+    gpu_option,
+    identify,
+    needs_arm,
+    parse_gpu,
+)
 from gpuresolve.errors import InputError
-from gpuresolve.model.build import Grade
+from gpuresolve.model.candidate import Grade
 from gpuresolve.model.target import Vendor
 from gpuresolve.model.versions import Arch
+from gpuresolve.vendors.nvidia.tables import capabilities
 from tests.support.shared import SHARED, needs_shared
 from tools.compile_gpus import compile_tables
 
@@ -147,9 +152,9 @@ def test_instance_types(name, capability, count, arm):
 
 
 def test_every_instance_type_has_a_known_gpu():
-    families = curated("nvidia/instances")["families"]
+    families = load_table("nvidia/instances")["families"]
     assert all(Grade(family["grade"]) and family["source"] for family in families)
-    names = [row["type"] for row in records("instances")]
+    names = [row["type"] for row in search_records("instances")]
     for name in names + [name for family in families for name in family["types"]]:
         gpu = find_instance(name).gpus[0]
         assert gpu.capability or gpu.vendor is Vendor.AMD, name
@@ -157,10 +162,10 @@ def test_every_instance_type_has_a_known_gpu():
 
 @pytest.mark.parametrize("table", ["gpus", "pci", "instances"])
 def test_every_record_has_a_grade_and_a_source(table):
-    with (bundled_folder() / "nvidia" / f"{table}.jsonl").open() as file:
+    with (find_bundled_folder() / "nvidia" / f"{table}.jsonl").open() as file:
         header = json.loads(file.readline())
     assert header["format"] == 1
-    for record in records(table):
+    for record in search_records(table):
         assert Grade(record["grade"])
         assert [header["sources"][number] for number in record["sources"]]
 
@@ -168,4 +173,4 @@ def test_every_record_has_a_grade_and_a_source(table):
 @needs_shared
 def test_the_tables_are_what_the_compiler_writes():
     for name, text in compile_tables(SHARED / "data/nvidia").items():
-        assert (bundled_folder() / "nvidia" / name).read_text() == text
+        assert (find_bundled_folder() / "nvidia" / name).read_text() == text

@@ -1,7 +1,7 @@
 from packaging.version import Version
 
 from gpuresolve.catalog import images
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 from tests.support.shared import SHARED, needs_shared
 
 
@@ -24,7 +24,7 @@ def test_the_smallest_cuda_image_that_has_what_is_asked():
 
 
 def test_every_image_has_a_source():
-    pythons = map(images.python_image, curated("images")["python"])
+    pythons = map(images.python_image, load_table("images")["python"])
     for image in [
         *pythons,
         *images.cuda_images(),

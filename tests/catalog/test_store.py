@@ -4,12 +4,16 @@ from datetime import date
 
 import pytest
 
-from gpuresolve.catalog.holdings import Holdings, write_holdings
-from gpuresolve.catalog.listings import FileSet
-from gpuresolve.catalog.records import from_record
-from gpuresolve.catalog.sheets import BUILDS, FORMAT, sheet_path
+from gpuresolve.catalog.jsonl import (
+    BUILDS,
+    FORMAT,
+    ProjectRecords,
+    sheet_path,
+    write_project_records,
+)
+from gpuresolve.catalog.records import FileSet, from_record
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.build import File
+from gpuresolve.model.candidate import File
 from tests.support.builds import write_catalog
 
 
@@ -30,8 +34,8 @@ def cache(tmp_path, own):
     """It drops release 1, corrects 2 and adds 3."""
     builds = [build("2", "8.6"), build("3", "9.0", "measured")]
     files = {FileSet.of(builds[1]): [File("demo-3.whl", ("3.12",), "ab")]}
-    holdings = Holdings(builds, files, {"pypi": date(2026, 2, 1)})
-    write_holdings(tmp_path / "cache", "demo", holdings, over=own)
+    holdings = ProjectRecords(builds, files, {"pypi": date(2026, 2, 1)})
+    write_project_records(tmp_path / "cache", "demo", holdings, over=own)
     return tmp_path / "cache"
 
 
@@ -58,7 +62,9 @@ def test_a_cache_hides_nothing_of_a_newer_catalog_but_keeps_its_measurements(own
 
 
 def test_a_cache_holds_only_what_differs(own, tmp_path):
-    write_holdings(tmp_path, "demo", Holdings([build("1"), build("2")], {}, {}), over=own)
+    write_project_records(
+        tmp_path, "demo", ProjectRecords([build("1"), build("2")], {}, {}), over=own
+    )
     assert len(sheet_path(tmp_path, BUILDS, "demo").read_text().splitlines()) == 1
 
 

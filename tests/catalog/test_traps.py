@@ -3,20 +3,20 @@
 import pytest
 from packaging.requirements import Requirement
 
-from gpuresolve.catalog.paths import bundled_folder
+from gpuresolve.catalog.data import find_bundled_folder
+from gpuresolve.catalog.known_issues import load_known_issues
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.traps import traps_of_project
 
-PROJECTS = sorted(path.stem for path in (bundled_folder() / "traps").glob("*.toml"))
+PROJECTS = sorted(path.stem for path in (find_bundled_folder() / "traps").glob("*.toml"))
 
 
 @pytest.mark.parametrize("project", PROJECTS)
 def test_each_trap_covers_a_build_and_says_what_it_must(project):
-    builds = Catalog(bundled_folder()).every_build(project)
-    for trap in traps_of_project(project):
+    builds = Catalog(find_bundled_folder()).every_build(project)
+    for trap in load_known_issues(project):
         is_finding = bool(trap.warning or trap.refuses)
         is_need = trap.advice or trap.needs_compiler or trap.needs_library_path
-        assert any(map(trap.covers, builds)), trap
+        assert any(map(trap.applies_to, builds)), trap
         assert trap.source, trap
         assert trap.constraint or is_finding or is_need, trap
         assert bool(trap.reason) == bool(trap.constraint or is_finding), trap

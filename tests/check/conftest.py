@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuresolve.catalog.paths import bundled_folder
+from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.store import Catalog
 from tests.support.wheels import torch_members
 
@@ -35,7 +35,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="package")
 def catalog():
-    return Catalog(bundled_folder())
+    return Catalog(find_bundled_folder())
 
 
 @pytest.fixture(autouse=True)

@@ -4,17 +4,17 @@ import io
 
 import pytest
 
-from gpuresolve.addresses import DEFAULT_VARIANT_INDEX as WHL
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.index_config import DEFAULT_VARIANT_INDEX as WHL
 from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import as_version
+from gpuresolve.model.versions import parse_version
 
 PY38 = "--gpu A100 --python 3.8"
 
 
 def wheel_of(version, variant, python="3.10", platform=Platform.LINUX_64, source="pypi"):
     catalog = Catalog.default()
-    builds = catalog.builds("torch", platform, as_version(version))
+    builds = catalog.builds("torch", platform, parse_version(version))
     build = next(each for each in builds if (each.variant, each.source) == (variant, source))
     return next(file for file in catalog.files(build) if python in file.pythons)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuresolve.addresses import DEFAULT_VARIANT_INDEX as WHL
+from gpuresolve.index_config import DEFAULT_VARIANT_INDEX as WHL
 
 CUDA = "nvidia/cuda:12.8.0-runtime-ubuntu22.04"
 TF = "RUN pip install tensorflow==2.10.1 'numpy<2'"

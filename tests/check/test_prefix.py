@@ -10,10 +10,10 @@ from gpuresolve.catalog.gpus import parse_gpu
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.check.checker import Checker
 from gpuresolve.check.loader import loadable
-from gpuresolve.check.prefix import find_prefix
 from gpuresolve.check.reader import Reader
+from gpuresolve.environment.prefix import find_prefix
 from gpuresolve.model.target import Host, Platform, Target
-from gpuresolve.model.versions import as_requirement, as_version
+from gpuresolve.model.versions import parse_pep508, parse_version
 
 CUDA_10 = "37 50 60 70 75"
 
@@ -21,10 +21,10 @@ CUDA_10 = "37 50 60 70 75"
 @pytest.fixture
 def torch_with_libraries(install, install_torch):
     """torch 2.5.1 from PyPI, which takes its CUDA from NVIDIA's wheels."""
-    builds = Catalog.default().builds("torch", Platform.LINUX_64, as_version("2.5.1"))
+    builds = Catalog.default().builds("torch", Platform.LINUX_64, parse_version("2.5.1"))
     for text in next(build for build in builds if build.source == "pypi").requires:
         if text.startswith("nvidia-"):
-            install(str(as_requirement(text)))
+            install(str(parse_pep508(text)))
     files = ("nvjitlink/lib/libnvJitLink.so.12", "cudnn/lib/libcudnn.so.9", "nccl/lib/libnccl.so.2")
     install("six==1.17.0", {f"nvidia/{name}": "" for name in files})
     return install_torch("2.5.1", "12.4", "50 60 70 75 80 86 90")
@@ -119,14 +119,14 @@ def test_shadows(check, torch_with_libraries, save, monkeypatch, name, codes, wa
     monkeypatch.setenv(
         "LD_LIBRARY_PATH", ":".join(map(str, torch_with_libraries.glob("nvidia/*/lib"))) + ":cuda"
     )
-    assert check("env --gpu A100").document["status"] == "ok"
+    assert check("env --gpu A100").to_dict["status"] == "ok"
 
 
 def test_the_loaders_libraries(tmp_path, save):
     assert loadable("libcudart", None, tmp_path)[0].version is None
     save("etc/ld.so.conf.d/cuda.conf", f"# CUDA\n{tmp_path}/cuda\n")
     save("cuda/libcudart.so.11.8.89")
-    assert loadable("libcudart", None, tmp_path)[0].version == as_version("11.8.89")
+    assert loadable("libcudart", None, tmp_path)[0].version == parse_version("11.8.89")
 
 
 def test_this_machine_lacks_what_a_wheel_needs(check, install, save, monkeypatch, tmp_path):

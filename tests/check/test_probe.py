@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 
 STAND_IN = """
 from types import SimpleNamespace as Space
@@ -40,14 +40,14 @@ def run(check, install, install_torch, save):
 def test_every_gpu_is_tried(run, save):
     save("torch.py", "raise SystemExit('the current folder was imported from')")
     result = run(on_import="print('noise' * 100_000)")
-    assert result.document["runs"] == [
+    assert result.to_dict["runs"] == [
         {"module": "torch", "devices": ["GPU 0 (A100)", "GPU 1 (T4)"], "failure": None}
     ]
 
 
 def test_one_gpu_fails_and_the_cause_is_named(run):
     result = run(on_convolving=f"if index == 0: raise RuntimeError({NO_KERNEL!r})")
-    assert result.document["runs"][0]["devices"] == ["GPU 1 (T4)"]
+    assert result.to_dict["runs"][0]["devices"] == ["GPU 1 (T4)"]
     assert "failed on GPU 0 (A100)" in result.findings[0]["message"]
     assert NO_KERNEL in " ".join(result.findings[0]["evidence"])
 
@@ -85,5 +85,5 @@ def test_the_time_limit_ends_its_children_too(run, tmp_path):
 
 
 def test_every_probe_defines_what_the_driver_calls():
-    for module, probe in curated("probes")["by_module"].items():
+    for module, probe in load_table("probes")["by_module"].items():
         assert {"devices", "convolve"} <= set(compile(probe, module, "exec").co_names)

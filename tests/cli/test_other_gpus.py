@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuresolve.machine.formats.pci import gpu_of
+from gpuresolve.machine.formats.pci import identify_pci_device
 from gpuresolve.model.target import Vendor
 from tests.support.shared import SHARED, needs_shared
 
@@ -86,7 +86,9 @@ def test_each_known_device_id_is_told_rightly(vendor, column):
         rows = [(each[5:], row) for row in csv.DictReader(file) for each in row[column].split()]
     assert len(rows) > 50
     for device_id, row in rows:
-        assert gpu_of(Vendor(vendor), device_id).integrated == (row["integrated"] == "yes"), row
+        assert identify_pci_device(Vendor(vendor), device_id).integrated == (
+            row["integrated"] == "yes"
+        ), row
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,14 @@
 import pytest
 
-from gpuresolve.compat.rules import judge, judge_companion
-from gpuresolve.model.build import CPU, NEUTRAL, Evidence, Grade, Source
+from gpuresolve.compat.rules import check_candidate, check_companion
+from gpuresolve.model.candidate import CPU, NEUTRAL, Evidence, Grade, Source
 from gpuresolve.model.target import Platform, Target
 from tests.support.builds import build, host, target
 
 
 def codes(candidate, machine, **options):
-    verdict = judge(candidate, machine, **options)
-    return " ".join(sorted({each.code for each in verdict.reasons or verdict.warnings}))
+    verdict = check_candidate(candidate, machine, **options)
+    return " ".join(sorted({each.code for each in verdict.errors or verdict.warnings}))
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_wsl_is_judged_by_windows_numbers():
 )
 def test_driver_against_gpu(gpu, driver, windows, expected):
     wheel = build(cuda="11.4", sass=gpu)
-    reasons = judge(wheel, Target((host(gpu, driver, windows),))).reasons
+    reasons = check_candidate(wheel, Target((host(gpu, driver, windows),))).errors
     assert " ".join(reason.code for reason in reasons) == expected
 
 
@@ -161,7 +161,9 @@ def test_a_cpu_build_must_be_asked_for():
 
 
 def test_unknown_never_passes_and_inferred_warns():
-    assert [reason.code for reason in judge(build(sass=None), target()).reasons] == ["other"]
+    assert [reason.code for reason in check_candidate(build(sass=None), target()).errors] == [
+        "other"
+    ]
     for fact in ("archs", "listing"):
         guessed = build(evidence={fact: Evidence(Grade.INFERRED, "a neighbour")})
         assert codes(guessed, target()) == "unverified-build"
@@ -182,4 +184,4 @@ def test_unknown_never_passes_and_inferred_warns():
 )
 def test_companions(version, cuda, fields, suits):
     companion = build("torchvision", version, cuda, **fields)
-    assert any(judge_companion(companion, build())) is not suits
+    assert any(check_companion(companion, build())) is not suits

@@ -4,18 +4,18 @@ import pytest
 from packaging.version import Version
 
 from gpuresolve.catalog.gpus import parse_gpu
-from gpuresolve.compat.system import describe_system_cuda
-from gpuresolve.model.build import Build, Libraries, Source
+from gpuresolve.model.candidate import Candidate, Provision, Source
 from gpuresolve.model.target import Host, Platform, Target
+from gpuresolve.vendors.nvidia.system import describe_system_cuda
 
-BUILD = Build(
+BUILD = Candidate(
     project="demo",
     name="demo",
     version=Version("1"),
     variant="cu112",
     platform=Platform.LINUX_64,
     source=Source.PYPI,
-    libraries=Libraries.SYSTEM,
+    libraries=Provision.SYSTEM,
     cuda=Version("11.2"),
     cuda_range=">=11.2,<12",
     cudnn_range=">=8.1,<9",

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuresolve.catalog.paths import bundled_folder
+from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.diagnose.diagnosis import diagnose
-from gpuresolve.diagnose.facts import Facts
-from gpuresolve.machine.describe import Description
+from gpuresolve.diagnose.facts import LogFacts
+from gpuresolve.machine.describe import TargetOptions
 from tests.support.machines import smi_table
 
 
@@ -30,7 +30,7 @@ from tests.support.machines import smi_table
     ],
 )
 def test_the_gpu(log, name, capability):
-    assert [(gpu.name, str(gpu.capability)) for gpu in Facts([log]).gpus] == [(name, capability)]
+    assert [(gpu.name, str(gpu.capability)) for gpu in LogFacts([log]).gpus] == [(name, capability)]
 
 
 @pytest.mark.parametrize(
@@ -62,11 +62,11 @@ def test_the_gpu(log, name, capability):
     ],
 )
 def test_other_facts(log, fact, value):
-    assert str(getattr(Facts([log]), fact)) == value
+    assert str(getattr(LogFacts([log]), fact)) == value
 
 
 def test_machine_code_and_ptx_are_told_apart():
-    archs = Facts(["install supports CUDA capabilities sm_75\n sm_90a compute_120."]).archs
+    archs = LogFacts(["install supports CUDA capabilities sm_75\n sm_90a compute_120."]).archs
     assert [list(map(str, each)) for each in archs] == [["7.5", "9.0a"], ["12.0"]]
 
 
@@ -84,7 +84,7 @@ No matching distribution found for torch=={}.{}
 /lib/python3.{}/site-packages/torch/a.py
 freeMemory: {}.{}.{}MiB
 libcudnn.so.{}: cannot open shared object file""".splitlines()
-CATALOG = Catalog(bundled_folder())
+CATALOG = Catalog(find_bundled_folder())
 NUMBERS = st.sampled_from(["0", "00", "1", "7", "12", "35", "86", "000", "120", "999", "11080"])
 
 
@@ -92,5 +92,5 @@ NUMBERS = st.sampled_from(["0", "00", "1", "7", "12", "35", "86", "000", "120", 
 @given(st.lists(st.tuples(st.sampled_from(TEMPLATES), st.tuples(*[NUMBERS] * 4)), max_size=6))
 def test_nonsense_numbers_in_a_log_never_hide_its_error(lines):
     log = "\n".join([*(text.format(*numbers) for text, numbers in lines), "CUDA out of memory"])
-    diagnosis = diagnose([log], [], Description(gpus=["none"]), CATALOG)
+    diagnosis = diagnose([log], [], TargetOptions(gpus=["none"]), CATALOG)
     assert "out-of-memory" in [finding.code for finding in diagnosis.findings]

@@ -4,8 +4,7 @@ import random
 
 import pytest
 
-from gpuresolve.diagnose.log import BLOCK_BYTES, read_log
-from gpuresolve.diagnose.scan import LONGEST_QUOTE, MOST_HITS, Scanner
+from gpuresolve.diagnose.log import BLOCK_BYTES, MAX_LINE_LENGTH, MAX_MATCHES, LogScanner, read_log
 
 ERROR = "RuntimeError: Found no NVIDIA driver on your system."
 LOG = f"训练开始\n{ERROR}\n完\n"
@@ -76,18 +75,18 @@ def test_control_characters_are_not_echoed(cli, log_file):
 
 @pytest.mark.parametrize("filler", ["x", "x ", "x\n"])
 def test_a_message_is_found_once_wherever_blocks_divide_it(log_file, filler):
-    scanner = Scanner({"it": ["found no nvidia driver"]})
+    scanner = LogScanner({"it": ["found no nvidia driver"]})
     for shift in range(0, 40, 7):
         before = (filler * 2 * BLOCK_BYTES)[: 2 * BLOCK_BYTES - shift]
         pieces = list(read_log(str(log_file(before + ERROR + filler * BLOCK_BYTES))))
         (hit,) = scanner.scan(pieces)["it"]
         assert max(map(len, pieces)) <= 2 * BLOCK_BYTES
-        assert hit.quote.number == before.count("\n") + 1
-        assert "Found no NVIDIA driver" in hit.quote.text
-        assert len(hit.quote.text) <= LONGEST_QUOTE
+        assert hit.line.number == before.count("\n") + 1
+        assert "Found no NVIDIA driver" in hit.line.text
+        assert len(hit.line.text) <= MAX_LINE_LENGTH
 
 
 def test_a_flood_of_one_message_is_cut_short_and_hides_no_other():
-    found = Scanner({"flood": ["again"], "last": ["the end"]}).scan(["again\n" * 999, "the end"])
-    assert len(found["flood"]) == MOST_HITS
-    assert [hit.quote for hit in found["last"]] == [(1000, "the end")]
+    found = LogScanner({"flood": ["again"], "last": ["the end"]}).scan(["again\n" * 999, "the end"])
+    assert len(found["flood"]) == MAX_MATCHES
+    assert [hit.line for hit in found["last"]] == [(1000, "the end")]

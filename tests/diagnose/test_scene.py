@@ -3,10 +3,10 @@ import zipfile
 import pytest
 
 from gpuresolve.catalog.gpus import parse_gpu
-from gpuresolve.diagnose.facts import Facts
-from gpuresolve.diagnose.scene import target_of
-from gpuresolve.machine.describe import Description
-from gpuresolve.machine.reading import Reading, System
+from gpuresolve.diagnose.facts import LogFacts
+from gpuresolve.diagnose.target import infer_target
+from gpuresolve.machine.describe import TargetOptions
+from gpuresolve.machine.info import MachineInfo, OperatingSystem
 from gpuresolve.model.versions import Driver
 from tests.support.wheels import torch_wheel
 
@@ -18,14 +18,14 @@ NO_ALGORITHM = "Unable to find a valid cuDNN algorithm"
 def here(monkeypatch):
     def become(*names, driver=None):
         gpus, number = tuple(map(parse_gpu, names)), driver and Driver.parse(driver)
-        reading = Reading(gpus=gpus, driver=number, system=System.LINUX)
+        reading = MachineInfo(gpus=gpus, driver=number, system=OperatingSystem.LINUX)
         monkeypatch.setattr("gpuresolve.machine.local.detect", lambda: reading)
 
     return become
 
 
 def scene(log, **options):
-    target = target_of(Description(**options), Facts([log]), lambda _: None)
+    target = infer_target(TargetOptions(**options), LogFacts([log]), lambda _: None)
     capabilities = [str(gpu.capability) for gpu in target.gpus]
     return capabilities, str(target.hosts[0].driver), target.runtime.platform
 

@@ -3,45 +3,47 @@ from pathlib import Path
 
 import pytest
 
-from gpuresolve.catalog.paths import bundled_folder
+from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.diagnose.diagnosis import diagnose
-from gpuresolve.diagnose.facts import Facts
-from gpuresolve.diagnose.signatures import Prior, causes, clues, signatures
-from gpuresolve.machine.describe import Description
+from gpuresolve.diagnose.facts import LogFacts
+from gpuresolve.diagnose.signatures import Prior, load_causes, load_fact_patterns, load_signatures
+from gpuresolve.machine.describe import TargetOptions
 
 EXAMPLES = tomllib.loads(Path(__file__).with_name("examples.toml").read_text(encoding="utf-8"))
-FILES = sorted((bundled_folder() / "signatures" / "messages").glob("*.toml"))
+FILES = sorted((find_bundled_folder() / "signatures" / "messages").glob("*.toml"))
 ROWS = [row for path in FILES for row in tomllib.loads(path.read_text(encoding="utf-8")).items()]
-CATALOG = Catalog(bundled_folder())
+CATALOG = Catalog(find_bundled_folder())
 
 
 def codes(log):
-    diagnosis = diagnose([log], [], Description(gpus=["none"]), CATALOG)
+    diagnosis = diagnose([log], [], TargetOptions(gpus=["none"]), CATALOG)
     return [finding.code for finding in diagnosis.findings]
 
 
-@pytest.mark.parametrize("name", signatures())
+@pytest.mark.parametrize("name", load_signatures())
 def test_each_signature_matches_its_example_and_ranks_its_cause_first(name):
     line, code = EXAMPLES[name]
-    assert name in Facts([line]).messages
+    assert name in LogFacts([line]).messages
     assert codes(line)[:1] == ([code] if code else [])
 
 
 def test_no_name_is_used_twice_and_no_key_is_mistyped():
-    names = [*(name for name, _ in ROWS), *clues()]
+    names = [*(name for name, _ in ROWS), *load_fact_patterns()]
     assert len(names) == len(set(names))
     keys = {"patterns", "otherwise", "vague", *(prior.name.lower() for prior in Prior)}
     assert {key for _, row in ROWS for key in row} == keys
 
 
 def test_signatures_and_causes_name_each_other():
-    named = {name for each in signatures().values() for name in (*each.causes, *each.otherwise)}
-    assert named == set(causes())
+    named = {
+        name for each in load_signatures().values() for name in (*each.causes, *each.otherwise)
+    }
+    assert named == set(load_causes())
 
 
 def test_a_message_with_a_subject_has_a_default_for_it():
-    assert [c.name for c in causes().values() if ("{" in c.message) != bool(c.subject)] == []
+    assert [c.name for c in load_causes().values() if ("{" in c.message) != bool(c.subject)] == []
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from gpuresolve import emit
-from gpuresolve.addresses import Addresses
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.build import File, Source
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.model.candidate import File, Source
 from gpuresolve.solve import solve
 from tests.support.builds import build, request, target, write_catalog
 from tests.support.index_server import IndexServer
@@ -52,7 +52,7 @@ def test_the_intended_wheel_replaces_another_build(world, tmp_path, installer, c
     server, catalog, urls = world
     plan = solve(request("torch", variant=f"cu{cuda.replace('.', '')}"), target(), catalog)
     text = emit.render(
-        plan, "pip", emit.Settings(catalog, Addresses(variant_index=f"{server.url}/whl"))
+        plan, "pip", emit.RenderOptions(catalog, IndexConfig(variant_index=f"{server.url}/whl"))
     )
     (tmp_path / "requirements.txt").write_text(text)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)

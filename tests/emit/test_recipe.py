@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.projects import projects
 
 
@@ -62,4 +62,4 @@ def test_a_prebuilt_cpu_plan_has_no_recipe(cli):
 
 
 def test_every_recipe_is_of_a_known_project():
-    assert set(curated("recipes")["projects"]) <= set(projects())
+    assert set(load_table("recipes")["projects"]) <= set(projects())

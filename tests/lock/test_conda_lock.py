@@ -5,14 +5,14 @@ import json
 import pytest
 import yaml
 
+from gpuresolve.emit.conda import solver
 from gpuresolve.errors import ExternalError
-from gpuresolve.lock import conda_solver
 
 
 @pytest.fixture(autouse=True)
 def needs_conda():
     try:
-        conda_solver.conda_executable()
+        solver.conda_executable()
     except ExternalError as error:
         pytest.skip(str(error))
 

@@ -5,7 +5,7 @@ import shlex
 import pytest
 import yaml
 
-from gpuresolve.manifests.dockerfile import parse_dockerfile
+from gpuresolve.manifests.docker.dockerfile import parse_dockerfile
 
 ODD = """it's "$HOME" `id` \\ #"""
 ENVIRONMENT = yaml.safe_dump(

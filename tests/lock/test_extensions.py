@@ -4,10 +4,10 @@ import pytest
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.extensions import find_extension
-from gpuresolve.catalog.paths import curated
 from gpuresolve.catalog.projects import find_project
-from gpuresolve.model.build import Grade
+from gpuresolve.model.candidate import Grade
 from tests.support.builds import build
 
 OLD_DRIVER = "--gpu A100 --driver 470 --python 3.11"
@@ -86,11 +86,11 @@ def test_tags_are_read_from_names_and_paths(version, url, cuda, leader):
     assert (str(compiled.cuda), compiled.leader) == (cuda, leader)
 
 
-@pytest.mark.parametrize("name", curated("extensions"))
+@pytest.mark.parametrize("name", load_table("extensions"))
 def test_the_table_is_sound(name):
-    extension, entry = find_extension(name), curated("extensions")[name]
-    assert find_project(extension.leader)
-    assert "nvcc 12.4" in extension.filled(extension.to_build, build())
+    extension, entry = find_extension(name), load_table("extensions")[name]
+    assert find_project(extension.built_against)
+    assert "nvcc 12.4" in extension.fill(extension.to_build, build())
     for row in (entry, *entry.get("wheels", ())):
         assert Grade(row.get("grade", entry["grade"]))
         assert ("grade" in row) == ("source" in row)

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.tags import compatible_wheels
-from gpuresolve.model.target import Platform, Runtime
+from gpuresolve.model.target import Platform, PythonEnvironment
 from tests.support.wheels import torch_wheel, wheel
 
 OLD_DRIVER = "--gpu A100 --driver 470 --python 3.11"
@@ -68,21 +68,29 @@ def test_inspect_reads_the_compiled_wheel(shop, cli):
     ("runtime", "best_first", "unfit"),
     [
         (
-            Runtime(python="3.11"),
+            PythonEnvironment(python="3.11"),
             "cp311-cp311-manylinux2014_x86_64 cp311-cp311-manylinux_2_28_x86_64 "
             "cp39-abi3-manylinux1_x86_64 py3-none-manylinux_2_28_x86_64 "
             "2-py3-none-any py3-none-any",
             "cp312-abi3-manylinux1_x86_64 cp311-cp311-musllinux_1_2_x86_64 py2-none-any",
         ),
         (
-            Runtime(python="3.11", glibc=Version("2.31")),
+            PythonEnvironment(python="3.11", glibc=Version("2.31")),
             "cp311-cp311-manylinux_2_28_x86_64 cp311-cp311-manylinux2014_x86_64",
             "cp311-cp311-manylinux_2_34_x86_64",
         ),
-        (Runtime(python="2.7"), "cp27-cp27mu-linux_x86_64 cp27-cp27m-linux_x86_64", "py3-none-any"),
-        (Runtime(Platform.WIN_64, python="3.13t"), "cp313-cp313t-win_amd64", "cp39-abi3-win_amd64"),
         (
-            Runtime(Platform.OSX_ARM64, python="3.7"),
+            PythonEnvironment(python="2.7"),
+            "cp27-cp27mu-linux_x86_64 cp27-cp27m-linux_x86_64",
+            "py3-none-any",
+        ),
+        (
+            PythonEnvironment(Platform.WIN_64, python="3.13t"),
+            "cp313-cp313t-win_amd64",
+            "cp39-abi3-win_amd64",
+        ),
+        (
+            PythonEnvironment(Platform.OSX_ARM64, python="3.7"),
             "cp37-cp37m-macosx_11_0_arm64 cp37-cp37m-macosx_14_0_arm64 "
             "cp37-cp37m-macosx_10_9_universal2 py3-none-any",
             "cp37-cp37m-macosx_11_0_x86_64",

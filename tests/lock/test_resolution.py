@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.codes import Code, Remark
+from gpuresolve.model.issue import Code, Remark
 from gpuresolve.model.plan import Plan, Release
 from gpuresolve.solve import solve
 from tests.support.builds import request, target

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuresolve.catalog.paths import cache_folder
+from gpuresolve.catalog.data import find_cache_folder
 from gpuresolve.emit.templating import shell_address
 from gpuresolve.redaction import redact
 from tests.support.index_server import status
@@ -30,7 +30,7 @@ def mirror(shop, monkeypatch):
 
 
 def cached():
-    return b"".join(path.read_bytes() for path in cache_folder().rglob("*") if path.is_file())
+    return b"".join(path.read_bytes() for path in find_cache_folder().rglob("*") if path.is_file())
 
 
 @pytest.mark.parametrize(

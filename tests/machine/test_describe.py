@@ -9,7 +9,7 @@ from packaging.version import Version
 from gpuresolve.catalog.gpus import gpu_option
 from gpuresolve.cli.target_options import add_target_options, target_from
 from gpuresolve.errors import InputError
-from gpuresolve.model.target import DriverOS, Platform, Runtime
+from gpuresolve.model.target import DriverOS, Platform, PythonEnvironment
 from gpuresolve.model.versions import Arch
 from tests.support.machines import smi_table
 
@@ -47,7 +47,7 @@ def test_gpu_options_describe_one_machine_with_nothing_of_this_one():
     found = target("--gpu A100 --gpu sm_75 --platform linux-64")
     (host,) = found.hosts
     assert [gpu.capability for gpu in host.gpus] == [Arch(8, 0), Arch(7, 5)]
-    assert (host.driver, host.toolkit, found.runtime) == (None, None, Runtime())
+    assert (host.driver, host.toolkit, found.runtime) == (None, None, PythonEnvironment())
 
 
 def test_a_machine_without_a_gpu(capsys):

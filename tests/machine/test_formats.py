@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuresolve.machine.recognise import read_machine
+from gpuresolve.machine.parser import parse_machine_info
 from tests.support.machines import smi_table
 
 COLLECT_ENV = """\
@@ -180,7 +180,7 @@ def stated(reading, fact):
 
 @pytest.mark.parametrize(("text", "expected"), CASES.values(), ids=CASES)
 def test_output_is_read(text, expected):
-    reading = read_machine(text)
+    reading = parse_machine_info(text)
     assert {fact: stated(reading, fact) for fact in expected} == expected
 
 
@@ -195,7 +195,7 @@ def test_output_is_read(text, expected):
     ],
 )
 def test_a_failure_states_no_fact(text, code):
-    reading = read_machine(f"{text}\nNVML library version: 550.54")
+    reading = parse_machine_info(f"{text}\nNVML library version: 550.54")
     assert [problem.code for problem in reading.problems] == [code]
     assert (reading.gpus, reading.driver, reading.toolkit) == (None, None, None)
 
@@ -212,7 +212,7 @@ def test_a_failure_states_no_fact(text, code):
     ],
 )
 def test_other_text_is_not_a_machine(text):
-    assert read_machine(text) is None
+    assert parse_machine_info(text) is None
 
 
 @settings(max_examples=150)
@@ -221,5 +221,5 @@ def test_damaged_output_never_raises(data):
     text = data.draw(st.sampled_from([text for text, _ in CASES.values()]))
     start = data.draw(st.integers(0, len(text)))
     end = start + data.draw(st.integers(0, 40))
-    reading = read_machine(text[:start] + data.draw(st.text(max_size=4)) + text[end:])
+    reading = parse_machine_info(text[:start] + data.draw(st.text(max_size=4)) + text[end:])
     assert all(gpu.name.isprintable() for gpu in (reading and reading.gpus) or ())

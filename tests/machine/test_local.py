@@ -8,8 +8,7 @@ import pytest
 from packaging.version import Version
 
 from gpuresolve.errors import InputError
-from gpuresolve.machine.installed import active_python
-from gpuresolve.machine.local import detect
+from gpuresolve.machine.local import detect, find_active_python
 from gpuresolve.model.target import Vendor
 from tests.support.machines import smi_table, write_program
 
@@ -164,26 +163,26 @@ def test_the_nvcc_on_the_path_beats_another_toolkit_s_files(root):
 def test_the_active_environment_s_python(root, monkeypatch, setting, files, python):
     lay(root, files)
     monkeypatch.setenv(setting, str(root / "env"))
-    assert active_python() == python
+    assert find_active_python() == python
 
 
 def test_the_python_on_the_path(root):
     (root / "bin/python3").symlink_to(write_program(root / "bin", "python3.7", "").name)
-    assert active_python() == "3.7"
+    assert find_active_python() == "3.7"
 
 
 def test_the_python_that_pyenv_would_start(root, monkeypatch):
     monkeypatch.setenv("PATH", str(write_program(root / "pyenv/shims", "python", "").parent))
     lay(root, {"pyenv/versions/ml/lib/python3.9/os.py": "", ".python-version": "ml\n"})
-    assert active_python() == "3.9"
+    assert find_active_python() == "3.9"
     monkeypatch.setenv("PYENV_VERSION", "3.12.1:2.7")
-    assert active_python() == "3.12"
+    assert find_active_python() == "3.12"
 
 
 def test_a_described_gpu_loads_no_parser_and_starts_no_process():
     script = (
-        "import sys; from gpuresolve.machine.describe import Description, describe;"
-        " describe(Description(gpus=['A100'])); print(*sys.modules)"
+        "import sys; from gpuresolve.machine.describe import TargetOptions, build_target;"
+        " build_target(TargetOptions(gpus=['A100'])); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "gpuresolve.catalog.gpus" in loaded

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuresolve.errors import InputError
-from gpuresolve.manifests.dockerfile import parse_dockerfile
-from gpuresolve.manifests.kinds import is_dockerfile
+from gpuresolve.manifests.docker.dockerfile import parse_dockerfile
+from gpuresolve.manifests.formats import is_dockerfile
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +57,7 @@ def wheels(stage):
 )
 def test_ways_to_install(text):
     stage = read(f"FROM base\n{text}")
-    assert (wheels(stage), stage.unfollowed) == (["torch==1.7.1"], [])
+    assert (wheels(stage), stage.skipped) == (["torch==1.7.1"], [])
 
 
 def test_each_word_keeps_its_line():
@@ -80,7 +80,7 @@ def test_settings_reach_the_installers():
     assert pip.manifest.index_url.value == "https://c.example"
     assert len(pip.manifest.extra_index_urls) == 2
     assert [each.value for each in conda.manifest.channels] == ["nvidia", "pytorch", "defaults"]
-    assert conda.sees_driver
+    assert conda.detects_driver
 
 
 def test_an_environment_file():
@@ -118,7 +118,7 @@ def test_stages():
 )
 def test_what_cannot_be_followed_is_said(text, why):
     stage = read(f"FROM base\n{text}")
-    assert (wheels(stage), why in stage.unfollowed[0].value) == ([], True)
+    assert (wheels(stage), why in stage.skipped[0].value) == ([], True)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import textwrap
 import pytest
 
 from gpuresolve.errors import InputError
-from gpuresolve.manifests.read import parse_manifest
+from gpuresolve.manifests.formats import parse_manifest
 
 ENVIRONMENT = """\
 name: app

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from gpuresolve.errors import InputError
-from gpuresolve.manifests.kinds import parse_step
-from gpuresolve.manifests.steps import Form
+from gpuresolve.manifests.formats import parse_install_step
+from gpuresolve.manifests.parsed import InputKind
 
 BUILD = "py3.8_cuda11.0.221_cudnn8.0.5_0"
 URL = f"https://mirror.example/pytorch/linux-64/pytorch-1.7.1-{BUILD}.tar.bz2"
@@ -12,7 +12,7 @@ DIGEST = "ab" * 32
 
 
 def read(text, name="saved.txt"):
-    return parse_step(text, name, "linux-64")
+    return parse_install_step(text, name, "linux-64")
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,11 @@ def read(text, name="saved.txt"):
 def test_lists_of_wheels(text, line):
     step = read(text)
     ((requirement, origin, *_),) = step.manifest.requirements
-    assert (str(requirement), origin.line, step.form) == ("torch===1.7.1+cu110", line, Form.LISTING)
+    assert (str(requirement), origin.line, step.kind) == (
+        "torch===1.7.1+cu110",
+        line,
+        InputKind.LISTING,
+    )
 
 
 @pytest.mark.parametrize(
@@ -108,14 +112,14 @@ def test_locks(text, requirement, index):
     step = read(text)
     (entry,) = step.manifest.requirements
     assert (str(entry.requirement), entry.index_url) == (requirement, index)
-    assert (entry.hashes, step.form) == ((f"sha256:{DIGEST}",), Form.LOCK)
+    assert (entry.hashes, step.kind) == ((f"sha256:{DIGEST}",), InputKind.LOCK)
 
 
 @pytest.mark.parametrize(
     "text", ["torch==1.7.1", "dependencies:\n  - pytorch=1.7.1=x\n", "[project]\nname = 'a'"]
 )
 def test_a_request_is_no_list(text):
-    assert read(text).form is Form.REQUEST
+    assert read(text).kind is InputKind.REQUEST
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import pytest
 
 from gpuresolve.errors import InputError
-from gpuresolve.manifests.dockerfile import parse_dockerfile
-from gpuresolve.manifests.read import parse_manifest
+from gpuresolve.manifests.docker.dockerfile import parse_dockerfile
+from gpuresolve.manifests.formats import parse_manifest
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import pytest
 
 from gpuresolve.errors import InputError
-from gpuresolve.manifests.pyproject import parse_pyproject
-from gpuresolve.manifests.read import parse_manifest, read_manifest
-from gpuresolve.manifests.toml import Document
+from gpuresolve.manifests.formats import parse_manifest, read_manifest
+from gpuresolve.manifests.pyproject.parser import parse_pyproject
+from gpuresolve.manifests.toml_nodes import TomlDocument
 
 PROJECT = '''\
 [project]
@@ -93,13 +93,13 @@ def test_poetry_ranges_become_standard_ones():
 
 
 def test_every_form_of_key_is_located():
-    document = Document(
+    document = TomlDocument(
         'a."b.c" = 1979-05-27 07:32:00.5\nd = [[1.5, 2],\n [{ e = { f = "]" } }],\n]\n'
         "[[t]]\n[[t]]\n[t.u]\nv = ''\n",
         "p.toml",
     )
     keys = [("a", "b.c"), ("d", 0, 1), ("d", 1, 0, "e", "f"), ("t", 1), ("t", 1, "u", "v")]
-    assert [document.origin(each).line for each in keys] == [1, 2, 3, 6, 8]
+    assert [document.find_origin(each).line for each in keys] == [1, 2, 3, 6, 8]
 
 
 @pytest.mark.parametrize(

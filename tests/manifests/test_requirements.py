@@ -1,7 +1,7 @@
 import pytest
 
 from gpuresolve.errors import InputError
-from gpuresolve.manifests.read import read_manifest
+from gpuresolve.manifests.formats import read_manifest
 from gpuresolve.manifests.requirements import MAX_INCLUDE_DEPTH, parse_requirements
 
 DIGEST = "ab" * 32

@@ -1,8 +1,8 @@
 import pytest
 
-from gpuresolve.addresses import Addresses
+from gpuresolve.index_config import IndexConfig
 from gpuresolve.net import transport
-from gpuresolve.net.client import Client
+from gpuresolve.net.client import HttpClient
 from tests.support.index_server import IndexServer
 
 
@@ -28,10 +28,10 @@ def server():
 
 @pytest.fixture
 def addresses(server):
-    return Addresses(server.simple, (), f"{server.url}/whl", f"{server.url}/conda")
+    return IndexConfig(server.simple, (), f"{server.url}/whl", f"{server.url}/conda")
 
 
 @pytest.fixture
 def client(addresses):
-    with Client(addresses) as opened:
+    with HttpClient(addresses) as opened:
         yield opened

@@ -6,13 +6,13 @@ import subprocess
 
 import pytest
 
-from gpuresolve.addresses import Addresses
-from gpuresolve.catalog.paths import cache_folder
+from gpuresolve.catalog.data import find_cache_folder
 from gpuresolve.errors import InputError
-from gpuresolve.net.client import Client
-from gpuresolve.net.faults import FetchError
-from gpuresolve.net.listings import find_files
-from gpuresolve.net.metadata import wheel_metadata
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.net.archives import fetch_wheel_metadata
+from gpuresolve.net.client import HttpClient
+from gpuresolve.net.errors import FetchError
+from gpuresolve.net.simple_api import find_project_links
 from tests.support.index_server import IndexServer, cut_body, login_page, redirect, status
 from tests.support.wheels import wheel
 
@@ -24,18 +24,18 @@ def with_login(url, login="ann:s3cr%40t"):
 
 
 def everything_cached():
-    paths = list(cache_folder().rglob("*"))
+    paths = list(find_cache_folder().rglob("*"))
     return repr([paths, [path.read_bytes() for path in paths if path.is_file()]])
 
 
 def test_a_login_in_the_address_opens_pages_and_files_and_is_kept_nowhere(server):
     server.login = "ann:s3cr@t"
     server.add(DEMO)
-    client = Client(Addresses(with_login(server.simple)))
-    (link,) = find_files(client, "demo")
-    assert wheel_metadata(client, link)["name"] == "demo"
+    client = HttpClient(IndexConfig(with_login(server.simple)))
+    (link,) = find_project_links(client, "demo")
+    assert fetch_wheel_metadata(client, link)["name"] == "demo"
     assert DEMO.filename in everything_cached()
-    assert "s3cr" not in repr([link, client.addresses]) + everything_cached()
+    assert "s3cr" not in repr([link, client.index_config]) + everything_cached()
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_a_login_in_the_address_opens_pages_and_files_and_is_kept_nowhere(server
 )
 def test_a_page_whose_links_hold_credentials_is_not_cached(server, client, href):
     server.put("/simple/demo/", f'<a href="{href}">'.encode())
-    assert find_files(client, "demo")[0].filename == "demo-1.tar.gz"
+    assert find_project_links(client, "demo")[0].filename == "demo-1.tar.gz"
     assert "s3cret" not in everything_cached()
 
 
@@ -58,7 +58,7 @@ def test_no_message_shows_a_credential(server, fault):
     server.fail("*", fault)
     index = with_login(f"{server.url}/t/s3cret/simple?token=s3cret")
     with pytest.raises(FetchError) as failure:
-        find_files(Client(Addresses(index)), "demo")
+        find_project_links(HttpClient(IndexConfig(index)), "demo")
     assert f"{server.simple}/demo/:" in str(failure.value)
     assert "s3cr" not in f"{failure.value} {failure.value.hint} {everything_cached()}"
 
@@ -72,16 +72,16 @@ def test_a_login_does_not_follow_a_redirect_to_another_host(server, tmp_path, fr
         other.add(DEMO)
         server.fail("*", redirect(f"{other.simple}/demo/".replace("127.0.0.1", "localhost")))
         index = server.simple if from_netrc else with_login(server.simple)
-        assert find_files(Client(Addresses(index)), "demo")
+        assert find_project_links(HttpClient(IndexConfig(index)), "demo")
     assert server.requests[0].headers["Authorization"] == "Basic YW5uOnMzY3JAdA=="
     assert "Authorization" not in other.requests[0].headers
 
 
 def test_two_indexes_of_one_server_keep_their_own_logins(server):
     first, second = with_login(f"{server.url}/a", "a:1"), with_login(f"{server.url}/b", "b:2")
-    client = Client(Addresses(first, (second,)))
+    client = HttpClient(IndexConfig(first, (second,)))
     for name in ("one", "two"):
-        find_files(client, name)
+        find_project_links(client, name)
     sent = {(request.path[1], request.headers["Authorization"]) for request in server.requests}
     assert sent == {("a", "Basic YTox"), ("b", "Basic Yjoy")}
 
@@ -96,7 +96,7 @@ def test_a_proxy_carries_the_request(server, monkeypatch, tmp_path, setting):
             (tmp_path / setting).write_text(f"proxy_servers:\n  http: {with_login(proxy.url)}\n")
         else:
             monkeypatch.setenv(setting, with_login(proxy.url))
-        assert find_files(Client(Addresses(server.simple)), "demo")
+        assert find_project_links(HttpClient(IndexConfig(server.simple)), "demo")
     assert not server.requests
     assert "Proxy-Authorization" in proxy.requests[0].headers
 
@@ -128,24 +128,24 @@ def secure(certificate):
 )
 def test_a_ca_bundle_is_trusted(secure, certificate, monkeypatch, variable):
     monkeypatch.setenv(variable, str(certificate))
-    assert find_files(Client(Addresses(secure.simple)), "demo")
+    assert find_project_links(HttpClient(IndexConfig(secure.simple)), "demo")
 
 
 def test_an_unknown_certificate_is_refused_with_the_remedy(secure):
     with pytest.raises(FetchError, match="certificate is not trusted") as failure:
-        find_files(Client(Addresses(secure.simple)), "demo")
+        find_project_links(HttpClient(IndexConfig(secure.simple)), "demo")
     assert "SSL_CERT_FILE" in failure.value.hint
 
 
 def test_a_missing_ca_bundle_is_named(secure, monkeypatch, tmp_path):
     monkeypatch.setenv("PIP_CERT", str(tmp_path / "gone.pem"))
     with pytest.raises(InputError, match=r"pip's cert names the CA bundle .*gone\.pem"):
-        find_files(Client(Addresses(secure.simple)), "demo")
+        find_project_links(HttpClient(IndexConfig(secure.simple)), "demo")
 
 
 def test_https_is_not_left_for_http(secure, server, certificate, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     secure.fail("*", redirect(f"{server.simple}/demo/"))
     with pytest.raises(FetchError, match="from https to plain http"):
-        find_files(Client(Addresses(secure.simple)), "demo")
+        find_project_links(HttpClient(IndexConfig(secure.simple)), "demo")
     assert not server.requests

@@ -11,13 +11,17 @@ from hypothesis import strategies as st
 
 from gpuresolve.errors import InputError
 from gpuresolve.net import limits
-from gpuresolve.net.archives import Archive, open_wheel
-from gpuresolve.net.client import Client
-from gpuresolve.net.faults import FetchError
-from gpuresolve.net.links import link_to
-from gpuresolve.net.listings import find_files
-from gpuresolve.net.metadata import archive_metadata, wheel_metadata
-from gpuresolve.net.ranges import RemoteFile
+from gpuresolve.net.archives import (
+    ZipArchive,
+    fetch_wheel_metadata,
+    open_wheel,
+    read_archive_metadata,
+)
+from gpuresolve.net.client import HttpClient
+from gpuresolve.net.errors import FetchError
+from gpuresolve.net.links import make_link
+from gpuresolve.net.remote_file import RemoteFile
+from gpuresolve.net.simple_api import find_project_links
 from tests.support.index_server import IndexServer, cut_body, login_page, status
 from tests.support.mutation import mutations
 from tests.support.wheels import wheel, zipped
@@ -30,7 +34,7 @@ BIG = wheel("demo", "1.0", requires=["six>=1"], members=MEMBERS)
 @pytest.fixture
 def link(server, client):
     server.add(BIG)
-    return find_files(client, "demo")[0]
+    return find_project_links(client, "demo")[0]
 
 
 def read(client, link, member):
@@ -39,7 +43,7 @@ def read(client, link, member):
 
 
 def local(data):
-    return Archive(io.BytesIO(data), InputError)
+    return ZipArchive(io.BytesIO(data), InputError)
 
 
 def test_a_small_member_costs_two_small_requests(server, client, link):
@@ -131,7 +135,7 @@ def test_a_remote_file_reads_like_a_local_one(client):
             for position, size, expected_end in reads:
                 if position is not None:
                     assert remote.seek(position) == reference.seek(position)
-                remote.expect(expected_end)
+                remote.expect_reads_until(expected_end)
                 assert remote.read(size) == reference.read(size)
 
     with IndexServer() as server:
@@ -140,9 +144,9 @@ def test_a_remote_file_reads_like_a_local_one(client):
 
 
 def test_metadata_comes_from_beside_the_wheel_and_then_from_the_cache(server, client, link):
-    assert wheel_metadata(client, link)["requires_dist"] == ["six>=1"]
-    offline = Client(client.addresses, offline=True)
-    assert wheel_metadata(offline, link) == wheel_metadata(client, link)
+    assert fetch_wheel_metadata(client, link)["requires_dist"] == ["six>=1"]
+    offline = HttpClient(client.index_config, offline=True)
+    assert fetch_wheel_metadata(offline, link) == fetch_wheel_metadata(client, link)
     assert server.paths("/files/*") == [f"/files/simple/{BIG.filename}.metadata"]
 
 
@@ -156,21 +160,23 @@ def test_metadata_comes_from_beside_the_wheel_and_then_from_the_cache(server, cl
 )
 def test_missing_or_wrong_metadata_is_read_from_the_wheel(server, client, link, fault):
     server.fail("*.metadata", fault)
-    assert wheel_metadata(client, link)["requires_dist"] == ["six>=1"]
+    assert fetch_wheel_metadata(client, link)["requires_dist"] == ["six>=1"]
     assert len(server.paths("*.whl")) == 1
 
 
 def test_metadata_of_a_local_wheel_is_never_stale(client, tmp_path):
     for requirement in ("six", "ten"):
         path = wheel("demo", "1", requires=[requirement]).save(tmp_path)
-        assert wheel_metadata(client, link_to(path.as_uri()))["requires_dist"] == [requirement]
+        assert fetch_wheel_metadata(client, make_link(path.as_uri()))["requires_dist"] == [
+            requirement
+        ]
 
 
 def test_the_wheels_own_metadata_is_chosen():
     other = "Name: other\nVersion: 9\n"
     members = {"a-9.dist-info/METADATA": other, "a/demo-9.dist-info/METADATA": other}
     built = wheel("demo", "1", members=members)
-    assert archive_metadata(local(built.data), built.filename)["version"] == "1"
+    assert read_archive_metadata(local(built.data), built.filename)["version"] == "1"
 
 
 def declaring(data, size, packed=None):
@@ -183,7 +189,7 @@ def declaring(data, size, packed=None):
 def test_a_bomb_is_refused_before_it_is_inflated():
     bomb = declaring(zipped({"a.so": bytes(1000)}), 2**32 - 2)
     with pytest.raises(InputError, match="limit of 200 times"):
-        next(local(bomb).chunks("a.so"))
+        next(local(bomb).iter_chunks("a.so"))
     with pytest.raises(InputError, match="limit of 16 MiB"):
         local(bomb).read("a.so")
 
@@ -194,7 +200,7 @@ def test_a_member_larger_than_it_declares_is_damaged():
 
 
 def test_inflated_bytes_are_limited_over_all_members(monkeypatch):
-    monkeypatch.setattr(limits, "INFLATED", limits.Limit("a wheel", 2**20))
+    monkeypatch.setattr(limits, "INFLATED", limits.SizeLimit("a wheel", 2**20))
     archive = local(zipped({"a": bytes(2**20), "b": b"x"}))
     archive.read("a")
     with pytest.raises(InputError, match="limit of 1 MiB"):
@@ -208,11 +214,11 @@ def test_too_many_members_are_refused(monkeypatch):
 
 
 def test_a_huge_list_of_members_is_refused_unread(server, client):
-    size = limits.ZIP_DIRECTORY.most + 1
+    size = limits.ZIP_DIRECTORY.max_bytes + 1
     end_record = struct.pack("<4s4HIIH", b"PK\x05\x06", 0, 0, 1, 1, size, 0, 0)
     server.put("/a-1.whl", bytes(size) + end_record)
     with pytest.raises(FetchError, match="limit of 32 MiB for a wheel's list of members"):
-        read(client, link_to(f"{server.url}/a-1.whl"), "a")
+        read(client, make_link(f"{server.url}/a-1.whl"), "a")
     assert server.bytes_sent < 70_000
 
 
@@ -228,7 +234,7 @@ def test_a_mutated_wheel_is_read_or_refused():
             archive = local(data)
             for name in archive.find("*"):
                 archive.read(name)
-            outcomes.add(archive_metadata(archive, built.filename)["name"])
+            outcomes.add(read_archive_metadata(archive, built.filename)["name"])
         except InputError:
             outcomes.add("refused")
     assert outcomes == {"demo", "refused"}

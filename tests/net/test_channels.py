@@ -3,10 +3,10 @@ import json
 import pytest
 import zstandard
 
-from gpuresolve.addresses import Addresses
-from gpuresolve.net.channels import read_channel
-from gpuresolve.net.client import Client
-from gpuresolve.net.faults import FetchError
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.net.channels import fetch_repodata
+from gpuresolve.net.client import HttpClient
+from gpuresolve.net.errors import FetchError
 from tests.support.index_server import LOGIN_PAGE
 from tests.support.shared import SHARED, needs_shared
 
@@ -20,7 +20,7 @@ def repodata(**changes):
 
 
 def cudnn(client):
-    return read_channel(client, "forge", "linux-64").records("cudnn")
+    return fetch_repodata(client, "forge", "linux-64").load_records("cudnn")
 
 
 @pytest.mark.parametrize("missing", [403, 404])
@@ -28,22 +28,22 @@ def cudnn(client):
 def test_records_come_by_name_online_and_then_offline(server, client, suffix, pack, missing):
     server.missing = missing
     server.put(PATH + suffix, pack(repodata()))
-    for reader in (client, Client(client.addresses, offline=True)):
+    for reader in (client, HttpClient(client.index_config, offline=True)):
         (record,) = cudnn(reader)
         assert (str(record.version), record.depends) == ("8.1", ["cudatoolkit 11.*"])
 
 
 def test_a_channel_may_lack_a_subdir_or_a_package(server, client):
     server.put(PATH, repodata())
-    assert read_channel(client, "forge", "win-64") is None
-    assert read_channel(client, "forge", "linux-64").records("absent") == []
+    assert fetch_repodata(client, "forge", "win-64") is None
+    assert fetch_repodata(client, "forge", "linux-64").load_records("absent") == []
 
 
 def test_records_hold_no_credentials(server):
     server.login = "ann:s3cret"
     server.put(f"/t/s3cret{PATH}", repodata())
     alias = f"{server.url}/t/s3cret/conda".replace("://", "://ann:s3cret@")
-    (record,) = cudnn(Client(Addresses(channel_alias=alias)))
+    (record,) = cudnn(HttpClient(IndexConfig(channel_alias=alias)))
     assert record.url == f"{server.url}/conda/forge/linux-64/cudnn-8.1-h0_0.conda"
 
 
@@ -77,6 +77,6 @@ def test_recorded_repodata_is_read_from_a_folder(tmp_path):
     recorded = SHARED / "data/torch/pages/pytorch_channel_linux-64_repodata_2023-10.json"
     (tmp_path / "linux-64").mkdir()
     (tmp_path / "linux-64/repodata.json").symlink_to(recorded)
-    client = Client(Addresses(channel_urls={"pytorch": tmp_path.as_uri()}), offline=True)
-    records = read_channel(client, "pytorch", "linux-64").records("pytorch")
+    client = HttpClient(IndexConfig(channel_urls={"pytorch": tmp_path.as_uri()}), offline=True)
+    records = fetch_repodata(client, "pytorch", "linux-64").load_records("pytorch")
     assert "pytorch-1.7.1-py3.8_cuda11.0.221_cudnn8.0.5_0.tar.bz2" in {r.file_name for r in records}

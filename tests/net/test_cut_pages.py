@@ -5,10 +5,10 @@ import zlib
 
 import pytest
 
-from gpuresolve.net.faults import FetchError
-from gpuresolve.net.links import link_to
-from gpuresolve.net.listings import find_files
-from gpuresolve.net.metadata import wheel_metadata
+from gpuresolve.net.archives import fetch_wheel_metadata
+from gpuresolve.net.errors import FetchError
+from gpuresolve.net.links import make_link
+from gpuresolve.net.simple_api import find_project_links
 from tests.support.index_server import Reply
 from tests.support.wheels import wheel
 
@@ -38,10 +38,10 @@ CUT = {
 def test_a_cut_page_is_asked_for_again_and_then_refused(server, client, reply):
     server.put(PAGE, WHOLE)
     server.fail(PAGE, lambda _: reply, times=1)
-    assert len(find_files(client, "demo")) == 2
+    assert len(find_project_links(client, "demo")) == 2
     server.fail(PAGE, lambda _: reply)
     with pytest.raises(FetchError, match="cut short"):
-        find_files(client, "demo")
+        find_project_links(client, "demo")
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_cut_page_is_asked_for_again_and_then_refused(server, client, reply):
 )
 def test_a_whole_page_is_taken(server, client, reply):
     server.fail(PAGE, lambda _: reply)
-    assert len(find_files(client, "demo")) == 2
+    assert len(find_project_links(client, "demo")) == 2
 
 
 @pytest.mark.parametrize("cut", [b"", b"<html><body>" + OLD])
@@ -65,13 +65,13 @@ def test_a_cut_page_in_the_cache_is_replaced(server, client, monkeypatch, cut):
     server.fail(PAGE, lambda reply: reply._replace(body=cut), times=1)
     with monkeypatch.context() as patch:
         patch.setattr("gpuresolve.net.client.is_cut_short", lambda *_, **__: False)
-        assert len(find_files(client, "demo")) < 2
-    assert len(find_files(client, "demo")) == 2
+        assert len(find_project_links(client, "demo")) < 2
+    assert len(find_project_links(client, "demo")) == 2
 
 
 @pytest.mark.parametrize("ranges", [False, True], ids=["no ranges", "within one range"])
 def test_a_wheel_that_came_whole_must_have_the_indexs_hash(server, client, ranges):
     server.ranges = ranges
-    link = link_to(server.add(wheel("demo", "1", requires=["other"])))
+    link = make_link(server.add(wheel("demo", "1", requires=["other"])))
     with pytest.raises(FetchError, match="does not have the hash"):
-        wheel_metadata(client, link._replace(sha256=wheel("demo", "1").sha256))
+        fetch_wheel_metadata(client, link._replace(sha256=wheel("demo", "1").sha256))

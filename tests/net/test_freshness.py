@@ -1,6 +1,6 @@
 import pytest
 
-from gpuresolve.net.freshness import lifetime
+from gpuresolve.net.cache import compute_lifetime
 
 FAR = "https://index.example/simple/demo/"
 
@@ -24,9 +24,9 @@ FAR = "https://index.example/simple/demo/"
     ],
 )
 def test_a_page_lives_as_long_as_its_server_allows(headers, seconds):
-    assert lifetime(FAR, headers) == seconds
+    assert compute_lifetime(FAR, headers) == seconds
 
 
 @pytest.mark.parametrize("host", ["localhost", "127.0.0.1:8080", "[::1]:3141"])
 def test_a_silent_server_on_this_machine_is_always_asked(host):
-    assert lifetime(f"http://{host}/simple/demo/", {}) == 0
+    assert compute_lifetime(f"http://{host}/simple/demo/", {}) == 0

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pypi_simple import ProjectPage
 
 from gpuresolve.net.links import Link
-from gpuresolve.net.pages import read_files, read_folders
+from gpuresolve.net.pages import parse_folder_names, parse_links
 from tests.support.index_server import LOGIN_PAGE
 from tests.support.mutation import mutations
 from tests.support.shared import SHARED, needs_shared
@@ -48,11 +48,11 @@ def assert_inert(link):
 @pytest.mark.parametrize("page", [HTML, JSON])
 def test_a_link_has_all_that_the_page_says(page):
     url = f"https://mirror.example/whl/cu110/{quote(WHEEL)}"
-    assert read_files(page.encode(), URL) == [Link(WHEEL, url, DIGEST, ">=3.6,<4", True, True)]
+    assert parse_links(page.encode(), URL) == [Link(WHEEL, url, DIGEST, ">=3.6,<4", True, True)]
 
 
 def test_a_base_tag_moves_the_links():
-    (link,) = read_files(b'<base href="https://cdn.example/x/"><a href="a-1.zip">', URL)
+    (link,) = parse_links(b'<base href="https://cdn.example/x/"><a href="a-1.zip">', URL)
     assert link.url == "https://cdn.example/x/a-1.zip"
 
 
@@ -69,16 +69,16 @@ def test_a_base_tag_moves_the_links():
     ],
 )
 def test_an_unsafe_link_is_skipped(href):
-    links = read_files(f'<a href="{href}"></a><a href="b-1.whl"></a>'.encode(), URL)
+    links = parse_links(f'<a href="{href}"></a><a href="b-1.whl"></a>'.encode(), URL)
     assert [link.filename for link in links] == ["b-1.whl"]
 
 
 @pytest.mark.parametrize("page", ["", "<html><h1>Links for torch</h1></html>", '{"files": []}'])
 def test_an_empty_listing_is_one(page):
-    assert read_files(page.encode(), URL) == []
+    assert parse_links(page.encode(), URL) == []
 
 
-@pytest.mark.parametrize("read", [read_files, read_folders])
+@pytest.mark.parametrize("read", [parse_links, parse_folder_names])
 @pytest.mark.parametrize(
     "page",
     [
@@ -99,7 +99,7 @@ def test_another_page_is_not_an_empty_listing(read, page):
 def test_folders_are_the_safe_direct_children():
     hrefs = ["cu126/", "/whl/cu130", "../", "cpu/torch/", "a%0Ab/", "%2E%2E/", "?C=N", "all.html"]
     page = "".join(f'<a href="{href}"></a>' for href in hrefs).encode()
-    assert read_folders(page, "https://mirror.example/whl/") == ["cu126", "cu130"]
+    assert parse_folder_names(page, "https://mirror.example/whl/") == ["cu126", "cu130"]
 
 
 @needs_shared
@@ -109,7 +109,7 @@ def test_folders_are_the_safe_direct_children():
 def test_recorded_pages_read_as_pypi_simple_reads_them(name):
     body = (RECORDED / f"{name}.html").read_bytes()
     theirs = ProjectPage.from_html("torch", body, base_url=URL).packages
-    ours = read_files(body, URL)
+    ours = parse_links(body, URL)
     assert len(ours) > 100
     assert [(link.url, link.sha256, link.has_metadata) for link in ours] == [
         (file.url, file.digests.get("sha256"), bool(file.has_metadata)) for file in theirs
@@ -119,7 +119,9 @@ def test_recorded_pages_read_as_pypi_simple_reads_them(name):
 @needs_shared
 def test_a_recorded_root_lists_its_projects():
     body = (RECORDED / "whl_cu130_root_2026-05-19.html").read_bytes()
-    assert {"torch", "torchvision"} < set(read_folders(body, "https://mirror.example/whl/cu130/"))
+    assert {"torch", "torchvision"} < set(
+        parse_folder_names(body, "https://mirror.example/whl/cu130/")
+    )
 
 
 VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.text(), st.lists, max_leaves=3)
@@ -134,7 +136,7 @@ def test_whatever_an_entry_holds_its_link_is_inert(text, fields):
     files.append({"filename": f"{text}.whl", "url": "a-1.whl"})
     anchors = "".join(f'<a href="{html.escape(href)}">' for href in (*hrefs, "a-1.whl"))
     for page in (json.dumps({"files": files}), anchors):
-        links = read_files(page.encode(), URL)
+        links = parse_links(page.encode(), URL)
         assert links
         for link in links:
             assert_inert(link)
@@ -145,14 +147,14 @@ def test_a_mutated_page_is_read_or_refused(page):
     read = 0
     for body in mutations(page.encode(), 1000):
         with contextlib.suppress(ValueError):
-            for link in read_files(body, URL):
+            for link in parse_links(body, URL):
                 assert_inert(link)
                 read += 1
-            read_folders(body, URL)
+            parse_folder_names(body, URL)
     assert read > 100
 
 
 @pytest.mark.parametrize("unit", ["<a ", '<a "', "<a '\" ", "<!--", "<a href= ", "<", "<a = ="])
 def test_unclosed_markup_does_not_hang_the_reader(unit):
     page = '<a href="a-1.whl">' + unit * 40_000
-    assert len(read_files(page.encode(), URL)) == 1
+    assert len(parse_links(page.encode(), URL)) == 1

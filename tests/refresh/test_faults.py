@@ -9,15 +9,15 @@ import time
 
 import pytest
 
-from gpuresolve.catalog.paths import cache_folder
+from gpuresolve.catalog.data import find_cache_folder
 from gpuresolve.catalog.store import OVERLAY, Catalog
-from gpuresolve.refresh.destination import Destination
+from gpuresolve.refresh.destination import CatalogDestination
 from tests.support.index_server import cut_body, login_page, stall, status
 from tests.support.wheels import LINUX, torch_wheel, wheel
 
 
 def overlay():
-    return {path: path.read_bytes() for path in (cache_folder() / OVERLAY).glob("*/*.jsonl")}
+    return {path: path.read_bytes() for path in (find_cache_folder() / OVERLAY).glob("*/*.jsonl")}
 
 
 @pytest.fixture
@@ -128,7 +128,7 @@ def test_credentials_reach_neither_the_cache_nor_a_message(sources, update):
     outcome = update("torch --source pypi", "--index-url", index)
     assert "wheels read: 1" in outcome.out
     assert "hunter2" not in outcome.out + outcome.err
-    files = [path for path in cache_folder().rglob("*") if path.is_file()]
+    files = [path for path in find_cache_folder().rglob("*") if path.is_file()]
     assert not [path for path in files if b"hunter2" in path.read_bytes()]
 
 
@@ -142,12 +142,12 @@ def test_a_full_disk_leaves_the_cache_whole(second_update, monkeypatch):
     assert outcome.status == 3
     assert "No space left on device" in outcome.err
     assert overlay() == before
-    assert not list(cache_folder().rglob("*.tmp"))
+    assert not list(find_cache_folder().rglob("*.tmp"))
 
 
 def test_a_cache_that_cannot_be_written_fails_before_any_request(sources, update):
     # A file in the folder's place stops root too, as permissions would not.
-    (cache_folder() / OVERLAY).write_text("")
+    (find_cache_folder() / OVERLAY).write_text("")
     outcome = update()
     assert outcome.status == 3
     assert "GPURESOLVE_CACHE_DIR" in outcome.err
@@ -156,7 +156,7 @@ def test_a_cache_that_cannot_be_written_fails_before_any_request(sources, update
 
 def test_a_second_update_at_once_is_turned_away(second_update):
     before = overlay()
-    with Destination.cache().locked():
+    with CatalogDestination.from_cache().lock():
         outcome = second_update()
     assert outcome.status == 3
     assert "another update" in outcome.err
@@ -193,7 +193,7 @@ def test_an_update_stopped_half_way_leaves_the_cache_whole(sources, second_updat
     assert (process.returncode, told) == ((3, True) if name == "SIGINT" else (-9, False))
     assert overlay() == before
 
-    leftover = cache_folder() / OVERLAY / "builds" / ".torch.jsonl.0.tmp"
+    leftover = find_cache_folder() / OVERLAY / "builds" / ".torch.jsonl.0.tmp"
     leftover.write_text("half a")
     sources.mend()
     assert second_update("torch --source pypi").status == 0

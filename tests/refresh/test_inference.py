@@ -1,9 +1,8 @@
 import pytest
 
-from gpuresolve.catalog.listings import FileSet
-from gpuresolve.catalog.records import from_record
-from gpuresolve.model.build import File
-from gpuresolve.refresh.inference import with_identical_files, with_inferred
+from gpuresolve.catalog.records import FileSet, from_record
+from gpuresolve.model.candidate import File
+from gpuresolve.refresh.inference import infer_facts, share_measurements
 
 FACTS = {"sass": "archs", "cudnn": "cudnn", "requires": "requires", "conda_depends": "requires"}
 
@@ -23,7 +22,7 @@ def build(version, variant="cu118", grade="measured", **more):
 
 def inferred(*builds):
     """What becomes of the first."""
-    return with_inferred(builds, ["archs", "cudnn", "requires"])[0]
+    return infer_facts(builds, ["archs", "cudnn", "requires"])[0]
 
 
 def archs(found):
@@ -74,7 +73,7 @@ def test_the_same_file_has_the_same_measurements():
     files = {
         FileSet.of(b): [File("x.whl", (), digest)] for b, digest in zip(builds, "aba", strict=True)
     }
-    same, other, _ = with_identical_files(builds, files)
+    same, other, _ = share_measurements(builds, files)
     assert (same.evidence["archs"].grade, other.sass) == ("measured", None)
 
 

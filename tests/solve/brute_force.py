@@ -9,19 +9,19 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog import nvidia
+from gpuresolve.catalog.known_issues import find_known_issues
 from gpuresolve.catalog.projects import Role, find_project
-from gpuresolve.catalog.toolkits import conda_serves
-from gpuresolve.catalog.traps import traps_of
-from gpuresolve.compat.gpu import judge_cudnn
-from gpuresolve.compat.rules import judge, judge_companion, judge_system_toolkit
-from gpuresolve.compat.system import takes_toolkit
-from gpuresolve.model.build import Libraries
-from gpuresolve.model.request import Route
+from gpuresolve.catalog.python import evaluate_marker
+from gpuresolve.compat.rules import check_candidate, check_companion, check_system_toolkit
+from gpuresolve.model.candidate import Provision
+from gpuresolve.model.request import Installer
 from gpuresolve.solve.assumed_pins import assumed_pins
-from gpuresolve.solve.environment import holds
 from gpuresolve.solve.shelf import Shelf
 from gpuresolve.solve.supplies import ranged_libraries
+from gpuresolve.vendors.nvidia import tables
+from gpuresolve.vendors.nvidia.conda import conda_serves
+from gpuresolve.vendors.nvidia.rules import check_cudnn
+from gpuresolve.vendors.nvidia.system import accepts_toolkit
 
 parse = cache(Requirement)
 PYTHONS = ["2.7", *(f"3.{minor}" for minor in range(3, 17))]
@@ -46,8 +46,8 @@ class BruteForce:
     def agree(self, builds, python):
         leaders = {build.project: build for build in builds}
         for build in builds:
-            leader = find_project(build.project).leader
-            if leader and any(judge_companion(build, leaders[leader])):
+            leader = find_project(build.project).built_against
+            if leader and any(check_companion(build, leaders[leader])):
                 return False
         if len({build.cuda.major for build in builds if build.cuda}) > 1:
             return False
@@ -60,13 +60,13 @@ class BruteForce:
             build
             for build in self.catalog.all_builds(project, self.platform)
             if not build.version.is_prerelease
-            and not judge(build, self.target, strict_driver=strict).reasons
+            and not check_candidate(build, self.target, strict_driver=strict).errors
         ]
 
     def _by_release(self, requirement):
         releases = {}
         for build in self.running(requirement.name):
-            on_route = self.request.route is Route.CONDA or not build.channel
+            on_route = self.request.installer is Installer.CONDA or not build.channel
             unasked = build.variant.endswith("-local")
             if on_route and not unasked and build.version in requirement.specifier:
                 releases.setdefault(build.version, []).append(build)
@@ -81,13 +81,16 @@ class BruteForce:
         ]
 
     def _requirements(self, build, python):
-        texts = [*build.requires, *(trap.constraint for trap in traps_of(build) if trap.constraint)]
+        texts = [
+            *build.requires,
+            *(trap.constraint for trap in find_known_issues(build) if trap.constraint),
+        ]
         texts += (spec for spec in build.conda_depends if spec.startswith("numpy "))
         assumed = assumed_pins(Shelf(self.catalog, self.request, self.target), build)
         return [
             each
             for each in (*map(parse, texts), *assumed)
-            if holds(each.marker, self.platform, python)
+            if evaluate_marker(each.marker, self.platform, python)
         ]
 
     def _installable(self, builds, wanted, python):
@@ -155,32 +158,34 @@ class BruteForce:
             build
             for build in builds
             if build.cuda
-            and (build.libraries is Libraries.SYSTEM or (build.channel and build.cudnn_range))
+            and (build.libraries is Provision.SYSTEM or (build.channel and build.cudnn_range))
         ]
         strict = self.request.strict_driver
         from_conda = [build for build in builds if build.cuda and build.channel]
         if len({build.cuda for build in from_conda}) > 1:
             return False
         return not needy or any(
-            all(takes_toolkit(build, cuda) for build in (*needy, *from_conda))
+            all(accepts_toolkit(build, cuda) for build in (*needy, *from_conda))
             and all(self._is_supplied(build, cuda) for build in needy)
-            and not judge_system_toolkit(cuda, self.target, strict_driver=strict).reasons
+            and not check_system_toolkit(cuda, self.target, strict_driver=strict).errors
             and self._system_cudnn(builds, needy, cuda)
-            for cuda in nvidia.toolkits()
+            for cuda in tables.toolkits()
         )
 
     def _is_supplied(self, build, cuda):
-        is_users_job = self.request.route is Route.PIP or build.libraries is not Libraries.SYSTEM
+        is_users_job = (
+            self.request.installer is Installer.PIP or build.libraries is not Provision.SYSTEM
+        )
         return is_users_job or conda_serves(self.catalog, build, cuda)
 
     def _system_cudnn(self, builds, needy, cuda):
         ranges = [SpecifierSet(build.cudnn_range) for build in needy if build.cudnn_range]
         return not ranges or any(
             all(supply.version in each for each in ranges)
-            and (supply.channel or self.request.route is Route.PIP)
+            and (supply.channel or self.request.installer is Installer.PIP)
             and supply.variant == f"cu{cuda.major}"
             and cuda in SpecifierSet(supply.cuda_range or "")
-            and not any(any(judge_cudnn(supply.version, cuda, gpu)) for gpu in self.target.gpus)
+            and not any(any(check_cudnn(supply.version, cuda, gpu)) for gpu in self.target.gpus)
             and self._one_cudnn(builds, f">={supply.version.major},<={supply.version}")
             for supply in self.catalog.all_builds("cudnn", self.platform)
         )

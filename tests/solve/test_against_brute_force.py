@@ -6,16 +6,16 @@ from collections import Counter
 
 import pytest
 
-from gpuresolve.catalog import nvidia
 from gpuresolve.catalog.projects import Role, projects
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.compat.rules import judge
-from gpuresolve.model.request import Route
+from gpuresolve.compat.rules import check_candidate
+from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import Driver
-from gpuresolve.solve.command import arguments
+from gpuresolve.solve.command import format_arguments
 from gpuresolve.solve.planning import plan_from
 from gpuresolve.solve.search import Solver
+from gpuresolve.vendors.nvidia import tables
 from tests.solve.brute_force import BruteForce
 from tests.support.builds import build, request, target, write_catalog
 
@@ -41,7 +41,7 @@ def compare(catalog, asked, machine):
     search = Solver(catalog).search(asked, machine)
     oracle = BruteForce(catalog, asked, machine)
     found = search.values and [each.version for each in search.builds]
-    assert found == oracle.best_releases(), " ".join(arguments(asked, machine))
+    assert found == oracle.best_releases(), " ".join(format_arguments(asked, machine))
     if not found:
         return "refused"
     plan = plan_from(search, machine)
@@ -49,11 +49,11 @@ def compare(catalog, asked, machine):
     runtime = machine.runtime._replace(python=plan.python)
     driver = machine.hosts[0].driver
     for each in chosen:
-        assert not judge(
+        assert not check_candidate(
             each, Target(machine.hosts, runtime), strict_driver=asked.strict_driver
-        ).reasons
+        ).errors
     assert oracle.agree(chosen, plan.python)
-    assert driver is None or nvidia.meets(driver, plan.driver_floor)
+    assert driver is None or tables.meets(driver, plan.driver_floor)
     assert plan.driver_recommended >= plan.driver_floor
     return "planned"
 
@@ -79,7 +79,7 @@ def run_cases(count, seed, specs_for):
     rng, outcomes = random.Random(seed), Counter()
     for _ in range(count * SCALE):
         machine = random_target(rng)
-        choices = {"route": rng.choice(list(Route)), "strict_driver": rng.random() < 0.15}
+        choices = {"installer": rng.choice(list(Installer)), "strict_driver": rng.random() < 0.15}
         outcomes[compare(CATALOG, request(*specs_for(rng, machine), **choices), machine)] += 1
     return outcomes
 
@@ -151,5 +151,5 @@ def test_the_driver_floor_is_the_oldest_driver_that_admits_the_plan():
             below = Driver((*head, last - 1), "just below")
             for driver, runs in ((plan.driver_floor, True), (below, False)):
                 hosts = (machine.hosts[0]._replace(driver=driver),)
-                assert bool(judge(plan.builds[0], Target(hosts)).reasons) is not runs
+                assert bool(check_candidate(plan.builds[0], Target(hosts)).errors) is not runs
     assert planned > 20

@@ -3,9 +3,9 @@
 import pytest
 
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.build import CPU, Source
+from gpuresolve.model.candidate import CPU, Source
 from gpuresolve.model.plan import Refusal
-from gpuresolve.model.request import Route
+from gpuresolve.model.request import Installer
 from gpuresolve.solve import solve
 from tests.support.builds import build, request, target, write_catalog
 
@@ -82,8 +82,8 @@ def test_order_of_channels(choose):
         choose(builds, target(), **choices).builds[0].channel
         for choices in (
             {},
-            {"route": Route.CONDA},
-            {"route": Route.CONDA, "channel": "conda-forge"},
+            {"installer": Installer.CONDA},
+            {"installer": Installer.CONDA, "channel": "conda-forge"},
         )
     ]
     assert chosen == [None, "pytorch", "conda-forge"]
@@ -91,18 +91,18 @@ def test_order_of_channels(choose):
 
 def test_a_conda_build_of_unknown_architectures_loses_to_a_wheel(choose):
     builds = [build(), in_channel("conda-forge", sass=None)]
-    assert choose(builds, target(), route=Route.CONDA).builds[0].channel is None
+    assert choose(builds, target(), installer=Installer.CONDA).builds[0].channel is None
 
 
 @pytest.mark.parametrize(
     ("runtime", "route", "python"),
     [
-        ({}, Route.PIP, "3.14"),
-        ({"active_python": "3.12"}, Route.PIP, "3.12"),
-        ({"active_python": "3.12"}, Route.CONDA, "3.14"),
-        ({"active_python": "3.14t"}, Route.PIP, "3.14t"),
-        ({"active_python": "3.9"}, Route.PIP, "3.14"),
-        ({"python": "3.15"}, Route.PIP, "3.15"),
+        ({}, Installer.PIP, "3.14"),
+        ({"active_python": "3.12"}, Installer.PIP, "3.12"),
+        ({"active_python": "3.12"}, Installer.CONDA, "3.14"),
+        ({"active_python": "3.14t"}, Installer.PIP, "3.14t"),
+        ({"active_python": "3.9"}, Installer.PIP, "3.14"),
+        ({"python": "3.15"}, Installer.PIP, "3.15"),
     ],
 )
 def test_python_never_costs_a_release(choose, runtime, route, python):
@@ -110,7 +110,7 @@ def test_python_never_costs_a_release(choose, runtime, route, python):
         build(version="2.6.0", pythons=("3.12", "3.14", "3.14t", "3.15")),
         build(pythons=("3.9",)),
     ]
-    plan = choose(builds, target(**runtime), route=route)
+    plan = choose(builds, target(**runtime), installer=route)
     assert (str(plan.builds[0].version), plan.python) == ("2.6.0", python)
 
 

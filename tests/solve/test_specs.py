@@ -1,7 +1,7 @@
 import pytest
 
+from gpuresolve.catalog.specs import parse_spec
 from gpuresolve.errors import InputError
-from gpuresolve.solve.specs import parse_spec
 
 
 @pytest.mark.parametrize(

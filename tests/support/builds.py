@@ -3,16 +3,16 @@
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from gpuresolve.catalog.holdings import Holdings, write_holdings
-from gpuresolve.catalog.listings import FileSet
-from gpuresolve.model.build import CPU, NEUTRAL, Build, Evidence, Grade, Source
+from gpuresolve.catalog.jsonl import ProjectRecords, write_project_records
+from gpuresolve.catalog.records import FileSet
+from gpuresolve.model.candidate import CPU, NEUTRAL, Candidate, Evidence, Grade, Source
 from gpuresolve.model.request import Request
-from gpuresolve.model.target import DriverOS, Gpu, Host, Platform, Runtime, Target
-from gpuresolve.model.versions import Driver, as_arch
+from gpuresolve.model.target import DriverOS, Gpu, Host, Platform, PythonEnvironment, Target
+from gpuresolve.model.versions import Driver, parse_arch
 
 
 def archs(text):
-    return tuple(map(as_arch, text.split()))
+    return tuple(map(parse_arch, text.split()))
 
 
 def build(project="torch", version="2.5.0", cuda="12.4", sass="7.5 8.0 9.0", ptx="", **fields):
@@ -30,7 +30,7 @@ def build(project="torch", version="2.5.0", cuda="12.4", sass="7.5 8.0 9.0", ptx
         "sass": archs(sass) if has_cuda and sass is not None else None,
         "evidence": {fact: Evidence(Grade.MEASURED, "a test") for fact in ("listing", "archs")},
     }
-    return Build(project=project, version=Version(version), ptx=archs(ptx), **defaults | fields)
+    return Candidate(project=project, version=Version(version), ptx=archs(ptx), **defaults | fields)
 
 
 def host(capabilities="8.0", driver=None, windows=False, **fields):
@@ -45,7 +45,7 @@ def host(capabilities="8.0", driver=None, windows=False, **fields):
 def target(capabilities="8.0", driver=None, platform="linux-64", glibc=None, **runtime):
     return Target(
         (host(capabilities, driver, windows=platform == "win-64"),),
-        Runtime(Platform(platform), glibc and Version(glibc), **runtime),
+        PythonEnvironment(Platform(platform), glibc and Version(glibc), **runtime),
     )
 
 
@@ -60,7 +60,7 @@ def write_catalog(folder, builds, files=None, dates=None):
         by_project.setdefault(each.project, []).append(each)
     for project, own in by_project.items():
         own_files = {FileSet.of(each): files[each] for each in own if each in (files or {})}
-        write_holdings(folder, project, Holdings(own, own_files, dates or {}))
+        write_project_records(folder, project, ProjectRecords(own, own_files, dates or {}))
 
 
 def is_known_from_pins(build):

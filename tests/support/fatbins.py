@@ -2,14 +2,14 @@
 
 import struct
 
-from gpuresolve.model.versions import as_arch
+from gpuresolve.model.versions import parse_arch
 
 _SUFFIX_FLAGS = {"": 0, "a": 0x100000, "f": 0x200000}
 _LOAD_ADDRESS = 0x400000
 
 
 def entry(kind, target, payload=b"\xaa" * 24, header_size=64):
-    arch = as_arch(target)
+    arch = parse_arch(target)
     number, flags = arch.major * 10 + arch.minor, _SUFFIX_FLAGS[arch.suffix] | 0x11
     header = struct.pack("<HHIQ12xI8xQ", kind, 0x101, header_size, len(payload), number, flags)
     return header.ljust(header_size, b"\0") + payload

@@ -18,11 +18,11 @@ _ENTRY = struct.Struct("<HHIQ12xI8xQ")
 _PTX, _CUBIN = 1, 2
 _SUFFIX_FLAGS = {0x100000: "a", 0x200000: "f"}
 _MAX_ENTRY_HEADER_SIZE = 2**20
-MOST_HEADERS = 200_000
+MAX_HEADERS = 200_000
 """The limit on container and entry headers in one library. It bounds a scan's memory."""
 
 
-class Kernels(NamedTuple):
+class FatbinTargets(NamedTuple):
     """The targets of a fatbin's entries, sorted, with any repeats."""
 
     sass: tuple[Arch, ...]
@@ -31,7 +31,7 @@ class Kernels(NamedTuple):
 
 class Fatbin(NamedTuple):
     offset: int
-    kernels: Kernels
+    targets: FatbinTargets
 
 
 class TooManyHeadersError(Exception):
@@ -50,7 +50,7 @@ class _Stream:
     def peek_header(self, layout: struct.Struct) -> tuple[int, ...] | None:
         """Unpack the header at the current position, without advancing."""
         self._headers += 1
-        if self._headers > MOST_HEADERS:
+        if self._headers > MAX_HEADERS:
             raise TooManyHeadersError
         return layout.unpack(data) if (data := self.peek(layout.size)) else None
 
@@ -89,7 +89,7 @@ def find_fatbins(chunks: Iterable[bytes]) -> Iterator[Fatbin]:
             yield Fatbin(offset, kernels)
 
 
-def _read_entries(stream: _Stream, end: int) -> Kernels | None:
+def _read_entries(stream: _Stream, end: int) -> FatbinTargets | None:
     targets: dict[int, list[Arch]] = {_CUBIN: [], _PTX: []}
     while header := stream.peek_header(_ENTRY):
         kind, version, header_size, payload_size, number, flags = header
@@ -112,4 +112,4 @@ def _read_entries(stream: _Stream, end: int) -> Kernels | None:
 
 
 # Thousands of fatbins share a few sets of targets.
-_intern_targets = lru_cache(maxsize=1024)(Kernels)
+_intern_targets = lru_cache(maxsize=1024)(FatbinTargets)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from gpuresolve.model.versions import Arch, as_arch, minor_of
+from gpuresolve.model.versions import Arch, parse_arch, to_minor
 
 _MAX_HEADER_LENGTH = 2**18
 _TARGET = r"\b(sm_|compute_|)([0-9]{1,2}\.?[0-9][af]?)\b"
 
 
-class Facts(NamedTuple):
+class CudaFacts(NamedTuple):
     """What is known of a build's GPU code. None is unknown; a version may be only a major."""
 
     cuda: Version | None = None
@@ -20,9 +20,9 @@ class Facts(NamedTuple):
     sass: tuple[Arch, ...] | None = None
     ptx: tuple[Arch, ...] | None = None
 
-    def completed_by(self, other: "Facts") -> "Facts":
+    def merge(self, other: "CudaFacts") -> "CudaFacts":
         """Return these facts with gaps filled, and versions made more precise, from `other`."""
-        return Facts(
+        return CudaFacts(
             _refine_version(self.cuda, other.cuda),
             _refine_version(self.cudnn, other.cudnn),
             other.sass if self.sass is None else self.sass,
@@ -30,10 +30,10 @@ class Facts(NamedTuple):
         )
 
 
-NO_GPU_CODE = Facts(sass=(), ptx=())
+NO_GPU_CODE = CudaFacts(sass=(), ptx=())
 
 
-def read_header(text: str, patterns: Mapping[str, str]) -> Facts:
+def read_header(text: str, patterns: Mapping[str, str]) -> CudaFacts:
     """Return the facts that one header's patterns, from `measuring.toml`, find in its text."""
 
     def extract(key: str) -> str | None:
@@ -42,7 +42,9 @@ def read_header(text: str, patterns: Mapping[str, str]) -> Facts:
 
     if extract("no_cuda") is not None:
         return NO_GPU_CODE
-    facts = Facts(cuda_version(extract("cuda") or ""), cudnn_version(extract("cudnn") or ""))
+    facts = CudaFacts(
+        parse_cuda_version(extract("cuda") or ""), parse_cudnn_version(extract("cudnn") or "")
+    )
     if targets := _parse_nvcc_targets(extract("nvcc_flags") or ""):
         return facts._replace(sass=_to_archs(targets, "sm_"), ptx=_to_archs(targets, "compute_"))
     if targets := re.findall(_TARGET, extract("targets") or ""):
@@ -53,15 +55,15 @@ def read_header(text: str, patterns: Mapping[str, str]) -> Facts:
     return facts
 
 
-def cuda_version(text: str) -> Version | None:
+def parse_cuda_version(text: str) -> Version | None:
     """Parse `11.8.89`, `12`, or Windows' `64_112` and `64_12`."""
     if windows := re.fullmatch(r"64_([6-9]|1[0-9])([0-9]?)", text):
         text = ".".join(filter(None, windows.groups()))
     version = _parse_dotted(text)
-    return minor_of(version) if version and len(version.release) > 1 else version
+    return to_minor(version) if version and len(version.release) > 1 else version
 
 
-def cudnn_version(text: str) -> Version | None:
+def parse_cudnn_version(text: str) -> Version | None:
     return _parse_dotted(text.removeprefix("64_"))
 
 
@@ -76,7 +78,7 @@ def _parse_nvcc_targets(flags: str) -> list[tuple[str, str]]:
 
 
 def _to_archs(targets: Iterable[tuple[str, str]], *prefixes: str) -> tuple[Arch, ...]:
-    return tuple(sorted({as_arch(number) for prefix, number in targets if prefix in prefixes}))
+    return tuple(sorted({parse_arch(number) for prefix, number in targets if prefix in prefixes}))
 
 
 def _refine_version(known: Version | None, other: Version | None) -> Version | None:

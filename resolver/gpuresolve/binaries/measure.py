@@ -3,6 +3,7 @@
 import json
 import re
 import zlib
+from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,29 +11,27 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuresolve import __version__
-from gpuresolve.binaries.examination import Examination
-from gpuresolve.binaries.installed import Folder
-from gpuresolve.binaries.measurement import Measurement
-from gpuresolve.binaries.recipes import recipe_for
+from gpuresolve.binaries.inspector import Measurement, WheelInspector, find_recipe
+from gpuresolve.errors import InputError
 
 if TYPE_CHECKING:
-    from gpuresolve.net.archives import Archive
-    from gpuresolve.net.client import Client
+    from gpuresolve.net.archives import ZipArchive
+    from gpuresolve.net.client import HttpClient
     from gpuresolve.net.links import Link
 
 
-def measure(wheel: "Archive", filename: str, deep: bool = False) -> Measurement:
+def measure_wheel(wheel: "ZipArchive", filename: str, deep: bool = False) -> Measurement:
     """Measure a wheel by its headers. Scan it too if they list no architectures, or if `deep`."""
-    from gpuresolve.net.metadata import archive_metadata
+    from gpuresolve.net.archives import read_archive_metadata
 
-    metadata = archive_metadata(wheel, filename)
+    metadata = read_archive_metadata(wheel, filename)
     try:
         name, version = metadata["name"].strip(), Version(metadata["version"])
     except ValueError:
         name = ""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", name):
-        raise wheel.refuse("its METADATA has an invalid name or version")
-    inspector = Examination(wheel, canonicalize_name(name), version)
+        raise wheel.make_error("its METADATA has an invalid name or version")
+    inspector = WheelInspector(wheel, canonicalize_name(name), version)
     inspector.read_headers()
     if deep or inspector.facts.sass is None:
         inspector.scan(wheel.find("*"))
@@ -41,22 +40,22 @@ def measure(wheel: "Archive", filename: str, deep: bool = False) -> Measurement:
     inspector.read_library_names(wheel.find("*cud*"))
     if inspector.facts.sass or inspector.facts.ptx:
         inspector.read_metadata(metadata, filename)
-    return inspector.result()
+    return inspector.to_measurement()
 
 
-def measure_link(client: "Client", link: "Link", deep: bool = False) -> Measurement:
+def measure_link(client: "HttpClient", link: "Link", deep: bool = False) -> Measurement:
     """Measure a wheel on an index. The result is cached permanently, so it is read only once."""
     from gpuresolve.net.archives import open_wheel
-    from gpuresolve.net.folders import is_local
+    from gpuresolve.net.local import is_local
 
-    recipe = zlib.crc32(repr(recipe_for(link.filename.partition("-")[0])).encode())
+    recipe = zlib.crc32(repr(find_recipe(link.filename.partition("-")[0])).encode())
     key = f"measurement {__version__} {recipe} {deep} {link.cache_key}"
     if cached := client.cache.get(key):
         return Measurement.from_json(cached.body)
     with open_wheel(client, link) as wheel:
-        measurement = measure(wheel, link.filename, deep)
+        measurement = measure_wheel(wheel, link.filename, deep)
     if not is_local(link.url):
-        client.cache.put(key, json.dumps(measurement.document()).encode())
+        client.cache.put(key, json.dumps(measurement.to_dict()).encode())
     return measurement
 
 
@@ -64,10 +63,37 @@ def measure_installed(
     site_packages: Path, name: str, version: Version, scan: bool = False
 ) -> Measurement:
     """Measure a package by its headers. With `scan`, read what they lack from its main library."""
-    inspector = Examination(Folder(site_packages), canonicalize_name(name), version)
+    inspector = WheelInspector(InstalledFiles(site_packages), canonicalize_name(name), version)
     inspector.read_headers()
     if scan and inspector.facts.sass is None:
         inspector.scan()
     elif scan and inspector.facts.ptx is None:
         inspector.sample_ptx()
-    return inspector.result()
+    return inspector.to_measurement()
+
+
+_CHUNK_SIZE = 2**20
+
+
+class InstalledFiles:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def find(self, pattern: str) -> list[str]:
+        found = (path for path in self._root.glob(pattern) if path.is_file())
+        return sorted(path.relative_to(self._root).as_posix() for path in found)
+
+    def read(self, name: str) -> bytes:
+        """Return the file's first chunk, which is enough for any build header."""
+        return next(self.iter_chunks(name), b"")
+
+    def iter_chunks(self, name: str) -> Generator[bytes]:
+        try:
+            with (self._root / name).open("rb") as file:
+                while chunk := file.read(_CHUNK_SIZE):
+                    yield chunk
+        except OSError as error:
+            raise self.make_error(f"{name}: {error.strerror}") from None
+
+    def make_error(self, cause: str) -> InputError:
+        return InputError(f"cannot read {self._root}: {cause}")

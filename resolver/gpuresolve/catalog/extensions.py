@@ -8,13 +8,13 @@ from urllib.parse import unquote, urlsplit
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.variants import cuda_named_in
-from gpuresolve.model.build import Build
-from gpuresolve.model.versions import Arch, as_arch, as_specifier, as_version
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.versions import Arch, parse_arch, parse_specifier, parse_version
 
 # Builds for manylinux_2_28 are the ones that use the C++11 ABI.
-_NEW_ABI_FROM_GLIBC = as_version("2.28")
+_NEW_ABI_FROM_GLIBC = parse_version("2.28")
 
 
 class Compiled(NamedTuple):
@@ -26,7 +26,7 @@ class Compiled(NamedTuple):
     """A specifier of the framework's releases."""
     new_abi: bool | None = None
 
-    def loads_with(self, build: Build) -> bool:
+    def loads_with(self, build: Candidate) -> bool:
         """Within a CUDA major the libraries are interchangeable. Without CUDA none is loaded."""
         same_major = not (self.cuda and build.cuda) or self.cuda.major == build.cuda.major
         same_abi = self.new_abi is None or not build.glibc
@@ -35,7 +35,7 @@ class Compiled(NamedTuple):
 
 class Extension(NamedTuple):
     name: str
-    leader: str
+    built_against: str
     to_build: str
     on_variant_index: bool
     """PyTorch's index has a wheel of it for each variant."""
@@ -46,18 +46,22 @@ class Extension(NamedTuple):
 
     def lowest_capability(self, version: Version) -> Arch | None:
         if stated := self._row(version).get("capability"):
-            return as_arch(stated)
-        applies = version >= as_version(self.entry.get("capability_from", "0"))
-        return as_arch(self.entry["capability"]) if applies and "capability" in self.entry else None
+            return parse_arch(stated)
+        applies = version >= parse_version(self.entry.get("capability_from", "0"))
+        return (
+            parse_arch(self.entry["capability"]) if applies and "capability" in self.entry else None
+        )
 
     def on_pypi(self, version: Version) -> Compiled:
         row = self._row(version)
-        return Compiled(as_version(row["cuda"]) if "cuda" in row else None, row.get("leader", ""))
+        return Compiled(
+            parse_version(row["cuda"]) if "cuda" in row else None, row.get("leader", "")
+        )
 
     def by_tags(self, version: Version, url: str) -> Compiled:
         """From a name like `2.1.2+pt21cu121`, else from a path like `/cu121/torch2.4/`."""
         text = version.local or unquote(urlsplit(url).path).rpartition("/")[0]
-        release = re.search(rf"(?:{self.leader}|(?<![a-z])pt)[-.]?(\d)\.?(\d{{1,2}})", text)
+        release = re.search(rf"(?:{self.built_against}|(?<![a-z])pt)[-.]?(\d)\.?(\d{{1,2}})", text)
         abi = re.search(r"cxx11abi(true|false)", text)
         return Compiled(
             cuda_named_in(text),
@@ -65,7 +69,7 @@ class Extension(NamedTuple):
             abi[1] == "true" if abi else None,
         )
 
-    def filled(self, pattern: str, leader: Build) -> str:
+    def fill(self, pattern: str, leader: Candidate) -> str:
         return pattern.format(
             leader=leader,
             leader_minor=f"{leader.version.major}.{leader.version.minor}",
@@ -77,14 +81,14 @@ class Extension(NamedTuple):
 
     def _row(self, version: Version) -> dict[str, str]:
         rows: list[dict[str, str]] = self.entry.get("wheels", [])
-        fitting = (row for row in rows if as_specifier(row["versions"]).contains(version, True))
+        fitting = (row for row in rows if parse_specifier(row["versions"]).contains(version, True))
         return next(fitting, {})
 
 
 @cache
 def find_extension(name: str) -> Extension | None:
     name = canonicalize_name(name)
-    if (entry := curated("extensions").get(name)) is None:
+    if (entry := load_table("extensions").get(name)) is None:
         return None
     return Extension(
         name,
@@ -97,5 +101,5 @@ def find_extension(name: str) -> Extension | None:
     )
 
 
-def _has_new_abi(build: Build) -> bool:
+def _has_new_abi(build: Candidate) -> bool:
     return build.glibc is not None and build.glibc >= _NEW_ABI_FROM_GLIBC

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from gpuresolve.model.build import Build, Evidence, Grade
+from gpuresolve.model.candidate import Candidate, Evidence, Grade
 
 FIELDS: Mapping[str, Mapping[str, Any]] = {
     "listing": {},
@@ -17,31 +17,31 @@ FIELDS: Mapping[str, Mapping[str, Any]] = {
 """The fields of a build that each fact covers, with their values while it is unknown."""
 
 
-def grade_of(build: Build, fact: str) -> Grade | None:
+def grade_of(build: Candidate, fact: str) -> Grade | None:
     evidence = build.evidence.get(fact)
     return evidence.grade if evidence else None
 
 
-def rank_of(build: Build, fact: str) -> int:
+def rank_of(build: Candidate, fact: str) -> int:
     """Lower is better, and unknown is worst."""
     grade = grade_of(build, fact)
     return grade.rank if grade else len(Grade)
 
 
-def values_of(build: Build, fact: str) -> dict[str, Any]:
+def values_of(build: Candidate, fact: str) -> dict[str, Any]:
     return {name: getattr(build, name) for name in FIELDS[fact]}
 
 
-def with_fact(build: Build, fact: str, evidence: Evidence, **values: Any) -> Build:
+def with_fact(build: Candidate, fact: str, evidence: Evidence, **values: Any) -> Candidate:
     return replace(build, evidence={**build.evidence, fact: evidence}, **values)
 
 
-def without_fact(build: Build, fact: str) -> Build:
+def without_fact(build: Candidate, fact: str) -> Candidate:
     evidence = {name: known for name, known in build.evidence.items() if name != fact}
     return replace(build, evidence=evidence, **FIELDS[fact])
 
 
-def best_of(newer: Build, older: Build) -> Build:
+def best_of(newer: Candidate, older: Candidate) -> Candidate:
     """One build from two accounts of it: each fact by its better grade, else the newer one."""
     build = newer
     for fact, evidence in older.evidence.items():

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from gpuresolve.catalog.tables import records
-from gpuresolve.model.versions import Arch, as_arch
-from gpuresolve.text import listed
+from gpuresolve.catalog.data import search_records
+from gpuresolve.model.versions import Arch, parse_arch
+from gpuresolve.text import join_words
 
 Words = frozenset[str]
 
@@ -34,7 +34,7 @@ _QUALIFIER = (
 _VIRTUAL = r"(?:(?<=[0-9])(?:dx?|xm|x|xc|l))?(?:-[0-9])?-[0-9]{1,3}[abcq]$"
 
 
-class Model(NamedTuple):
+class GpuModel(NamedTuple):
     """A known name with one of its capabilities. A few names were used for several chips."""
 
     name: str
@@ -44,16 +44,16 @@ class Model(NamedTuple):
     """Sold only with an Arm CPU."""
 
 
-def models(holding: str = "") -> list[Model]:
+def models(holding: str = "") -> list[GpuModel]:
     return [
-        Model(record["name"], as_arch(capability), record.get("last_branch"), "arm" in record)
-        for record in records("gpus", holding)
+        GpuModel(record["name"], parse_arch(capability), record.get("last_branch"), "arm" in record)
+        for record in search_records("gpus", holding)
         for capability in record["capabilities"]
     ]
 
 
 @cache
-def models_named(name: str) -> tuple[Model, ...]:
+def models_named(name: str) -> tuple[GpuModel, ...]:
     """All that a name could mean, by its closest reading."""
     name = name.lower().replace("…", "...")
     if name.endswith("..."):
@@ -74,7 +74,9 @@ def suggestion(name: str) -> str | None:
         for key in (short, short.removeprefix("tesla ").removeprefix("quadro ")):
             known[key] = min(known.get(key, model.name), model.name, key=len)
     near = difflib.get_close_matches(" ".join(_split(name)), list(known), n=3, cutoff=0.65)
-    return f"did you mean {listed(dict.fromkeys(known[k] for k in near), 'or')}?" if near else None
+    return (
+        f"did you mean {join_words(dict.fromkeys(known[k] for k in near), 'or')}?" if near else None
+    )
 
 
 def _split(name: str) -> list[str]:
@@ -106,7 +108,7 @@ def _readings(name: str) -> Iterator[Words]:
     yield frozenset(_split(re.sub(r"(?<=[0-9]{4})s\b", " super", plain).replace("tegra x", "tx")))
 
 
-def _matching(words: Words) -> tuple[Model, ...]:
+def _matching(words: Words) -> tuple[GpuModel, ...]:
     core = _core(words)
     telling = core - _SERIES - _FAMILIES
     if not any(len(word) > 1 for word in telling):
@@ -127,7 +129,7 @@ def _is_model(words: Words) -> bool:
     )
 
 
-def _beginning_with(start: str) -> tuple[Model, ...]:
+def _beginning_with(start: str) -> tuple[GpuModel, ...]:
     """The names that nvidia-smi's table could have cut to this."""
 
     def even(text: str) -> str:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
-from gpuresolve.catalog.gpu_names import Model, models, models_named, suggestion
-from gpuresolve.catalog.paths import curated
-from gpuresolve.catalog.tables import records
+from gpuresolve.catalog.data import load_table, search_records
+from gpuresolve.catalog.gpu_names import GpuModel, models, models_named, suggestion
 from gpuresolve.errors import InputError
 from gpuresolve.model.target import Gpu, Vendor
-from gpuresolve.model.versions import Arch, as_arch
-from gpuresolve.text import one_line
+from gpuresolve.model.versions import Arch, parse_arch
+from gpuresolve.text import suggest_close_matches, to_one_line
 
 MAX_NAME_LENGTH = 120
 UNNAMED = "unnamed NVIDIA GPU"
@@ -26,7 +26,7 @@ _GROWING_MAJORS = range(10, 20)
 
 
 def clean_name(text: str) -> str:
-    return " ".join(one_line(text).split())[:MAX_NAME_LENGTH].rstrip()
+    return " ".join(to_one_line(text).split())[:MAX_NAME_LENGTH].rstrip()
 
 
 def find_gpu(name: str) -> Gpu | None:
@@ -44,7 +44,7 @@ def find_gpu(name: str) -> Gpu | None:
 def parse_gpu(text: str) -> Gpu:
     """The GPU that a user typed. Raises InputError, with suggestions."""
     name = clean_name(text)
-    for row in curated("other_gpus")["mistakable"]:
+    for row in load_table("other_gpus")["mistakable"]:
         if re.fullmatch(row["pattern"], name.lower()):
             raise InputError(f"{name!r} {row['problem']}", hint=row["hint"].format(name=name))
     if gpu := find_gpu(text):
@@ -74,7 +74,7 @@ def identify(name: str, capability: Arch | None = None, device_id: str | None = 
 
 def is_integrated(vendor: Vendor, name: str, device_id: str | None = None) -> bool:
     """Whether another vendor's GPU is a processor's own graphics, and no card."""
-    cards = curated("other_gpus")[vendor]
+    cards = load_table("other_gpus")[vendor]
     if device_id:
         return not re.match(cards["card_ids"], device_id.lower())
     return not re.search(cards["card_names"], name.lower())
@@ -90,8 +90,8 @@ def gpu_option(gpu: Gpu) -> str:
 @cache
 def gpu_by_pci_id(device_id: str) -> Gpu | None:
     """The NVIDIA GPU with a device id of four hex digits."""
-    for record in records("pci", f'"id":"{device_id.lower()}"'):
-        capability = as_arch(record["capability"]) if "capability" in record else None
+    for record in search_records("pci", f'"id":"{device_id.lower()}"'):
+        capability = parse_arch(record["capability"]) if "capability" in record else None
         return Gpu(record["name"], capability, last_branch=record.get("last_branch"))
     return None
 
@@ -100,8 +100,8 @@ def gpu_by_pci_id(device_id: str) -> Gpu | None:
 def chip_capability(chip: str) -> Arch | None:
     """The capability of a chip as lspci names it: `GA102`, `TU117GLM`."""
     family = re.sub(r"(gl)?m?$", "", chip.lower())
-    found = (record.get("capability") for record in records("pci", f'"chip":"{family}"'))
-    return next((as_arch(capability) for capability in found if capability), None)
+    found = (record.get("capability") for record in search_records("pci", f'"chip":"{family}"'))
+    return next((parse_arch(capability) for capability in found if capability), None)
 
 
 def needs_arm(gpu: Gpu) -> bool:
@@ -112,7 +112,7 @@ def needs_arm(gpu: Gpu) -> bool:
     return bool(found) and all(model.arm for model in found)
 
 
-def _with_capability(capability: Arch) -> tuple[Model, ...]:
+def _with_capability(capability: Arch) -> tuple[GpuModel, ...]:
     return tuple(model for model in models(f'"{capability}"') if model.capability == capability)
 
 
@@ -121,16 +121,16 @@ def _as_capability(text: str) -> Arch | None:
     if not re.fullmatch(r"(sm|compute)[_ -]?[0-9.]+[af]?|[0-9]+\.[0-9][af]?|[0-9]{2}", text, re.I):
         return None
     try:
-        capability = as_arch(re.sub("[ -]", "_", text))._replace(suffix="")
+        capability = parse_arch(re.sub("[ -]", "_", text))._replace(suffix="")
     except ValueError:
         return None
-    exists = capability.major in _GROWING_MAJORS or records("gpus", f'"{capability}"')
+    exists = capability.major in _GROWING_MAJORS or search_records("gpus", f'"{capability}"')
     return capability if exists else None
 
 
-def _one_of(name: str, found: Sequence[Model]) -> Gpu:
+def _one_of(name: str, found: Sequence[GpuModel]) -> Gpu:
     """One GPU where all that was found agrees on the capability; else a meaning for each."""
-    by_capability: dict[Arch, list[Model]] = {}
+    by_capability: dict[Arch, list[GpuModel]] = {}
     for model in found:
         by_capability.setdefault(model.capability, []).append(model)
     meanings = []
@@ -143,3 +143,39 @@ def _one_of(name: str, found: Sequence[Model]) -> Gpu:
     if len(meanings) == 1:
         return meanings[0]._replace(name=name)
     return Gpu(name, meanings=tuple(meanings))
+
+
+class Instance(NamedTuple):
+    gpus: tuple[Gpu, ...]
+    """One, where the type has a share of a GPU or their number is unknown."""
+    arm: bool
+
+
+@cache
+def _by_type() -> dict[str, tuple[str, int, bool]]:
+    added = {
+        name: (family["gpu"], count, False)
+        for family in load_table("nvidia/instances")["families"]
+        for name, count in family["types"].items()
+    }
+    return added | {
+        record["type"]: (record["gpu"], record.get("count", 1), "arm" in record)
+        for record in search_records("instances")
+    }
+
+
+def find_instance(text: str) -> Instance:
+    """An AWS, Google Cloud or Azure type. Raises InputError, with suggestions."""
+    # SageMaker writes `ml.` before EC2's types, and people leave out Azure's `Standard_`.
+    wanted = text.strip().lower().removeprefix("ml.")
+    known = _by_type()
+    found = known.get(wanted) or known.get(f"standard_{wanted}")
+    if not found:
+        near = suggest_close_matches(wanted, known)
+        raise InputError(
+            f"{text!r} is not a known instance type with a GPU",
+            hint=f"{near} Otherwise name its GPU with --gpu" if near else "name its GPU with --gpu",
+        )
+    name, count, arm = found
+    gpu = identify(name)
+    return Instance((gpu,) * count, arm or needs_arm(gpu))

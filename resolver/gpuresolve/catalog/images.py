@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from gpuresolve.catalog.paths import curated
-from gpuresolve.model.build import Evidence, Grade
-from gpuresolve.model.versions import as_version, minor_of
+from gpuresolve.catalog.data import load_table
+from gpuresolve.model.candidate import Evidence, Grade
+from gpuresolve.model.versions import parse_version, to_minor
 
 
 class Image(NamedTuple):
@@ -27,29 +27,29 @@ class Image(NamedTuple):
 
 def python_image(python: str) -> Image | None:
     """The official slim image of a Python minor release."""
-    entry = curated("images")["python"].get(python)
+    entry = load_table("images")["python"].get(python)
     return _image("python", entry, entry["system"])._replace(python=python) if entry else None
 
 
 def debian_image() -> Image:
-    entry = curated("images")["debian"]
+    entry = load_table("images")["debian"]
     return _image("debian", entry, entry["system"])
 
 
 def micromamba_image() -> Image:
     """An image to copy `/bin/micromamba` from."""
-    return _image("mambaorg/micromamba", curated("images")["micromamba"], None)
+    return _image("mambaorg/micromamba", load_table("images")["micromamba"], None)
 
 
 def cuda_images() -> list[Image]:
     """Oldest CUDA first, and its runtime image before its devel image."""
     return [
         _image("nvidia/cuda", entry, entry["tag"].rpartition("-")[2])._replace(
-            cuda=minor_of(as_version(entry["tag"].partition("-")[0])),
-            cudnn=as_version(entry["cudnn"]) if "cudnn" in entry else None,
+            cuda=to_minor(parse_version(entry["tag"].partition("-")[0])),
+            cudnn=parse_version(entry["cudnn"]) if "cudnn" in entry else None,
             devel="-devel-" in entry["tag"],
         )
-        for entry in curated("images")["cuda"]["images"]
+        for entry in load_table("images")["cuda"]["images"]
     ]
 
 
@@ -58,16 +58,16 @@ def cuda_image(cuda: Version, *, cudnn: bool = False, devel: bool = False) -> Im
     suitable = (
         image
         for image in cuda_images()
-        if image.cuda == minor_of(cuda) and (image.cudnn or not cudnn) and image.devel >= devel
+        if image.cuda == to_minor(cuda) and (image.cudnn or not cudnn) and image.devel >= devel
     )
     return next(suitable, None)
 
 
 def _image(repository: str, entry: dict[str, Any], system: str | None) -> Image:
-    facts = curated("images")
+    facts = load_table("images")
     return Image(
         f"{repository}:{entry['tag']}",
         Evidence(Grade(entry["grade"]), facts["sources"][entry["source"]]),
         system,
-        as_version(facts["glibc"]["by_system"][system]) if system else None,
+        parse_version(facts["glibc"]["by_system"][system]) if system else None,
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 
 
 class Role(StrEnum):
@@ -26,7 +26,7 @@ class Project(NamedTuple):
     """Other names that mean the project, whichever package a release is installed as."""
     packages: tuple[str, ...] = ()
     """Names that mean only the builds that are installed under that name."""
-    leader: str | None = None
+    built_against: str | None = None
     """The framework that a companion is built against."""
     major_suffices: str | None = None
     """A companion's releases that need only their leader's CUDA major, not its variant."""
@@ -44,12 +44,13 @@ class Project(NamedTuple):
 
 @cache
 def projects() -> dict[str, Project]:
-    return {name: _project(name, entry) for name, entry in curated("projects").items()}
+    return {name: _project(name, entry) for name, entry in load_table("projects").items()}
 
 
 def _project(name: str, entry: dict[str, Any]) -> Project:
     lists = {key: tuple(value) for key, value in entry.items() if isinstance(value, list)}
-    return Project(name, **{**entry, **lists, "role": Role(entry["role"])})
+    fields = {**entry, **lists, "role": Role(entry["role"])}
+    return Project(name, built_against=fields.pop("leader", None), **fields)
 
 
 @cache
@@ -81,7 +82,7 @@ def project_name(name: str) -> str:
 def family_of(name: str) -> str:
     """The framework that a package is, or is built against."""
     project = find_project(name)
-    return (project.leader or project.name) if project else canonicalize_name(name)
+    return (project.built_against or project.name) if project else canonicalize_name(name)
 
 
 def known_names() -> list[str]:

@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from gpuresolve.model.build import Build, Evidence, Grade, Libraries, Source
+from packaging.version import Version
+
+from gpuresolve.model.candidate import Candidate, Evidence, File, Grade, Provision, Source
 from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import as_arch, as_version
+from gpuresolve.model.versions import parse_arch, parse_version
 
 # Every line opens alike, so that a run can skip the JSON of releases that it never looks at.
 LINE_HEAD = re.compile(r'\{"version":"([^"]+)","platform":"([^"]+)"')
@@ -17,7 +19,7 @@ def compact_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def to_line(build: Build) -> str:
+def to_line(build: Candidate) -> str:
     record: dict[str, Any] = {
         "version": str(build.version),
         "platform": build.platform,
@@ -49,16 +51,18 @@ def to_line(build: Build) -> str:
     return compact_json(stated)
 
 
-def from_line(project: str, line: str) -> Build:
+def from_line(project: str, line: str) -> Candidate:
     return from_record(project, json.loads(line))
 
 
-def from_record(project: str, record: Mapping[str, Any]) -> Build:
-    versions = {key: as_version(record[key]) for key in ("glibc", "cuda", "cudnn") if key in record}
-    return Build(
+def from_record(project: str, record: Mapping[str, Any]) -> Candidate:
+    versions = {
+        key: parse_version(record[key]) for key in ("glibc", "cuda", "cudnn") if key in record
+    }
+    return Candidate(
         project=project,
         name=record["name"],
-        version=as_version(record["version"]),
+        version=parse_version(record["version"]),
         variant=record["variant"],
         platform=Platform(record["platform"]),
         source=Source(record["source"]),
@@ -70,15 +74,65 @@ def from_record(project: str, record: Mapping[str, Any]) -> Build:
         requires=tuple(record.get("requires", ())),
         conda_builds=record.get("conda_builds", {}),
         conda_depends=tuple(record.get("conda_depends", ())),
-        libraries=Libraries(record.get("libraries", Libraries.BUNDLED)),
+        libraries=Provision(record.get("libraries", Provision.BUNDLED)),
         cuda=versions.get("cuda"),
         cuda_range=record.get("cuda_range"),
         cudnn=versions.get("cudnn"),
         cudnn_range=record.get("cudnn_range"),
-        sass=tuple(map(as_arch, record["sass"])) if "sass" in record else None,
-        ptx=tuple(map(as_arch, record.get("ptx", ()))),
+        sass=tuple(map(parse_arch, record["sass"])) if "sass" in record else None,
+        ptx=tuple(map(parse_arch, record.get("ptx", ()))),
         evidence={
             fact: Evidence(Grade(grade), source)
             for fact, (grade, source) in record.get("evidence", {}).items()
         },
     )
+
+
+class FileSet(NamedTuple):
+    """Names the files that differ only by Python. Builds that differ only by extras share one."""
+
+    version: Version
+    platform: Platform
+    source: Source
+    location: str
+    name: str
+    tag: str
+    """The wheels' local version; the variant where file names do not carry one."""
+
+    @classmethod
+    def of(cls, build: Candidate) -> "FileSet":
+        by_variant = build.source in (Source.CONDA, Source.URL)
+        tag = build.variant if by_variant else build.local or ""
+        return cls(build.version, build.platform, build.source, build.location, build.name, tag)
+
+    @property
+    def head(self) -> str:
+        """How its lines open, so that they can be found without parsing any."""
+        return compact_json([str(self.version), *self[1:]])[:-1] + ","
+
+
+def file_lines(files: Mapping[FileSet, Iterable[File]]) -> list[str]:
+    return [
+        key.head + compact_json(_row(file))[1:]
+        for key in sorted(files)
+        for file in sorted(files[key], key=lambda file: file.name)
+    ]
+
+
+def read_files(lines: Iterable[str]) -> dict[FileSet, Sequence[File]]:
+    """A later line replaces an earlier one for the same file, but keeps its hash if it has none."""
+    found: dict[FileSet, dict[str, File]] = {}
+    for line in lines:
+        version, platform, source, location, name, tag, *row = json.loads(line)
+        key = FileSet(
+            parse_version(version), Platform(platform), Source(source), location, name, tag
+        )
+        file = File(row[0], tuple(row[1].split()), *row[2:])
+        files = found.setdefault(key, {})
+        if file.sha256 or file.name not in files:
+            files[file.name] = file
+    return {key: tuple(files.values()) for key, files in found.items()}
+
+
+def _row(file: File) -> list[str | None]:
+    return [file.name, " ".join(file.pythons), file.sha256, *([file.url] if file.url else [])]

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.facts import grade_of
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.build import CPU, Build, Evidence, Grade, Source
+from gpuresolve.model.candidate import CPU, Candidate, Evidence, Grade, Source
 from gpuresolve.model.target import Platform
 
 UNKNOWN = "unknown"
@@ -38,7 +38,7 @@ def source_label(source: Source, location: str) -> str:
 
 def coverage(catalog: Catalog, projects: Iterable[str]) -> Iterator[Coverage]:
     for project in projects:
-        by_source: dict[str, list[Build]] = {}
+        by_source: dict[str, list[Candidate]] = {}
         for build in catalog.every_build(project):
             by_source.setdefault(source_label(build.source, build.location), []).append(build)
         dates = catalog.source_dates(project)

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from gpuresolve.catalog.data import find_bundled_folder, find_cache_folder
 from gpuresolve.catalog.facts import best_of
-from gpuresolve.catalog.listings import FileSet, read_files
-from gpuresolve.catalog.paths import bundled_folder, cache_folder
-from gpuresolve.catalog.records import LINE_HEAD, from_line
-from gpuresolve.catalog.sheets import (
+from gpuresolve.catalog.jsonl import (
     BUILDS,
     EMPTY,
     FILES,
@@ -19,9 +17,10 @@ from gpuresolve.catalog.sheets import (
     read_sheet,
     sheet_path,
 )
-from gpuresolve.model.build import Build, File
+from gpuresolve.catalog.records import LINE_HEAD, FileSet, from_line, read_files
+from gpuresolve.model.candidate import Candidate, File
 from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import as_version
+from gpuresolve.model.versions import parse_version
 
 OVERLAY = "catalog"
 """The folder in the user's cache that `index update` writes."""
@@ -41,12 +40,12 @@ class Catalog:
         self._overlay = overlay
         self._layers: dict[tuple[str, str], _Layers] = {}
         self._lines: dict[tuple[str, Platform], dict[Version, list[str]]] = {}
-        self._builds: dict[tuple[str, Platform, Version], list[Build]] = {}
+        self._builds: dict[tuple[str, Platform, Version], list[Candidate]] = {}
 
     @classmethod
     def default(cls) -> "Catalog":
         """The bundled catalog, with what `index update` has added."""
-        return cls(bundled_folder(), cache_folder() / OVERLAY)
+        return cls(find_bundled_folder(), find_cache_folder() / OVERLAY)
 
     def projects_held(self) -> Sequence[str]:
         folders = filter(None, (self._folder, self._overlay))
@@ -57,10 +56,10 @@ class Catalog:
         """Newest first."""
         return sorted(self._lines_of(project, platform), reverse=True)
 
-    def builds(self, project: str, platform: Platform, version: Version) -> Sequence[Build]:
+    def builds(self, project: str, platform: Platform, version: Version) -> Sequence[Candidate]:
         key = project, platform, version
         if key not in self._builds:
-            found: dict[object, Build] = {}
+            found: dict[object, Candidate] = {}
             for line in self._lines_of(project, platform).get(version, ()):
                 build = from_line(project, line)
                 older = found.get(build.identity)
@@ -68,7 +67,7 @@ class Catalog:
             self._builds[key] = sorted(found.values(), key=lambda b: (FileSet.of(b), b.variant))
         return self._builds[key]
 
-    def all_builds(self, project: str, platform: Platform) -> Sequence[Build]:
+    def all_builds(self, project: str, platform: Platform) -> Sequence[Candidate]:
         """Newest release first."""
         return [
             build
@@ -76,11 +75,11 @@ class Catalog:
             for build in self.builds(project, platform, version)
         ]
 
-    def every_build(self, project: str) -> Sequence[Build]:
+    def every_build(self, project: str) -> Sequence[Candidate]:
         """On all platforms."""
         return [build for platform in Platform for build in self.all_builds(project, platform)]
 
-    def files(self, build: Build) -> Sequence[File]:
+    def files(self, build: Candidate) -> Sequence[File]:
         """The files that were seen listed: none for a build that is only announced."""
         key = FileSet.of(build)
         head, lines = key.head, self._layers_of(FILES, build.project).lines
@@ -103,7 +102,7 @@ class Catalog:
             found: dict[Version, list[str]] = {}
             for line in self._layers_of(BUILDS, project).lines:
                 if (head := LINE_HEAD.match(line)) and head[2] == platform:
-                    found.setdefault(as_version(head[1]), []).append(line)
+                    found.setdefault(parse_version(head[1]), []).append(line)
             self._lines[project, platform] = found
         return self._lines[project, platform]
 

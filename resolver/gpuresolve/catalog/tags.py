@@ -16,9 +16,9 @@ from packaging.tags import (
 )
 from packaging.version import Version
 
-from gpuresolve.catalog.paths import curated
-from gpuresolve.model.target import Platform, Runtime
-from gpuresolve.model.versions import admits_python, as_version, in_order, minor_text
+from gpuresolve.catalog.data import load_table
+from gpuresolve.model.target import Platform, PythonEnvironment
+from gpuresolve.model.versions import allows_python, parse_version, sort_pythons, strip_abi_flags
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ def glibc_of(tags: Iterable[Tag]) -> Version | None:
 def pythons_of(tags: Iterable[Tag], requires_python: str | None = None) -> tuple[str, ...]:
     """The CPython minors that can install a file."""
     found = {python for tag in tags for python in _pythons_of(tag)}
-    return in_order(python for python in found if admits_python(requires_python, python))
+    return sort_pythons(python for python in found if allows_python(requires_python, python))
 
 
 def _pythons_of(tag: Tag) -> list[str]:
@@ -68,13 +68,15 @@ def _pythons_of(tag: Tag) -> list[str]:
     if kind == "cp" and minor and not tag.abi.startswith("abi3"):
         return [f"{major}.{minor}{'t' if tag.abi.endswith('t') else ''}"]
     onward = SpecifierSet(f">={major}.{minor or 0},=={major}.*")
-    pythons = [python for python in curated("refresh")["pythons"] if minor_text(python) in onward]
+    pythons = [
+        python for python in load_table("refresh")["pythons"] if strip_abi_flags(python) in onward
+    ]
     if tag.abi == "none":
         return pythons
     return [python for python in pythons if python.endswith("t") == tag.abi.endswith("t")]
 
 
-def compatible_wheels(wheels: Iterable[tuple[T, str]], runtime: Runtime) -> list[T]:
+def compatible_wheels(wheels: Iterable[tuple[T, str]], runtime: PythonEnvironment) -> list[T]:
     """Return those that install there, in an installer's order. Each comes with its file name."""
     select = _selector(runtime)
     rebuilt_first = sorted(wheels, key=lambda wheel: _build_number(wheel[1]), reverse=True)
@@ -100,9 +102,11 @@ def _build_number(filename: str) -> int:
 
 
 @cache
-def _selector(runtime: Runtime) -> Callable[[Iterable[tuple[Any, frozenset[Tag]]]], Iterator[Any]]:
+def _selector(
+    runtime: PythonEnvironment,
+) -> Callable[[Iterable[tuple[Any, frozenset[Tag]]]], Iterator[Any]]:
     assert runtime.python is not None
-    version = as_version(minor_text(runtime.python)).release
+    version = parse_version(strip_abi_flags(runtime.python)).release
     interpreter, platforms = f"cp{version[0]}{version[1]}", _platform_tags(runtime)
     flags = ["t"] if runtime.python.endswith("t") else [""] if version >= (3, 8) else ["mu", "m"]
     return create_compatible_tags_selector(
@@ -113,12 +117,12 @@ def _selector(runtime: Runtime) -> Callable[[Iterable[tuple[Any, frozenset[Tag]]
     )
 
 
-def _platform_tags(runtime: Runtime) -> list[str]:
+def _platform_tags(runtime: PythonEnvironment) -> list[str]:
     """Best first. Where the system's release is unknown, the oldest is best: it runs on all."""
     platform = runtime.platform
     if platform is Platform.WIN_64:
         return ["win_amd64"]
-    cpu = curated("platforms")[platform]["platform_machine"]
+    cpu = load_table("platforms")[platform]["platform_machine"]
     if platform.is_mac:
         names = reversed(list(mac_platforms(_NEWEST_MACOS, cpu)))
         return sorted(names, key=lambda name: not name.endswith(cpu))

@@ -6,8 +6,8 @@ from dataclasses import replace
 from packaging.version import Version
 
 from gpuresolve.catalog.facts import with_fact, without_fact
-from gpuresolve.model.build import CPU, Build, Evidence
-from gpuresolve.model.versions import as_version
+from gpuresolve.model.candidate import CPU, Candidate, Evidence
+from gpuresolve.model.versions import parse_version
 
 
 def is_variant(word: str) -> bool:
@@ -25,14 +25,14 @@ def cuda_named_in(text: str) -> Version | None:
     """12.1 for `cu121`, 9.2 for `cu92`, and the bare major for `cu12`."""
     if not (match := re.search(r"(?<![a-z])cu(?:da)?(1\d|[89])(\d?)(?!\d)", text)):
         return None
-    return as_version(".".join(filter(None, match.groups())))
+    return parse_version(".".join(filter(None, match.groups())))
 
 
 def variant_of(cuda: Version | None) -> str:
     return f"cu{cuda.major}{cuda.minor}" if cuda else CPU
 
 
-def with_variant(build: Build, variant: str, evidence: Evidence) -> Build:
+def with_variant(build: Candidate, variant: str, evidence: Evidence) -> Candidate:
     """The build as this variant, with the CUDA release that follows from it."""
     build = replace(without_fact(build, "cuda"), variant=variant)
     cuda = cuda_of(variant)

@@ -7,29 +7,31 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from gpuresolve.catalog.paths import curated
-from gpuresolve.check.contents import Contents, Supply
+from gpuresolve.catalog.data import load_table
 from gpuresolve.check.loader import judge_shadows, judge_system_beside, loadable
-from gpuresolve.check.prefix import Prefix, find_prefix, read_prefix
 from gpuresolve.check.reader import Reader
 from gpuresolve.check.report import Report, report_on
+from gpuresolve.environment.contents import Environment, InstalledLibrary
+from gpuresolve.environment.prefix import Prefix, find_prefix, read_prefix
 from gpuresolve.errors import InputError
-from gpuresolve.model.codes import Code
 from gpuresolve.model.finding import Finding
+from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Remedy
-from gpuresolve.model.request import Route
+from gpuresolve.model.request import Installer
 
 
 class Checker(NamedTuple):
     reader: Reader
     is_local: bool = False
     """The target is this machine, so its libraries can be looked for."""
-    toolkit: Supply | None = None
-    cudnn: Supply | None = None
+    toolkit: InstalledLibrary | None = None
+    cudnn: InstalledLibrary | None = None
     """What the user says is installed on the system."""
     strict_driver: bool = False
 
-    def specs(self, requirements: Sequence[Requirement], route: Route = Route.PIP) -> Report:
+    def specs(
+        self, requirements: Sequence[Requirement], route: Installer = Installer.PIP
+    ) -> Report:
         return self.report(self.reader.specs(requirements, route))
 
     def file(self, path: str) -> Report:
@@ -43,18 +45,18 @@ class Checker(NamedTuple):
             warning = Finding(Code.OTHER, f"not checked: {error}", file=str(path))
             return Report([], [warning], [])
 
-    def read(self, prefix: Prefix) -> Contents:
+    def read(self, prefix: Prefix) -> Environment:
         contents = read_prefix(prefix, self.reader.target, self.reader.catalog)
         contents.wants_gpu = self.reader.wants_gpu
         judge_shadows(prefix, contents)
         host = self.reader.target.hosts[0]
-        if self.is_local and contents.wants_gpu and host.nvidia_gpus and host.driver is None:
-            words = f"{host.nvidia_gpus[0].name} is there, but no driver answers for it"
+        if self.is_local and contents.wants_gpu and host.supported_gpus and host.driver is None:
+            words = f"{host.supported_gpus[0].name} is there, but no driver answers for it"
             advice = Remedy("install or reload the driver; start a container with `--gpus all`")
             contents.fail(None, Finding(Code.DRIVER_NOT_LOADED, words, (), (advice,)))
         return contents
 
-    def report(self, contents: Contents) -> Report:
+    def report(self, contents: Environment) -> Report:
         target = self.reader.target
         if not contents.is_image:
             contents.toolkits = self.toolkit and [self.toolkit]
@@ -81,7 +83,7 @@ def subjects_at(name: str) -> Iterator[Prefix | Path | str]:
     elif not is_folder:
         yield name
     else:
-        patterns = curated("installers")["project_files"]["patterns"]
+        patterns = load_table("installers")["project_files"]["patterns"]
         files = sorted({file for each in patterns for file in path.glob(each) if file.is_file()})
         if not files:
             raise InputError(

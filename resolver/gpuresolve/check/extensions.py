@@ -3,20 +3,20 @@
 from packaging.version import Version
 
 from gpuresolve.catalog.extensions import Compiled, Extension, find_extension
-from gpuresolve.check.contents import Contents, Package
-from gpuresolve.model.build import Build
-from gpuresolve.model.codes import Code
+from gpuresolve.environment.contents import Environment, Package
+from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.finding import Finding
+from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Remedy
 from gpuresolve.model.target import Target
-from gpuresolve.model.versions import as_specifier
-from gpuresolve.text import listed
+from gpuresolve.model.versions import parse_specifier
+from gpuresolve.text import join_words
 
 
-def judge_extensions(contents: Contents, target: Target) -> None:
+def judge_extensions(contents: Environment, target: Target) -> None:
     for package in contents.packages.values():
         extension = find_extension(package.name)
-        leader = extension and contents.get(extension.leader)
+        leader = extension and contents.get(extension.built_against)
         if extension and leader and leader.build:
             if package.version:
                 _judge_gpus(package, package.version, extension, contents, target)
@@ -24,18 +24,18 @@ def judge_extensions(contents: Contents, target: Target) -> None:
 
 
 def _judge_gpus(
-    package: Package, version: Version, extension: Extension, contents: Contents, target: Target
+    package: Package, version: Version, extension: Extension, contents: Environment, target: Target
 ) -> None:
     floor = extension.lowest_capability(version)
     below = [gpu.name for gpu in target.gpus if floor and gpu.capability and gpu.capability < floor]
     if below and contents.wants_gpu:
-        words = f"{package} needs capability {floor}, which is above that of {listed(below)}"
+        words = f"{package} needs capability {floor}, which is above that of {join_words(below)}"
         advice = Remedy(f"use an older release of {package.name}, or do without it")
         contents.fail(package.origin, Finding(Code.GPU_TOO_OLD, words, (package.how,), (advice,)))
 
 
 def _judge_binding(
-    package: Package, extension: Extension, leader: Build, contents: Contents
+    package: Package, extension: Extension, leader: Candidate, contents: Environment
 ) -> None:
     """Its own tags and metadata are proof. Without them, it may not be PyPI's wheel."""
     version = package.version
@@ -57,15 +57,15 @@ def _judge_binding(
         contents.warn(package.origin, Finding(Code.UNVERIFIED_BUILD, words))
 
 
-def _suits(compiled: Compiled, leader: Build) -> bool:
-    admitted = as_specifier(compiled.leader).contains(leader.full_version, prereleases=True)
+def _suits(compiled: Compiled, leader: Candidate) -> bool:
+    admitted = parse_specifier(compiled.leader).contains(leader.full_version, prereleases=True)
     return admitted and compiled.loads_with(leader)
 
 
 def _words(compiled: Compiled, extension: Extension) -> str:
     parts = (
-        compiled.leader and f"{extension.leader}{compiled.leader}",
+        compiled.leader and f"{extension.built_against}{compiled.leader}",
         compiled.cuda and f"CUDA {compiled.cuda}",
         compiled.new_abi is not None and f"the {'C++11' if compiled.new_abi else 'old C++'} ABI",
     )
-    return listed(filter(None, parts))
+    return join_words(filter(None, parts))

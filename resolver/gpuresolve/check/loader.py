@@ -7,20 +7,20 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.projects import Role
-from gpuresolve.check.contents import Contents, Supply
-from gpuresolve.check.prefix import Prefix
+from gpuresolve.catalog.specs import matches_release
 from gpuresolve.compat.rules import role_of
 from gpuresolve.emit.loading import LIBRARY_PATH
-from gpuresolve.machine.this_system import read_if_there
-from gpuresolve.model.build import Build, Libraries
-from gpuresolve.model.codes import Code
+from gpuresolve.environment.contents import Environment, InstalledLibrary
+from gpuresolve.environment.prefix import Prefix
+from gpuresolve.machine.this_system import read_text_or_empty
+from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.finding import Finding
+from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Remedy
-from gpuresolve.model.versions import as_requirement
-from gpuresolve.solve.specs import admits_release
-from gpuresolve.text import abridged
+from gpuresolve.model.versions import parse_pep508
+from gpuresolve.text import join_truncated
 
 _STANDARD_FOLDERS = ("usr/lib", "usr/lib64", "usr/lib/*-linux-gnu")
 _LIBRARY = re.compile(r"(lib[\w-]+)\.so\.(\d+(?:\.\d+)*)")
@@ -30,21 +30,26 @@ def library_path() -> list[Path]:
     return [Path(part) for part in os.environ.get(LIBRARY_PATH, "").split(os.pathsep) if part]
 
 
-def loadable(library: str, detected: Version | None, root: Path = Path("/")) -> list[Supply]:
+def loadable(
+    library: str, detected: Version | None, root: Path = Path("/")
+) -> list[InstalledLibrary]:
     """Each release of a library on the loader's path, then the one that detection found."""
     configured = (
         Path(line.strip())
         for file in sorted(root.glob("etc/ld.so.conf.d/*.conf"))
-        for line in read_if_there(file).splitlines()
+        for line in read_text_or_empty(file).splitlines()
         if line.startswith("/")
     )
     standard = (folder for pattern in _STANDARD_FOLDERS for folder in root.glob(pattern))
     found = [
-        Supply(version, str(folder))
+        InstalledLibrary(version, str(folder))
         for folder in (*library_path(), *configured, *standard)
         if (version := _newest_name(_matching(folder, f"{library}.so.*")))
     ]
-    return [*found, *([Supply(detected, "this machine")] if detected or not found else [])]
+    return [
+        *found,
+        *([InstalledLibrary(detected, "this machine")] if detected or not found else []),
+    ]
 
 
 def _matching(folder: Path, pattern: str) -> list[Path]:
@@ -60,7 +65,7 @@ def _newest_name(files: Iterable[Path]) -> Version | None:
     return max((Version(name[2]) for name in names if name), default=None)
 
 
-def judge_shadows(prefix: Prefix, contents: Contents) -> None:
+def judge_shadows(prefix: Prefix, contents: Environment) -> None:
     """The loader searches LD_LIBRARY_PATH before a library's own RUNPATH."""
     folders = library_path()
     if not folders or not any(build.cuda for _, build in contents.builds()):
@@ -76,11 +81,11 @@ def judge_shadows(prefix: Prefix, contents: Contents) -> None:
 
 def _carried(prefix: Prefix) -> Iterator[Path]:
     for site in reversed(prefix.sites):
-        for pattern in curated("installers")["shadowing"]["carried"]:
+        for pattern in load_table("installers")["shadowing"]["carried"]:
             yield from site.glob(pattern)
 
 
-def _tell_of(folder: Path, shadows: list[tuple[Path, Path]], contents: Contents) -> None:
+def _tell_of(folder: Path, shadows: list[tuple[Path, Path]], contents: Environment) -> None:
     builds = [build for _, build in contents.builds() if role_of(build) is Role.FRAMEWORK]
     breaking = tuple({name for build in builds for name in _breaking(build)})
     older = {}
@@ -92,7 +97,7 @@ def _tell_of(folder: Path, shadows: list[tuple[Path, Path]], contents: Contents)
     names = harmful or [own.name for _, own in shadows]
     finding = Finding(
         Code.CUDNN_MISMATCH if any("cudnn" in n for n in names) else Code.CUDA_LIBRARY_MISSING,
-        f"{folder}, on {LIBRARY_PATH}, shadows the wheels' own {abridged(names)}",
+        f"{folder}, on {LIBRARY_PATH}, shadows the wheels' own {join_truncated(names)}",
         tuple(older[name] for name in names if name in older)[:4],
         (Remedy(f"take {folder} off {LIBRARY_PATH}"),),
     )
@@ -102,16 +107,16 @@ def _tell_of(folder: Path, shadows: list[tuple[Path, Path]], contents: Contents)
         contents.warn(None, finding)
 
 
-def _breaking(build: Build) -> Iterator[str]:
+def _breaking(build: Candidate) -> Iterator[str]:
     """The libraries of which an older copy on the path is known to break this build."""
-    table = curated("installers")["shadowing"]
+    table = load_table("installers")["shadowing"]
     for name in table["breaking"]:
-        safe = as_requirement(table["preloaded"][name]) if name in table["preloaded"] else None
-        if not (safe and safe.name == build.project and admits_release(safe, build.version)):
+        safe = parse_pep508(table["preloaded"][name]) if name in table["preloaded"] else None
+        if not (safe and safe.name == build.project and matches_release(safe, build.version)):
             yield name
 
 
-def _carried_version(file: Path, contents: Contents) -> Version | None:
+def _carried_version(file: Path, contents: Environment) -> Version | None:
     """That of NVIDIA's wheel of this name; else the cuDNN that a framework bundles."""
     stem = re.sub(r"^lib|[_.].*", "", file.name).lower()
     for package in contents.packages.values():
@@ -121,16 +126,16 @@ def _carried_version(file: Path, contents: Contents) -> Version | None:
     return next(bundled, None) if stem == "cudnn" else None
 
 
-def judge_system_beside(contents: Contents) -> None:
+def judge_system_beside(contents: Environment) -> None:
     """A wheel that brings its own CUDA still meets the system's: in nvcc, and by the loader."""
     for package, build in contents.builds():
-        if build.libraries is not Libraries.SYSTEM and role_of(build) is Role.FRAMEWORK:
+        if build.libraries is not Provision.SYSTEM and role_of(build) is Role.FRAMEWORK:
             for words in _clashes(build, contents):
                 message = f"{build} brings its own libraries, and {words}"
                 contents.warn(package.origin, Finding(Code.SYSTEM_CUDA, message))
 
 
-def _clashes(build: Build, contents: Contents) -> Iterator[str]:
+def _clashes(build: Candidate, contents: Environment) -> Iterator[str]:
     if build.cuda is None:
         return
     links_late = "libnvJitLink" in _breaking(build) and "nvjitlink" in str(build.requires)

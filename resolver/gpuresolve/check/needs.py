@@ -7,18 +7,18 @@ from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from gpuresolve.catalog.paths import curated
-from gpuresolve.catalog.traps import traps_of
-from gpuresolve.check.contents import Contents, Package
-from gpuresolve.check.matching import is_framework
-from gpuresolve.check.ranges import conda_needs
-from gpuresolve.check.wheels import is_library
-from gpuresolve.model.build import Build, Grade
-from gpuresolve.model.codes import Code
+from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.known_issues import find_known_issues
+from gpuresolve.catalog.python import evaluate_marker, get_default_python
+from gpuresolve.environment.contents import Environment, Package
+from gpuresolve.environment.matching import is_framework
+from gpuresolve.environment.ranges import conda_needs
+from gpuresolve.environment.wheels import is_library
+from gpuresolve.model.candidate import Candidate, Grade
 from gpuresolve.model.finding import Finding
-from gpuresolve.model.versions import as_requirement, as_specifier, as_version, minor_text
-from gpuresolve.solve.environment import default_python, holds
-from gpuresolve.text import abridged, listed
+from gpuresolve.model.issue import Code
+from gpuresolve.model.versions import parse_pep508, parse_specifier, parse_version, strip_abi_flags
+from gpuresolve.text import join_truncated, join_words
 
 
 class Need(NamedTuple):
@@ -29,10 +29,10 @@ class Need(NamedTuple):
 
 
 def _facts(table: str) -> Any:
-    return curated("installers")[table]
+    return load_table("installers")[table]
 
 
-def judge_needs(package: Package, build: Build, contents: Contents) -> None:
+def judge_needs(package: Package, build: Candidate, contents: Environment) -> None:
     # Requirements that were carried over from a neighbouring build prove nothing.
     known = build.evidence.get("requires")
     is_sure = known is None or known.grade is not Grade.INFERRED
@@ -48,23 +48,23 @@ def judge_needs(package: Package, build: Build, contents: Contents) -> None:
             else:
                 contents.warn(there.origin, finding)
     if missing:
-        finding = Finding(Code.CUDA_LIBRARY_MISSING, f"{build} lacks {abridged(missing)}")
+        finding = Finding(Code.CUDA_LIBRARY_MISSING, f"{build} lacks {join_truncated(missing)}")
         if is_sure and contents.wants_gpu:
             contents.fail(package.origin, finding._replace(evidence=(package.how,)), build)
         else:
             contents.warn(package.origin, finding)
 
 
-def _needs(build: Build, contents: Contents) -> Iterator[Need]:
+def _needs(build: Candidate, contents: Environment) -> Iterator[Need]:
     if build.channel:
         # Its other dependencies differ between build numbers, of which the catalog has one.
-        libraries = {*curated("conda")["toolkit"]["packages"], *_facts("conda")["cudnns"]}
+        libraries = {*load_table("conda")["toolkit"]["packages"], *_facts("conda")["cudnns"]}
         for name, versions in conda_needs(build.conda_depends).items():
             if name in libraries and contents.get(name):
                 text = next(spec for spec in build.conda_depends if spec.split()[0] == name)
                 yield Need(name, versions, text, True)
         return
-    for requirement in filter(contents.applies, map(as_requirement, build.requires)):
+    for requirement in filter(contents.applies, map(parse_pep508, build.requires)):
         if not is_framework(requirement.name):
             text = str(requirement).partition(";")[0]
             yield Need(
@@ -75,16 +75,16 @@ def _needs(build: Build, contents: Contents) -> Iterator[Need]:
             )
 
 
-def _is_at_odds(need: Need, there: Package, build: Build, contents: Contents) -> bool:
+def _is_at_odds(need: Need, there: Package, build: Candidate, contents: Environment) -> bool:
     """The catalog has the metadata of the wheel for the newest Python. Others may ask for less."""
     if there.versions.is_empty or not there.versions.is_disjoint(need.versions):
         return False
     if need.is_library or contents.likely_python in build.pythons[-1:] or not there.version:
         return True
-    return not need.versions.is_disjoint(as_specifier(f"<{there.version.public}").to_range())
+    return not need.versions.is_disjoint(parse_specifier(f"<{there.version.public}").to_range())
 
 
-def _conflict(build: Build, need: Need, there: Package) -> Finding:
+def _conflict(build: Candidate, need: Need, there: Package) -> Finding:
     code = Code.CUDA_LIBRARY_MISSING if need.is_library else Code.DEPENDENCY_BREAK
     code = Code.CUDNN_MISMATCH if "cudnn" in need.name else code
     return Finding(code, f"{build} requires {need.text}", (there.how,))
@@ -96,24 +96,24 @@ def _breaks(need: Need, there: Package) -> bool:
         return True
     if need.is_library and there.version:
         # NVIDIA's libraries serve what was built against an earlier release of their major.
-        earlier = as_specifier(f">={there.version.major},<={there.version}").to_range()
+        earlier = parse_specifier(f">={there.version.major},<={there.version}").to_range()
         return need.versions.is_disjoint(earlier)
     return need.is_library or need.name in _facts("breaking_releases")["by_package"]
 
 
-def judge_traps(package: Package, build: Build, contents: Contents) -> None:
-    for trap in traps_of(build):
+def judge_traps(package: Package, build: Candidate, contents: Environment) -> None:
+    for trap in find_known_issues(build):
         if trap.needs_library_path:
             words = f"{build} finds NVIDIA's wheels only if their folders are on LD_LIBRARY_PATH"
             contents.warn(package.origin, Finding(Code.KNOWN_BUG, words))
-        limit = as_requirement(trap.constraint) if trap.constraint else None
+        limit = parse_pep508(trap.constraint) if trap.constraint else None
         if limit is None or (there := contents.get(limit.name)) is None:
             continue
         pythons = _pythons(build, contents)
         broken = [python for python in pythons if _is_sprung(limit, there, python, build)]
         if not broken:
             continue
-        where = f" on Python {listed(broken)}" if broken != pythons else ""
+        where = f" on Python {join_words(broken)}" if broken != pythons else ""
         words = f"{build} needs {limit.name}{limit.specifier}{where}: {trap.reason}"
         finding = Finding(Code.DEPENDENCY_BREAK, words, (there.how,))
         beside = _facts("breaking_releases")["only_with"].get(limit.name)
@@ -126,25 +126,26 @@ def judge_traps(package: Package, build: Build, contents: Contents) -> None:
             contents.fail(there.origin, finding, build)
 
 
-def _pythons(build: Build, contents: Contents) -> list[str]:
+def _pythons(build: Candidate, contents: Environment) -> list[str]:
     """The Pythons that the build may be installed for."""
     likely = contents.likely_python
     if likely and (contents.runtime.python or likely in (build.pythons or [likely])):
         return [likely]
     ordinary = [python for python in build.pythons if not python.endswith("t")]
     admitted = [python for python in ordinary if python in (contents.pythons or ordinary)]
-    return admitted or contents.pythons or [default_python()]
+    return admitted or contents.pythons or [get_default_python()]
 
 
-def _is_sprung(limit: Requirement, there: Package, python: str, build: Build) -> bool:
+def _is_sprung(limit: Requirement, there: Package, python: str, build: Candidate) -> bool:
     safe = limit.specifier.to_range()
-    if there.versions.is_subset(safe) or not holds(limit.marker, build.platform, python):
+    if there.versions.is_subset(safe) or not evaluate_marker(limit.marker, build.platform, python):
         return False
     if there.versions.is_disjoint(safe):
         return True
     releases = _facts("breaking_releases")["by_package"].get(limit.name, {})
     breaking = {Version(text): oldest for text, oldest in releases.items() if text not in safe}
     return not breaking or any(
-        release in there.versions and as_version(minor_text(python)) >= as_version(oldest)
+        release in there.versions
+        and parse_version(strip_abi_flags(python)) >= parse_version(oldest)
         for release, oldest in breaking.items()
     )

@@ -10,15 +10,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.projects import project_name, projects
-from gpuresolve.check.contents import Contents
-from gpuresolve.check.matching import is_framework
-from gpuresolve.check.prefix import Prefix
+from gpuresolve.environment.contents import Environment
+from gpuresolve.environment.matching import is_framework
+from gpuresolve.environment.prefix import Prefix
 from gpuresolve.errors import ExternalError, InputError
-from gpuresolve.machine.this_system import read_if_there
-from gpuresolve.model.codes import Code
+from gpuresolve.machine.this_system import read_text_or_empty
 from gpuresolve.model.finding import Finding
+from gpuresolve.model.issue import Code
 from gpuresolve.text import decode, strip_colours
 
 _KEPT_BYTES = 2**16
@@ -39,7 +39,7 @@ Explain = Callable[[str], Finding | None]
 
 
 def run_frameworks(
-    prefix: Prefix, contents: Contents, seconds: float, explain: Explain
+    prefix: Prefix, contents: Environment, seconds: float, explain: Explain
 ) -> list[Run]:
     """Each failure becomes a finding."""
     python = prefix.interpreter
@@ -64,7 +64,9 @@ def run_frameworks(
 def _activated(prefix: Prefix) -> dict[str, str]:
     """With the variables that `conda activate` would set from the environment's file."""
     try:
-        stated = json.loads(read_if_there(prefix.root / "conda-meta/state"))["env_vars"].items()
+        stated = json.loads(read_text_or_empty(prefix.root / "conda-meta/state"))[
+            "env_vars"
+        ].items()
     except (ValueError, KeyError, TypeError, AttributeError):
         stated = ()
     return {**os.environ, **{name: str(value) for name, value in stated}}
@@ -73,7 +75,7 @@ def _activated(prefix: Prefix) -> dict[str, str]:
 def _run(
     python: Path, module: str, variables: dict[str, str], seconds: float, wants_gpu: bool
 ) -> Run:
-    table = curated("probes")
+    table = load_table("probes")
     probe = table["by_module"].get(module, "")
     # In an empty folder, no file of the user's can stand in for the module.
     with tempfile.TemporaryDirectory() as folder:

@@ -7,27 +7,34 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from gpuresolve.addresses import DEFAULT_VARIANT_INDEX
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.python import list_pythons
+from gpuresolve.catalog.specs import get_local_tag, strip_local_versions
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.check.conda import CondaInstall
-from gpuresolve.check.contents import Contents, key_of
-from gpuresolve.check.pip import install_wheels
 from gpuresolve.check.plans import is_plan, is_recipe, judge_recipe, read_plan
+from gpuresolve.compat.targets import normalize_target
+from gpuresolve.environment.conda import CondaInstall
+from gpuresolve.environment.contents import Environment, key_of
+from gpuresolve.environment.pip import install_wheels
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
-from gpuresolve.manifests.entries import CondaSpec, Entry, Manifest, Origin, Setting
-from gpuresolve.manifests.kinds import is_dockerfile, parse_step
-from gpuresolve.manifests.steps import Form, Step
-from gpuresolve.model.codes import Code
+from gpuresolve.index_config import DEFAULT_VARIANT_INDEX
+from gpuresolve.manifests.formats import is_dockerfile, parse_install_step
+from gpuresolve.manifests.parsed import (
+    CondaSpec,
+    InputKind,
+    InstallStep,
+    LocatedText,
+    Manifest,
+    ParsedRequirement,
+)
 from gpuresolve.model.finding import Finding
-from gpuresolve.model.request import Route
+from gpuresolve.model.issue import Code
+from gpuresolve.model.origin import Origin
+from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
-from gpuresolve.model.versions import admits_python
-from gpuresolve.solve.environment import ordinary_pythons
-from gpuresolve.solve.settling import settled
-from gpuresolve.solve.specs import local_tag, release_specifier
-from gpuresolve.text import listed, strip_colours
+from gpuresolve.model.versions import allows_python
+from gpuresolve.text import join_words, strip_colours
 
 NOWHERE = Origin("", 0)
 
@@ -45,26 +52,28 @@ class Reader(NamedTuple):
     build_args: Mapping[str, str] = MappingProxyType({})
     stage: str | None = None
 
-    def specs(self, requirements: Sequence[Requirement], route: Route = Route.PIP) -> Contents:
-        contents = Contents("", self.target.runtime, is_bare=True, wants_gpu=self.wants_gpu)
-        if route is Route.PIP:
-            manifest = Manifest([Entry(each, NOWHERE) for each in requirements])
+    def specs(
+        self, requirements: Sequence[Requirement], route: Installer = Installer.PIP
+    ) -> Environment:
+        contents = Environment("", self.target.runtime, is_bare=True, wants_gpu=self.wants_gpu)
+        if route is Installer.PIP:
+            manifest = Manifest([ParsedRequirement(each, NOWHERE) for each in requirements])
         else:
-            channels = [*curated("policy")["channels"], "nvidia", "nodefaults"]
+            channels = [*load_table("policy")["channels"], "nvidia", "nodefaults"]
             manifest = Manifest(
-                channels=[Setting(name, NOWHERE) for name in channels],
+                channels=[LocatedText(name, NOWHERE) for name in channels],
                 conda=list(map(_as_conda_spec, requirements)),
             )
-        self._install(Step(manifest), contents)
+        self._install(InstallStep(manifest), contents)
         return contents
 
-    def file(self, path: str) -> Contents:
+    def file(self, path: str) -> Environment:
         """`-` is standard input."""
         text = strip_colours(read_text(path))
         path = "<stdin>" if path == "-" else path
         if not text.strip():
             raise InputError(f"{path} is empty")
-        contents = Contents(
+        contents = Environment(
             path,
             self.target.runtime,
             wants_gpu=self.wants_gpu and not re.search(_ASKS_FOR_CPU, text),
@@ -73,19 +82,19 @@ class Reader(NamedTuple):
         if is_dockerfile(text, path):
             self._build_image(text, path, contents)
         elif is_recipe(text):
-            judge_recipe(text, contents, settled(self.target))
+            judge_recipe(text, contents, normalize_target(self.target))
         elif is_plan(text):
             self._install(read_plan(text, contents, self.catalog), contents)
         else:
-            step = parse_step(text, path, contents.runtime.platform)
-            contents.is_complete = step.form is Form.LOCK
+            step = parse_install_step(text, path, contents.runtime.platform)
+            contents.is_complete = step.kind is InputKind.LOCK
             self._install(step, contents)
         return contents
 
-    def _build_image(self, text: str, path: str, contents: Contents) -> None:
-        from gpuresolve.check.images import start_from
-        from gpuresolve.emit.docker_base import in_container
-        from gpuresolve.manifests.dockerfile import parse_dockerfile
+    def _build_image(self, text: str, path: str, contents: Environment) -> None:
+        from gpuresolve.emit.docker.base_image import in_container
+        from gpuresolve.environment.images import start_from
+        from gpuresolve.manifests.docker.dockerfile import parse_dockerfile
 
         contents.runtime = in_container(self.target).runtime
         contents.announces_system_cuda, contents.is_image = False, True
@@ -93,13 +102,13 @@ class Reader(NamedTuple):
         start_from(stage, contents, self.catalog, self.target)
         for step in stage.steps:
             self._install(step, contents)
-        for why, origin in stage.unfollowed:
+        for why, origin in stage.skipped:
             contents.warn(origin, Finding(Code.OTHER, f"not checked: {why}"))
 
-    def _install(self, step: Step, contents: Contents) -> None:
+    def _install(self, step: InstallStep, contents: Environment) -> None:
         platform, manifest = contents.runtime.platform, step.manifest
         if step.platforms and platform not in step.platforms:
-            words = f"this file is for {listed(step.platforms)}, not for {platform}"
+            words = f"this file is for {join_words(step.platforms)}, not for {platform}"
             contents.fail(Origin(contents.label, 0), Finding(Code.NO_SUCH_BUILD, words))
             return
         for words, origin in manifest.warnings:
@@ -111,24 +120,24 @@ class Reader(NamedTuple):
         if manifest.requires_python:
             _admit_pythons(manifest.requires_python, contents)
         if manifest.conda:
-            if step.form is Form.REQUEST:
+            if step.kind is InputKind.REQUEST:
                 contents.runtime = contents.runtime._replace(active_python=None)
             CondaInstall(step, contents, self.catalog, self.target).run()
         install_wheels(step, contents, self.catalog, self.variant_index)
 
 
-def _admit_pythons(requires_python: Setting, contents: Contents) -> None:
+def _admit_pythons(requires_python: LocatedText, contents: Environment) -> None:
     specifier, origin = requires_python
-    ordinary = reversed(ordinary_pythons())
-    contents.pythons = [python for python in ordinary if admits_python(specifier, python)]
+    ordinary = reversed(list_pythons())
+    contents.pythons = [python for python in ordinary if allows_python(specifier, python)]
     if len(contents.pythons) == 1 and not contents.runtime.python:
         contents.runtime = contents.runtime._replace(python=contents.pythons[0])
-    if (pinned := contents.runtime.python) and not admits_python(specifier, pinned):
+    if (pinned := contents.runtime.python) and not allows_python(specifier, pinned):
         words = f"this file is for Python {specifier}, not for {pinned}"
         contents.fail(origin, Finding(Code.PYTHON_ABI, words))
 
 
 def _as_conda_spec(requirement: Requirement) -> CondaSpec:
-    version, tag = str(release_specifier(requirement.specifier)), local_tag(requirement)
+    version, tag = str(strip_local_versions(requirement.specifier)), get_local_tag(requirement)
     build = f"*{tag}*" if tag else None
     return CondaSpec(str(requirement), requirement.name, version or None, build, None, NOWHERE)

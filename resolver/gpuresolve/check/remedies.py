@@ -6,23 +6,23 @@ from packaging.requirements import Requirement
 
 from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.compat.rules import judge, role_of
-from gpuresolve.model.build import Build
-from gpuresolve.model.codes import Code
+from gpuresolve.compat.rules import check_candidate, role_of
+from gpuresolve.compat.targets import normalize_target
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan, Remedy
-from gpuresolve.model.request import Request, Route
+from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Target
 from gpuresolve.solve import solve
-from gpuresolve.solve.changes import other_driver
-from gpuresolve.solve.command import arguments
+from gpuresolve.solve.command import format_arguments
+from gpuresolve.solve.explain.relaxations import other_driver
+from gpuresolve.solve.explain.trial import Relaxation
 from gpuresolve.solve.search import Solver
-from gpuresolve.solve.settling import settled
-from gpuresolve.solve.trial import Trial
-from gpuresolve.text import listed
+from gpuresolve.text import join_words
 
 
 def remedies_for(
-    builds: Sequence[Build], target: Target, catalog: Catalog, *, strict_driver: bool = False
+    builds: Sequence[Candidate], target: Target, catalog: Catalog, *, strict_driver: bool = False
 ) -> tuple[Remedy, ...]:
     """Other builds of the same releases, else the nearest releases; and a driver, if one helps."""
     request = _same_releases(builds)._replace(strict_driver=strict_driver)
@@ -35,7 +35,7 @@ def remedies_for(
 
 def remedies_of(request: Request, target: Target, catalog: Catalog) -> tuple[Remedy, ...]:
     """The request's own plan, or else the smallest changes that give one."""
-    target = settled(target) if any(not gpu.capability for gpu in target.gpus) else target
+    target = normalize_target(target) if any(not gpu.capability for gpu in target.gpus) else target
     outcome = solve(request, target, catalog)
     if not isinstance(outcome, Plan):
         return outcome.remedies
@@ -44,12 +44,12 @@ def remedies_of(request: Request, target: Target, catalog: Catalog) -> tuple[Rem
         *(f"CUDA {cuda}" for cuda in [outcome.toolkit] if cuda),
         *(f"cuDNN {cudnn}" for cudnn in [outcome.cudnn] if outcome.cudnn_supply),
     ]
-    limits = listed(dict.fromkeys(each.requirement for each in outcome.constraints))
-    words = f"install {listed(parts)}" + (f", with {limits}" if limits else "")
-    return (Remedy(words, arguments(request, target)),)
+    limits = join_words(dict.fromkeys(each.requirement for each in outcome.constraints))
+    words = f"install {join_words(parts)}" + (f", with {limits}" if limits else "")
+    return (Remedy(words, format_arguments(request, target)),)
 
 
-def _same_releases(builds: Sequence[Build]) -> Request:
+def _same_releases(builds: Sequence[Candidate]) -> Request:
     """A companion follows its framework, so only the frameworks keep their releases."""
     roles = {build.project: role_of(build) for build in builds}
     pinned = Role.FRAMEWORK if Role.FRAMEWORK in roles.values() else Role.COMPANION
@@ -60,17 +60,19 @@ def _same_releases(builds: Sequence[Build]) -> Request:
     }
     return Request(
         tuple(Requirement(project + specifier) for project, specifier in specs.items()),
-        Route.CONDA if any(build.channel for build in builds) else Route.PIP,
+        Installer.CONDA if any(build.channel for build in builds) else Installer.PIP,
     )
 
 
 def _newer_driver(
-    builds: Sequence[Build], request: Request, target: Target, catalog: Catalog
+    builds: Sequence[Candidate], request: Request, target: Target, catalog: Catalog
 ) -> Iterator[Remedy]:
     """Where only the driver is at fault, the builds themselves can stay."""
     for build in builds:
-        verdict = judge(build, settled(target), strict_driver=request.strict_driver)
-        if {reason.code for reason in verdict.reasons} == {Code.DRIVER_TOO_OLD}:
-            kept = Trial(Solver(catalog), request._replace(variant=build.variant), target)
+        verdict = check_candidate(
+            build, normalize_target(target), strict_driver=request.strict_driver
+        )
+        if {reason.code for reason in verdict.errors} == {Code.DRIVER_TOO_OLD}:
+            kept = Relaxation(Solver(catalog), request._replace(variant=build.variant), target)
             yield from (trial.remedy() for trial in other_driver(kept))
             return

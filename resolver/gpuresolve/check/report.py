@@ -9,23 +9,23 @@ from packaging.requirements import Requirement
 
 from gpuresolve.catalog.projects import Role, family_of
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.check.contents import Contents, Note, Package
 from gpuresolve.check.extensions import judge_extensions
 from gpuresolve.check.fitness import judge_build, mismatches
-from gpuresolve.check.matching import is_framework
 from gpuresolve.check.needs import judge_needs, judge_traps
 from gpuresolve.check.remedies import remedies_for, remedies_of
 from gpuresolve.check.system import judge_lone_toolkit, judge_system
-from gpuresolve.check.variants import choose_plugins, identify_libraries
 from gpuresolve.compat.rules import role_of
-from gpuresolve.manifests.entries import Origin
-from gpuresolve.model.build import CPU, Build, Libraries
-from gpuresolve.model.codes import Code
+from gpuresolve.compat.targets import describe_ambiguity, list_possible_targets, normalize_target
+from gpuresolve.environment.contents import Environment, Note, Package
+from gpuresolve.environment.matching import is_framework
+from gpuresolve.environment.variants import choose_plugins, identify_libraries
+from gpuresolve.model.candidate import CPU, Candidate, Provision
 from gpuresolve.model.finding import Finding
+from gpuresolve.model.issue import Code
+from gpuresolve.model.origin import Origin
 from gpuresolve.model.plan import Remedy
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
-from gpuresolve.solve.settling import ambiguity, readings, settled
 
 
 class Report(NamedTuple):
@@ -46,22 +46,22 @@ class Report(NamedTuple):
 
 
 def report_on(
-    contents: Contents, target: Target, catalog: Catalog, *, strict_driver: bool = False
+    contents: Environment, target: Target, catalog: Catalog, *, strict_driver: bool = False
 ) -> Report:
     target = target._replace(runtime=contents.runtime)
-    choose_plugins(contents, settled(target), catalog)
+    choose_plugins(contents, normalize_target(target), catalog)
     identify_libraries(contents, catalog)
     for package, build in contents.builds():
         _judge_fitness(package, build, contents, target, strict_driver)
         judge_needs(package, build, contents)
         judge_traps(package, build, contents)
-        judge_system(package, build, contents, settled(target), catalog)
+        judge_system(package, build, contents, normalize_target(target), catalog)
     _judge_libraries(contents, target, strict_driver)
     _judge_together(contents)
-    judge_extensions(contents, settled(target))
+    judge_extensions(contents, normalize_target(target))
     packages = [package for package in contents.packages.values() if is_framework(package.name)]
     if not (packages or contents.findings or contents.is_recipe):
-        judge_lone_toolkit(contents, settled(target))
+        judge_lone_toolkit(contents, normalize_target(target))
         words = "it has no framework that gpuresolve knows"
         contents.warn(Origin(contents.label, 0), Finding(Code.OTHER, words))
     findings = _with_remedies(contents, target, catalog, strict_driver)
@@ -69,7 +69,7 @@ def report_on(
 
 
 def _judge_fitness(
-    package: Package, build: Build, contents: Contents, target: Target, strict_driver: bool
+    package: Package, build: Candidate, contents: Environment, target: Target, strict_driver: bool
 ) -> None:
     leader = contents.get(family_of(build.project))
     follows = role_of(build) is Role.COMPANION and leader is not None and leader.build is not None
@@ -77,10 +77,10 @@ def _judge_fitness(
     cpu = not contents.wants_gpu or follows or bool(gpu_twins)
     judgement = judge_build(build, target, strict_driver=strict_driver, cpu=cpu)
     codes = [finding.code for finding in judgement.findings]
-    for reading in readings(target):
+    for reading in list_possible_targets(target):
         other = judge_build(build, reading, strict_driver=strict_driver, cpu=cpu)
         if bool(other.findings) != bool(codes):
-            raise ambiguity(target)
+            raise describe_ambiguity(target)
     told = {note.finding.code for note in contents.findings} if follows else set()
     for finding in judgement.findings:
         if finding.code not in told or package.origin != (leader and leader.origin):
@@ -93,7 +93,7 @@ def _judge_fitness(
         contents.warn(package.origin, Finding(Code.CPU_BUILD, words))
 
 
-def _judge_libraries(contents: Contents, target: Target, strict_driver: bool) -> None:
+def _judge_libraries(contents: Environment, target: Target, strict_driver: bool) -> None:
     """Unless a framework fails already, as it would with any release of them."""
     for package in contents.packages.values():
         library = package.build
@@ -108,7 +108,7 @@ def _judge_libraries(contents: Contents, target: Target, strict_driver: bool) ->
                     contents.fail(package.origin, finding, user)
 
 
-def _judge_together(contents: Contents) -> None:
+def _judge_together(contents: Environment) -> None:
     packages = {build: package for package, build in contents.builds()}
     for companion, finding in mismatches(list(packages)):
         package = packages[companion]
@@ -122,15 +122,15 @@ def _judge_together(contents: Contents) -> None:
                 contents.warn(packages[newer].origin, finding)
 
 
-def _would_load_older_cudnn(build: Build, other: Build) -> bool:
+def _would_load_older_cudnn(build: Candidate, other: Candidate) -> bool:
     """A process holds one library of each name, and the name has only the major."""
-    if not (build.cudnn and other.cudnn and other.libraries is Libraries.BUNDLED):
+    if not (build.cudnn and other.cudnn and other.libraries is Provision.BUNDLED):
         return False
     return build.cudnn.major == other.cudnn.major and other.cudnn.minor < build.cudnn.minor
 
 
 def _with_remedies(
-    contents: Contents, target: Target, catalog: Catalog, strict_driver: bool
+    contents: Environment, target: Target, catalog: Catalog, strict_driver: bool
 ) -> list[Finding]:
     @cache
     def for_family(family: str) -> tuple[Remedy, ...]:

@@ -6,26 +6,26 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from gpuresolve.catalog import nvidia, toolkits
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.check.conda import pinned_toolkit
-from gpuresolve.check.contents import Contents, Package, Supply
 from gpuresolve.check.fitness import findings_from
-from gpuresolve.compat.gpu import judge_cudnn, judge_toolkit
-from gpuresolve.compat.reasons import Reason
-from gpuresolve.compat.rules import judge_system_toolkit
-from gpuresolve.compat.system import takes_cudnn, takes_toolkit
-from gpuresolve.manifests.entries import Origin
-from gpuresolve.model.build import Build, Libraries
-from gpuresolve.model.codes import Code
+from gpuresolve.compat.rules import check_system_toolkit
+from gpuresolve.environment.conda import pinned_toolkit
+from gpuresolve.environment.contents import Environment, InstalledLibrary, Package
+from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.finding import Finding
+from gpuresolve.model.issue import Code
+from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import Host, Target
-from gpuresolve.model.versions import as_specifier, as_version, minor_of
-from gpuresolve.text import listed
+from gpuresolve.model.versions import parse_specifier, parse_version, to_minor
+from gpuresolve.text import join_words
+from gpuresolve.vendors.nvidia import conda, tables
+from gpuresolve.vendors.nvidia.issues import Reason
+from gpuresolve.vendors.nvidia.rules import check_cudnn, check_toolkit
+from gpuresolve.vendors.nvidia.system import accepts_cudnn, accepts_toolkit
 
 
-class Library(NamedTuple):
+class SystemLibraryNeed(NamedTuple):
     """One of the two, as a build needs it and as the environment and the system offer it."""
 
     name: str
@@ -34,57 +34,59 @@ class Library(NamedTuple):
     fits: Callable[[Version], bool]
     against: Callable[[Version], Iterator[Reason]]
     """What rules out a release that the build could load."""
-    own: list[Supply]
-    wheels: list[Supply]
+    own: list[InstalledLibrary]
+    wheels: list[InstalledLibrary]
     """NVIDIA's wheels, which count where they fit, though they are there for another package."""
-    system: list[Supply]
+    system: list[InstalledLibrary]
 
 
 def judge_system(
-    package: Package, build: Build, contents: Contents, target: Target, catalog: Catalog
+    package: Package, build: Candidate, contents: Environment, target: Target, catalog: Catalog
 ) -> None:
     if build.cuda is None:
         return
     for host in target.hosts:
         machine = target._replace(hosts=(host,))
         libraries = []
-        if build.libraries is Libraries.SYSTEM:
+        if build.libraries is Provision.SYSTEM:
             libraries.append(_toolkit(build, contents, machine))
-        if build.cudnn_range and (build.libraries is Libraries.SYSTEM or build.channel):
+        if build.cudnn_range and (build.libraries is Provision.SYSTEM or build.channel):
             libraries.append(_cudnn(build, build.cuda, contents, machine, catalog))
         unknown = [each for each in libraries if not _judge(each, package, build, contents)]
         if unknown and not build.channel:
-            needs = listed(f"{each.name} {each.wanted}" for each in unknown)
+            needs = join_words(f"{each.name} {each.wanted}" for each in unknown)
             words = f"{build} needs {needs} on the system, and what is there is unknown"
             contents.warn(package.origin, Finding(Code.SYSTEM_CUDA, words, _extras(build, catalog)))
 
 
-def _extras(build: Build, catalog: Catalog) -> tuple[str, ...]:
+def _extras(build: Candidate, catalog: Catalog) -> tuple[str, ...]:
     """The extras of the same wheel with which pip brings the libraries."""
     return tuple(
         f"with `{twin.name}[{','.join(twin.extras)}]`, pip installs them"
         for twin in catalog.builds(build.project, build.platform, build.version)
         if (twin.name, twin.cuda) == (build.name, build.cuda)
         and twin.extras
-        and twin.libraries is Libraries.PACKAGES
+        and twin.libraries is Provision.PACKAGES
     )
 
 
-def judge_lone_toolkit(contents: Contents, target: Target) -> None:
+def judge_lone_toolkit(contents: Environment, target: Target) -> None:
     """With no framework beside it, a toolkit is there for code that is compiled with it."""
     in_image = (contents.toolkits or []) if contents.is_image else []
     for cuda, where in _conda_toolkit(contents) or in_image:
-        reasons = (r for gpu in target.gpus if cuda for r in judge_toolkit(cuda, gpu))
+        reasons = (r for gpu in target.gpus if cuda for r in check_toolkit(cuda, gpu))
         for finding in findings_from((each for each in reasons if each.why.blocks), where):
             contents.fail(Origin(contents.label, 0), finding)
 
 
-def _conda_toolkit(contents: Contents) -> list[Supply]:
+def _conda_toolkit(contents: Environment) -> list[InstalledLibrary]:
     pinned = pinned_toolkit(contents)
-    return [Supply(pinned[1], f"conda's {pinned[0].name}")] if pinned else []
+    return [InstalledLibrary(pinned[1], f"conda's {pinned[0].name}")] if pinned else []
 
 
-def _judge(library: Library, package: Package, build: Build, contents: Contents) -> bool:
+def _judge(
+    library: SystemLibraryNeed, package: Package, build: Candidate, contents: Environment
+) -> bool:
     """Whether enough is known to tell."""
     offered = [*library.own, *library.wheels, *library.system]
     for version, where in offered:
@@ -108,19 +110,19 @@ def _judge(library: Library, package: Package, build: Build, contents: Contents)
     return True
 
 
-def _toolkit(build: Build, contents: Contents, machine: Target) -> Library:
+def _toolkit(build: Candidate, contents: Environment, machine: Target) -> SystemLibraryNeed:
     def fits(cuda: Version) -> bool:
-        same_major = [each for each in nvidia.toolkits() if each.major == cuda.major]
+        same_major = [each for each in tables.toolkits() if each.major == cuda.major]
         meant = same_major if len(cuda.release) == 1 else [cuda]
-        return any(takes_toolkit(build, each) for each in meant)
+        return any(accepts_toolkit(build, each) for each in meant)
 
     def against(cuda: Version) -> Iterator[Reason]:
-        if len(cuda.release) > 1 and minor_of(cuda) != build.cuda:
-            reasons = judge_system_toolkit(minor_of(cuda), machine).reasons
+        if len(cuda.release) > 1 and to_minor(cuda) != build.cuda:
+            reasons = check_system_toolkit(to_minor(cuda), machine).errors
             yield from (reason for reason in reasons if reason.code is not Code.OTHER)
 
     host = machine.hosts[0]
-    return Library(
+    return SystemLibraryNeed(
         "CUDA",
         build.cuda_range or str(build.cuda),
         Code.CUDA_LIBRARY_MISSING,
@@ -133,18 +135,18 @@ def _toolkit(build: Build, contents: Contents, machine: Target) -> Library:
 
 
 def _cudnn(
-    build: Build, cuda: Version, contents: Contents, machine: Target, catalog: Catalog
-) -> Library:
+    build: Candidate, cuda: Version, contents: Environment, machine: Target, catalog: Catalog
+) -> SystemLibraryNeed:
     def fits(cudnn: Version) -> bool:
         """`8` and `8.1` stand for any release that begins so."""
-        latest = as_version(".".join(map(str, (*cudnn.release, 99, 99)[:3])))
-        return takes_cudnn(build, cudnn) or takes_cudnn(build, latest)
+        latest = parse_version(".".join(map(str, (*cudnn.release, 99, 99)[:3])))
+        return accepts_cudnn(build, cudnn) or accepts_cudnn(build, latest)
 
     def against(cudnn: Version) -> Iterator[Reason]:
-        return (reason for gpu in machine.gpus for reason in judge_cudnn(cudnn, cuda, gpu))
+        return (reason for gpu in machine.gpus for reason in check_cudnn(cudnn, cuda, gpu))
 
     host = machine.hosts[0]
-    return Library(
+    return SystemLibraryNeed(
         "cuDNN",
         build.cudnn_range or "",
         Code.CUDNN_MISMATCH,
@@ -156,31 +158,37 @@ def _cudnn(
     )
 
 
-def _conda_cudnn(contents: Contents, cuda: Version, catalog: Catalog) -> Iterator[Supply]:
+def _conda_cudnn(
+    contents: Environment, cuda: Version, catalog: Catalog
+) -> Iterator[InstalledLibrary]:
     """Left a choice, conda takes the newest that goes with the toolkit."""
     toolkit = pinned[1] if (pinned := pinned_toolkit(contents)) else cuda
-    packages = [p for name in curated("installers")["conda"]["cudnns"] if (p := contents.get(name))]
+    packages = [
+        p for name in load_table("installers")["conda"]["cudnns"] if (p := contents.get(name))
+    ]
     for package in packages[:1]:
         newest = (
             supply.version
-            for supply in catalog.all_builds(toolkits.CUDNN, contents.runtime.platform)
+            for supply in catalog.all_builds(conda.CUDNN, contents.runtime.platform)
             if all(supply.version in each.versions for each in packages)
-            and as_specifier(supply.cuda_range or "").contains(toolkit)
+            and parse_specifier(supply.cuda_range or "").contains(toolkit)
         )
         if version := package.version or next(newest, None) or package.series:
-            yield Supply(version, f"conda's {package.name}")
+            yield InstalledLibrary(version, f"conda's {package.name}")
 
 
-def _wheels(contents: Contents, kind: str) -> list[Supply]:
-    pattern = curated("installers")["pip"][kind]
+def _wheels(contents: Environment, kind: str) -> list[InstalledLibrary]:
+    pattern = load_table("installers")["pip"][kind]
     return [
-        Supply(package.version, package.name)
+        InstalledLibrary(package.version, package.name)
         for package in contents.packages.values()
         if package.version and re.search(pattern, package.name)
     ]
 
 
-def _of_system(stated: list[Supply] | None, on_host: Version | None, host: Host) -> list[Supply]:
+def _of_system(
+    stated: list[InstalledLibrary] | None, on_host: Version | None, host: Host
+) -> list[InstalledLibrary]:
     if stated is not None:
         return stated
-    return [Supply(on_host, host.label or "the system")] if on_host else []
+    return [InstalledLibrary(on_host, host.label or "the system")] if on_host else []

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from gpuresolve.catalog import nvidia
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import InputError
-from gpuresolve.model.build import CPU
-from gpuresolve.model.request import Request, Route
+from gpuresolve.model.candidate import CPU
+from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.versions import parse_minor
+from gpuresolve.vendors.nvidia import tables
 
 
 def add_choice_options(parser: argparse.ArgumentParser) -> None:
@@ -26,22 +26,26 @@ def add_choice_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--installer",
-        choices=[route.value for route in Route],
+        choices=[route.value for route in Installer],
         help="default: pip, or the format's",
     )
     group.add_argument(
-        "--channel", choices=curated("policy")["channels"], help="only this conda channel's builds"
+        "--channel",
+        choices=load_table("policy")["channels"],
+        help="only this conda channel's builds",
     )
 
 
 def request_from(
-    options: argparse.Namespace, requirements: Sequence[Requirement], implied: Route | None = None
+    options: argparse.Namespace,
+    requirements: Sequence[Requirement],
+    implied: Installer | None = None,
 ) -> Request:
     """`implied` is the route that the output's format needs."""
     if options.variant and not re.fullmatch(r"[\w.-]{1,40}", options.variant, re.ASCII):
         raise InputError(f"{options.variant!r} is not a variant", hint="write it like cu118 or cpu")
-    asked = Route(options.installer) if options.installer else None
-    routes = {asked, implied, Route.CONDA if options.channel else None} - {None}
+    asked = Installer(options.installer) if options.installer else None
+    routes = {asked, implied, Installer.CONDA if options.channel else None} - {None}
     if len(routes) > 1:
         raise InputError(
             "the options ask for both pip and conda",
@@ -50,8 +54,8 @@ def request_from(
     variant = options.variant and options.variant.lower()
     return Request(
         tuple(requirements),
-        next(filter(None, routes), Route.PIP),
-        cuda=_toolkit(options.cuda) if options.cuda is not None else None,
+        next(filter(None, routes), Installer.PIP),
+        toolkit=_toolkit(options.cuda) if options.cuda is not None else None,
         variant=variant,
         cpu=options.cpu or variant == CPU,
         strict_driver=options.strict_driver,
@@ -61,7 +65,7 @@ def request_from(
 
 def _toolkit(text: str) -> Version:
     cuda = parse_minor(text, "CUDA", "11.8")
-    if cuda not in nvidia.toolkits() and (branch := nvidia.driver_reporting(cuda)):
+    if cuda not in tables.toolkits() and (branch := tables.driver_reporting(cuda)):
         raise InputError(
             f"no toolkit is CUDA {cuda}: that is nvidia-smi's figure for a driver",
             hint=f"give --driver {branch} instead",

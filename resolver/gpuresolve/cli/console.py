@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import TextIO
 
-from gpuresolve.text import one_line
+from gpuresolve.text import to_one_line
 
 JSON_SCHEMA = 1
 
@@ -26,14 +26,14 @@ def paint(text: str, colour: Colour, stream: TextIO) -> str:
     return f"\x1b[{colour}m{text}\x1b[0m" if understood and wanted and stream.isatty() else text
 
 
-def tell(label: str, message: str, colour: Colour = Colour.CYAN) -> None:
+def print_labelled(label: str, message: str, colour: Colour = Colour.CYAN) -> None:
     """`label: message` on standard error, with nothing in it that drives the terminal."""
-    lines = "\n".join(map(one_line, message.split("\n")))
+    lines = "\n".join(map(to_one_line, message.split("\n")))
     print(f"{paint(label + ':', colour, sys.stderr)} {lines}", file=sys.stderr)
 
 
 def warn(message: str) -> None:
-    tell("warning", message, Colour.YELLOW)
+    print_labelled("warning", message, Colour.YELLOW)
 
 
 def json_text(document: Mapping[str, object]) -> str:

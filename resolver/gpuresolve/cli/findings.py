@@ -4,11 +4,11 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from gpuresolve.cli.console import Colour, paint
-from gpuresolve.emit.documents import Document, remedy_document
-from gpuresolve.emit.explanation import remedy_lines
+from gpuresolve.emit.report.documents import Document, remedy_document
+from gpuresolve.emit.report.explanation import remedy_lines
 from gpuresolve.model.finding import Finding
 from gpuresolve.model.plan import Remedy
-from gpuresolve.text import one_line
+from gpuresolve.text import to_one_line
 
 
 def finding_document(finding: Finding) -> Document:
@@ -29,17 +29,17 @@ def print_findings(findings: Sequence[Finding], label: str, colour: Colour = Col
     findings = [finding.redacted() for finding in findings]
     for finding, following in zip(findings, [*findings[1:], None], strict=False):
         shared = following is not None and following.remedies == finding.remedies
-        place = f"{one_line(finding.place)}: " if finding.place else ""
+        place = f"{to_one_line(finding.place)}: " if finding.place else ""
         heading = paint(f"{finding.confidence or label}:", colour, sys.stdout)
-        print(f"{place}{heading} {one_line(finding.message)} [{finding.code}]")
+        print(f"{place}{heading} {to_one_line(finding.message)} [{finding.code}]")
         for line in finding.evidence:
-            print(f"  | {one_line(line)}")
+            print(f"  | {to_one_line(line)}")
         for line in _fixes(() if shared else finding.remedies):
             print(f"  {line}")
 
 
 def _fixes(remedies: Sequence[Remedy]) -> Iterator[str]:
     for number, remedy in enumerate(remedies):
-        message, *command = map(one_line, remedy_lines(remedy))
+        message, *command = map(to_one_line, remedy_lines(remedy))
         yield f"{paint('or:' if number else 'fix:', Colour.CYAN, sys.stdout)} {message}"
         yield from command

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn, Protocol, cast
 
-from gpuresolve.cli.console import Colour, tell
+from gpuresolve.cli.console import Colour, print_labelled
 from gpuresolve.cli.process import Terminated, discard_output, prepare_streams, raising_on_signals
 from gpuresolve.errors import GpuResolveError, InputError
 from gpuresolve.redaction import redact
-from gpuresolve.text import did_you_mean
+from gpuresolve.text import suggest_close_matches
 
 COMMANDS = ("detect", "list", "check", "diagnose", "lock", "inspect", "index", "completion")
 _MAIN_JOB = "plan"
@@ -67,18 +67,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
             finally:
                 sys.stdout.flush()
     except GpuResolveError as error:
-        tell("error", str(error), Colour.RED)
+        print_labelled("error", str(error), Colour.RED)
         if error.hint:
-            tell("hint", error.hint)
+            print_labelled("hint", error.hint)
         return error.exit_status
     except KeyboardInterrupt as signal:
-        tell("error", "interrupted", Colour.RED)
+        print_labelled("error", "interrupted", Colour.RED)
         return signal.exit_status if isinstance(signal, Terminated) else _INTERRUPTED
     except BrokenPipeError:
         discard_output()
         return _PIPE_CLOSED
     except OSError as error:
-        tell("error", redact(str(error)), Colour.RED)
+        print_labelled("error", redact(str(error)), Colour.RED)
         discard_output()
         return InputError.exit_status
     return status
@@ -89,6 +89,8 @@ def _run(arguments: list[str]) -> int:
     if arguments and not arguments[0].startswith("-"):
         name = arguments.pop(0)
         if name not in COMMANDS:
-            hint = did_you_mean(name, COMMANDS) or f"for a plan, write `--framework {name}`"
+            hint = (
+                suggest_close_matches(name, COMMANDS) or f"for a plan, write `--framework {name}`"
+            )
             raise InputError(f"{name!r} is not a command", hint=hint)
     return load_command(name).run(parser_of(name).parse_args(arguments))

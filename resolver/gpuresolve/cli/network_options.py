@@ -5,11 +5,11 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from gpuresolve.addresses import DEFAULT_VARIANT_INDEX, Addresses, parse_address
 from gpuresolve.errors import InputError
+from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig, parse_location
 
 if TYPE_CHECKING:
-    from gpuresolve.net.client import Client
+    from gpuresolve.net.client import HttpClient
 
 _MAX_TIMEOUT = 3600
 _MAX_RETRIES = 20
@@ -37,13 +37,13 @@ def add_network_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--retries", metavar="N", help="how often a failed request is repeated")
 
 
-def addresses_from(options: argparse.Namespace) -> Addresses:
+def addresses_from(options: argparse.Namespace) -> IndexConfig:
     """Each address from its option, else from its variable."""
 
     def urls(name: str) -> list[str]:
-        return [parse_address(*given) for given in _given(options, name)]
+        return [parse_location(*given) for given in _given(options, name)]
 
-    return Addresses(
+    return IndexConfig(
         index=next(iter(urls("index_url")), None),
         extra_indexes=tuple(urls("extra_index_url")),
         variant_index=next(iter(urls("torch_index_url")), DEFAULT_VARIANT_INDEX),
@@ -53,13 +53,13 @@ def addresses_from(options: argparse.Namespace) -> Addresses:
     )
 
 
-def client_from(options: argparse.Namespace, addresses: Addresses | None = None) -> "Client":
+def client_from(options: argparse.Namespace, addresses: IndexConfig | None = None) -> "HttpClient":
     """A client for the options' addresses, or for a project's own."""
-    from gpuresolve.net.client import Client
+    from gpuresolve.net.client import HttpClient
 
     switch = os.environ.get("GPURESOLVE_OFFLINE", "").strip().lower()
     retries = _number(options, "retries", 0, _MAX_RETRIES)
-    return Client(
+    return HttpClient(
         addresses or addresses_from(options),
         offline=options.offline or switch not in ("", "0", "false", "no", "off"),
         timeout=_number(options, "timeout", 0.01, _MAX_TIMEOUT),
@@ -85,7 +85,7 @@ def _channel_url(text: str, setting: str) -> tuple[str, str]:
             f"{setting} needs a channel's name and its URL",
             hint="write it like pytorch=https://mirror.example/pytorch",
         )
-    return name, parse_address(url, setting)
+    return name, parse_location(url, setting)
 
 
 def _number(options: argparse.Namespace, name: str, least: float, most: float) -> float | None:

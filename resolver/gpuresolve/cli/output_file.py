@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 from gpuresolve.cli.console import warn
+from gpuresolve.emit.formats import fault_in_name, is_generated
 from gpuresolve.errors import InputError
 from gpuresolve.files import write_outputs
-from gpuresolve.lock.formats import fault_in_name, is_generated
-from gpuresolve.text import decode, listed
+from gpuresolve.text import decode, join_words
 
 _READ_BY_TOOLS = r"(?i)^(requirements|constraints|dockerfile)|\.(ya?ml|toml|lock|json)$"
 _HEAD = 4096
@@ -27,7 +27,7 @@ def check_name(path: Path, form: str | None) -> None:
     for name in (path.name, Path(os.path.realpath(path)).name) if path.is_file() else [path.name]:
         formats = _formats_for(name)
         if formats is not None and form not in formats:
-            fitting = listed((f"`--emit {each}`" for each in formats), "or")
+            fitting = join_words((f"`--emit {each}`" for each in formats), "or")
             raise InputError(
                 f"{name} is the name of another kind of file than {form or 'a summary'}",
                 hint="give -o another name" + (f", or use {fitting}" if formats else ""),
@@ -55,7 +55,7 @@ def write_output(path: Path, text: str, form: str | None) -> None:
 
 
 def _formats_for(name: str) -> list[str] | None:
-    rows = curated("file_names")["names"]
+    rows = load_table("file_names")["names"]
     matching = (row for row in rows if any(fnmatchcase(name.lower(), g) for g in row["globs"]))
     return next((row["formats"] for row in matching), None)
 

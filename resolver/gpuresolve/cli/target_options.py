@@ -3,7 +3,7 @@
 import argparse
 
 from gpuresolve.cli.console import warn
-from gpuresolve.machine.describe import NO_GPU, Description, describe
+from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
 from gpuresolve.model.target import Platform, Target
 
 
@@ -47,8 +47,8 @@ def add_machine_option(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def description_from(options: argparse.Namespace) -> Description:
-    return Description(
+def description_from(options: argparse.Namespace) -> TargetOptions:
+    return TargetOptions(
         gpus=options.gpu,
         machines=options.machine,
         instances=options.instance,
@@ -63,4 +63,4 @@ def description_from(options: argparse.Namespace) -> Description:
 
 def target_from(options: argparse.Namespace, need_gpu: bool = True) -> Target:
     """The target that the options describe. What detection ran into goes to standard error."""
-    return describe(description_from(options), warn, need_gpu)
+    return build_target(description_from(options), warn, need_gpu)

@@ -5,31 +5,31 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from gpuresolve.addresses import Addresses
 from gpuresolve.cli.console import warn
 from gpuresolve.cli.network_options import client_from
 from gpuresolve.cli.output_file import check_not_an_input, is_merged_into
-from gpuresolve.emit import Settings
+from gpuresolve.emit import RenderOptions
 from gpuresolve.errors import InputError
-from gpuresolve.lock.ignored import ignored_settings
-from gpuresolve.lock.inputs import gather
-from gpuresolve.lock.outputs import Job, render, settings_for, solve_job
-from gpuresolve.lock.results import Solved
-from gpuresolve.manifests.entries import Manifest
-from gpuresolve.manifests.read import read_manifest
+from gpuresolve.finder.results import Solved
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.inputs.ignored import ignored_settings
+from gpuresolve.inputs.request import build_request
+from gpuresolve.manifests.formats import read_manifest
+from gpuresolve.manifests.parsed import Manifest
 from gpuresolve.model.plan import Plan, Refusal
-from gpuresolve.model.request import Request, Route
+from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Target
-from gpuresolve.text import listed
+from gpuresolve.pipeline.outputs import Job, render, settings_for, solve_job
+from gpuresolve.text import join_words
 
 if TYPE_CHECKING:
-    from gpuresolve.lock.fetcher import Fetcher
+    from gpuresolve.finder.client import IndexClient
 
 
 def answer(
     options: argparse.Namespace,
     request: Request,
-    settings: Settings,
+    settings: RenderOptions,
     target_for: Callable[[Request], Target],
     route_is_given: bool,
 ) -> tuple[Plan | Refusal, str | None]:
@@ -44,11 +44,11 @@ def answer(
         included = (each.origin.path for each in (*manifest.requirements, *manifest.constraints))
         check_not_an_input(options.output, {*options.requirement, *included})
     if manifest.conda and not route_is_given:
-        request = request._replace(route=Route.CONDA)
+        request = request._replace(installer=Installer.CONDA)
     request = request._replace(files=tuple(options.requirement))
-    inputs = gather(request, manifest, settings.addresses)
+    inputs = build_request(request, manifest, settings.addresses)
     if not (inputs.request.requirements or inputs.conda.others or inputs.unhashable):
-        raise InputError(f"there are no requirements in {listed(options.requirement)}")
+        raise InputError(f"there are no requirements in {join_words(options.requirement)}")
     for warning in ignored_settings(reads_pips_addresses=True):
         warn(warning)
     job = Job(inputs, target_for(inputs.request), settings.catalog, [options.emit or "summary"])
@@ -63,10 +63,15 @@ def answer(
 
 
 def _answer_for_uv(
-    options: argparse.Namespace, job: Job, request: Request, manifest: Manifest, settings: Settings
+    options: argparse.Namespace,
+    job: Job,
+    request: Request,
+    manifest: Manifest,
+    settings: RenderOptions,
 ) -> tuple[Plan | Refusal, str | None]:
     """The solve sees all that uv will, but only what was asked for is written."""
-    from gpuresolve.lock import uv, uv_project
+    from gpuresolve.emit.pip import uv
+    from gpuresolve.inputs import uv_project
 
     project = options.output if is_merged_into(options.output, "uv") else None
     solved = _solve(options, uv_project.as_uv_solves(job, request, manifest, project))
@@ -74,7 +79,9 @@ def _answer_for_uv(
         return solved, None
     solved = uv_project.as_asked(solved, job.inputs, project)
     plan, settings = solved.plan, settings._replace(added=settings_for(job, solved).added)
-    return plan, uv.merged(plan, settings, project) if project else uv.render(plan, settings)
+    return plan, uv.merge_into_project(plan, settings, project) if project else uv.render_uv(
+        plan, settings
+    )
 
 
 def _solve(options: argparse.Namespace, job: Job) -> Solved | Refusal:
@@ -84,10 +91,10 @@ def _solve(options: argparse.Namespace, job: Job) -> Solved | Refusal:
 
 
 def connect(
-    options: argparse.Namespace, addresses: Addresses, *, reuse: bool = False
-) -> AbstractContextManager["Fetcher"]:
-    from gpuresolve.lock.fetcher import Fetcher
+    options: argparse.Namespace, addresses: IndexConfig, *, reuse: bool = False
+) -> AbstractContextManager["IndexClient"]:
+    from gpuresolve.finder.client import IndexClient
 
     client = client_from(options, addresses)
     client.may_reuse = reuse
-    return Fetcher(client)
+    return IndexClient(client)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from gpuresolve.catalog.gpus import find_gpu, identify
-from gpuresolve.catalog.nvidia import driver_reporting
-from gpuresolve.diagnose.scan import Hit, Quote, Scanner
-from gpuresolve.diagnose.signatures import clues, signatures
-from gpuresolve.machine.reading import Reading
-from gpuresolve.machine.recognise import read_machine
+from gpuresolve.diagnose.log import LogLine, LogMatch, LogScanner
+from gpuresolve.diagnose.signatures import load_fact_patterns, load_signatures
+from gpuresolve.machine.info import MachineInfo
+from gpuresolve.machine.parser import parse_machine_info
 from gpuresolve.model.target import Gpu, Platform
-from gpuresolve.model.versions import Arch, Driver, as_arch, as_version
+from gpuresolve.model.versions import Arch, Driver, parse_arch, parse_version
+from gpuresolve.vendors.nvidia.tables import driver_reporting
 
 _MACHINE = "machine"
 _CUDA = "cuda"
@@ -27,7 +27,7 @@ class LoggedArchs(NamedTuple):
     ptx: tuple[Arch, ...]
 
 
-class Facts:
+class LogFacts:
     """The messages and facts in a log. A property is None if the log does not state it."""
 
     def __init__(self, chunks: Iterable[str], given: str = "") -> None:
@@ -35,21 +35,21 @@ class Facts:
         matches = _get_scanner().scan(chunks)
         # A name such as `mxnet-cu101` counts only if the log states no CUDA version.
         matches[_CUDA] = matches.get(_CUDA) or _get_scanner().scan([given]).get(_CUDA, [])
-        self.messages = {name: matches[name] for name in signatures() if name in matches}
+        self.messages = {name: matches[name] for name in load_signatures() if name in matches}
         self._hits = [
             match._replace(groups={**fact_pattern.states, **match.groups})
-            for name, fact_pattern in clues().items()
+            for name, fact_pattern in load_fact_patterns().items()
             for match in matches.get(name, ())
         ] + [match for found in self.messages.values() for match in found]
         self.machine = _parse_machine_reports(matches.get(_MACHINE, ()))
 
-    def values(self, fact: str) -> list[str]:
+    def get_values(self, fact: str) -> list[str]:
         """Return a fact's distinct values, in the order of the patterns and then of the log."""
         return list(dict.fromkeys(match.groups[fact] for match in self._find_matches(fact)))
 
-    def quotes(self, *facts: str) -> list[Quote]:
+    def get_lines(self, *facts: str) -> list[LogLine]:
         """Return the first line that states each fact."""
-        return [match.quote for fact in facts for match in self._find_matches(fact)[:1]]
+        return [match.line for fact in facts for match in self._find_matches(fact)[:1]]
 
     @property
     def gpus(self) -> tuple[Gpu, ...]:
@@ -67,7 +67,7 @@ class Facts:
     def driver(self) -> Driver | None:
         """The driver. If only its CUDA version is logged, that determines its branch."""
         cudas = filter(None, (self.machine.driver_cuda, *self._parse_cuda_versions("driver_cuda")))
-        numbers = (text for text in self.values("driver") if not text.startswith("0"))
+        numbers = (text for text in self.get_values("driver") if not text.startswith("0"))
         stated = (self.machine.driver, *map(Driver.parse, numbers), *map(driver_reporting, cudas))
         return next(filter(None, stated), None)
 
@@ -85,26 +85,28 @@ class Facts:
 
     @property
     def cudnn(self) -> Version | None:
-        return next(map(_parse_cudnn_version, self.values("cudnn")), None)
+        return next(map(_parse_cudnn_version, self.get_values("cudnn")), None)
 
     @property
     def archs(self) -> LoggedArchs | None:
-        text = next(iter(self.values("archs")), "").lower()
+        text = next(iter(self.get_values("archs")), "").lower()
         sass = re.findall(r"(?:sm_|\b)(\d{1,2}\.?\d[af]?)\b", text)
         ptx = re.findall(r"compute_(\d{2,3}[af]?)\b", text)
-        return LoggedArchs(tuple(map(as_arch, sass)), tuple(map(as_arch, ptx))) if sass else None
+        return (
+            LoggedArchs(tuple(map(parse_arch, sass)), tuple(map(parse_arch, ptx))) if sass else None
+        )
 
-    def capability(self, fact: str) -> Arch | None:
-        return next(filter(None, map(_parse_capability, self.values(fact))), None)
+    def get_capability(self, fact: str) -> Arch | None:
+        return next(filter(None, map(_parse_capability, self.get_values(fact))), None)
 
     @property
     def platform(self) -> Platform | None:
-        stated = next(map(Platform, self.values("platform")), None)
+        stated = next(map(Platform, self.get_values("platform")), None)
         return self.machine.platform if self.machine.cpu else stated or self.machine.platform
 
     @property
     def python(self) -> str | None:
-        dotted = (re.sub(r"^3(?=\d)", "3.", text.lower()) for text in self.values("python"))
+        dotted = (re.sub(r"^3(?=\d)", "3.", text.lower()) for text in self.get_values("python"))
         return self.machine.python or next(dotted, None)
 
     @property
@@ -119,27 +121,29 @@ class Facts:
     @property
     def free_bytes(self) -> float | None:
         amount = rf"(\d+\.?\d*) ?({'|'.join(_UNITS)})"
-        found = (re.fullmatch(amount, text.lower()) for text in self.values("free"))
+        found = (re.fullmatch(amount, text.lower()) for text in self.get_values("free"))
         return min((float(size[1]) * _UNITS[size[2]] for size in found if size), default=None)
 
-    def _find_matches(self, fact: str) -> list[Hit]:
+    def _find_matches(self, fact: str) -> list[LogMatch]:
         return [match for match in self._hits if fact in match.groups]
 
     def _parse_cuda_versions(self, fact: str) -> Iterator[Version]:
-        return map(_parse_cuda_version, self.values(fact))
+        return map(_parse_cuda_version, self.get_values(fact))
 
 
 @cache
-def _get_scanner() -> Scanner:
+def _get_scanner() -> LogScanner:
     patterns = {
-        name: row.patterns for table in (clues(), signatures()) for name, row in table.items()
+        name: row.patterns
+        for table in (load_fact_patterns(), load_signatures())
+        for name, row in table.items()
     }
-    return Scanner(patterns, opening=_MACHINE)
+    return LogScanner(patterns, opening=_MACHINE)
 
 
-def _parse_machine_reports(report_starts: Sequence[Hit]) -> Reading:
+def _parse_machine_reports(report_starts: Sequence[LogMatch]) -> MachineInfo:
     reports = (match.following.decode(errors="ignore") for match in report_starts[:_MAX_REPORTS])
-    return read_machine("\n".join(reports)) or Reading()
+    return parse_machine_info("\n".join(reports)) or MachineInfo()
 
 
 def _parse_gpu(groups: Mapping[str, str]) -> Gpu | None:
@@ -157,16 +161,16 @@ def _parse_capability(text: str) -> Arch | None:
 def _parse_cuda_version(text: str) -> Version:
     """Parse `11.8`, CUDA_VERSION's `11080`, a tag's `118` or `92`, or a bare major."""
     if "." in text:
-        return as_version(text)
+        return parse_version(text)
     number = int(text)
     if number >= 1000:
-        return as_version(f"{number // 1000}.{number % 1000 // 10}")
-    return as_version(f"{number // 10}.{number % 10}" if number >= 50 else text)
+        return parse_version(f"{number // 1000}.{number % 1000 // 10}")
+    return parse_version(f"{number // 10}.{number % 10}" if number >= 50 else text)
 
 
 def _parse_cudnn_version(text: str) -> Version:
     """Parse `8.9`, or CUDNN_VERSION's `8907` and, from cuDNN 9 on, `91002`."""
     if "." in text:
-        return as_version(text)
+        return parse_version(text)
     major, rest = divmod(int(text), 10 ** (len(text) - 1))
-    return as_version(f"{major}.{rest // 100}")
+    return parse_version(f"{major}.{rest // 100}")

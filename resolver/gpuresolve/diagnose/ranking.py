@@ -3,24 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gpuresolve.diagnose.rulings import Rulings
-from gpuresolve.diagnose.scan import Hit
-from gpuresolve.diagnose.signatures import Cause, Prior, Signature, causes, signatures
-from gpuresolve.model.codes import Code
+from gpuresolve.diagnose.assessment import CauseAssessment
+from gpuresolve.diagnose.log import LogMatch
+from gpuresolve.diagnose.signatures import Cause, Prior, Signature, load_causes, load_signatures
 from gpuresolve.model.finding import Confidence, Finding
+from gpuresolve.model.issue import Code
 
 _CONFIDENCE = {Prior.CERTAIN: Confidence.CERTAIN, Prior.LIKELY: Confidence.LIKELY}
 
 
-class Suspicion(NamedTuple):
+class PossibleCause(NamedTuple):
     """A possible cause, with the evidence for it."""
 
     cause: Cause
     weight: Prior
-    hits: Sequence[Hit] = ()
-    proof: Finding | None = None
+    matches: Sequence[LogMatch] = ()
+    confirmation: Finding | None = None
     """The finding of the compatibility rules that confirms it."""
-    message: str = ""
+    signature: str = ""
     """The name of the signature that suggested it."""
     subjects: tuple[str, ...] = ()
     """The libraries or packages that its lines name."""
@@ -35,14 +35,16 @@ class Suspicion(NamedTuple):
 
     @property
     def lines(self) -> set[int]:
-        return {match.quote.number for match in self.hits}
+        return {match.line.number for match in self.matches}
 
 
-def rank(messages: Mapping[str, Sequence[Hit]], assessment: Rulings) -> list[Suspicion]:
+def rank_causes(
+    messages: Mapping[str, Sequence[LogMatch]], assessment: CauseAssessment
+) -> list[PossibleCause]:
     """Return the possible causes, likeliest first and each only once."""
-    matched = [signatures()[name] for name in messages]
+    matched = [load_signatures()[name] for name in messages]
     stated = {
-        causes()[name].code
+        load_causes()[name].code
         for signature in matched
         for name, prior in signature.causes.items()
         if prior is Prior.CERTAIN
@@ -54,35 +56,38 @@ def rank(messages: Mapping[str, Sequence[Hit]], assessment: Rulings) -> list[Sus
             _weigh(signature, messages[signature.name], assessment, stated)
         )
     ]
-    root_first = list(causes())
+    root_first = list(load_causes())
     weighed.sort(
         key=lambda pair: (
             -pair[1].weight,
-            pair[1].proof is None,
+            pair[1].confirmation is None,
             pair[0],
             root_first.index(pair[1].cause.name),
         )
     )
     ranked = [possible for _, possible in weighed]
     harmful = [possible for possible in ranked if not possible.cause.harmless]
-    exact = [possible for possible in harmful if not signatures()[possible.message].vague]
+    exact = [possible for possible in harmful if not load_signatures()[possible.signature].vague]
     return _merge_duplicates(exact or harmful or ranked)
 
 
 def _weigh(
-    signature: Signature, matches: Sequence[Hit], assessment: Rulings, stated: set[Code]
-) -> list[Suspicion]:
-    def make_cause(name: str, prior: Prior) -> Suspicion:
-        cause = causes()[name]
-        found = filter(None, map(assessment.shown.get, cause.shown_by))
+    signature: Signature,
+    matches: Sequence[LogMatch],
+    assessment: CauseAssessment,
+    stated: set[Code],
+) -> list[PossibleCause]:
+    def make_cause(name: str, prior: Prior) -> PossibleCause:
+        cause = load_causes()[name]
+        found = filter(None, map(assessment.confirmed.get, cause.shown_by))
         named = (match.groups["subject"] for match in matches if "subject" in match.groups)
         subjects = () if prior is Prior.IF_SHOWN else tuple(named)
-        return Suspicion(cause, prior, matches, next(found, None), signature.name, subjects)
+        return PossibleCause(cause, prior, matches, next(found, None), signature.name, subjects)
 
     listed = [make_cause(name, prior) for name, prior in signature.causes.items()]
     certain = [possible for possible in listed if possible.weight is Prior.CERTAIN]
     uncertain = [possible for possible in listed if possible not in certain]
-    confirmed = [_promote(possible) for possible in uncertain if possible.proof]
+    confirmed = [_promote(possible) for possible in uncertain if possible.confirmation]
     is_weak = all(possible.weight <= Prior.POSSIBLE for possible in listed)
     corroborated = [
         possible
@@ -105,19 +110,19 @@ def _weigh(
     return [possible._replace(weight=Prior.POSSIBLE) for possible in alternatives]
 
 
-def _promote(possible: Suspicion) -> Suspicion:
+def _promote(possible: PossibleCause) -> PossibleCause:
     """Raise a confirmed cause's weight. A warning makes it likely; only an error, certain."""
-    is_error = possible.proof is not None and possible.proof.code is possible.code
+    is_error = possible.confirmation is not None and possible.confirmation.code is possible.code
     is_certain = is_error and possible.weight >= Prior.EITHER
     return possible._replace(weight=Prior.CERTAIN if is_certain else Prior.LIKELY)
 
 
 def _order_remaining(
-    remaining: Sequence[Suspicion], assessment: Rulings, eliminated: bool
-) -> list[Suspicion]:
+    remaining: Sequence[PossibleCause], assessment: CauseAssessment, eliminated: bool
+) -> list[PossibleCause]:
     """Return the causes, with those that depend on an unknown fact late and unlikely ones last."""
-    remaining = sorted(remaining, key=lambda possible: possible.code in assessment.unfounded)
-    plausible = [possible for possible in remaining if possible.code not in assessment.doubted]
+    remaining = sorted(remaining, key=lambda possible: possible.code in assessment.undecidable)
+    plausible = [possible for possible in remaining if possible.code not in assessment.unlikely]
     kept = plausible or remaining
     unlikely = [possible for possible in remaining if possible not in kept]
     strong = max(possible.weight for possible in remaining) >= Prior.EITHER
@@ -126,9 +131,9 @@ def _order_remaining(
     return kept + [possible._replace(weight=Prior.POSSIBLE) for possible in unlikely]
 
 
-def _merge_duplicates(ranked: Sequence[Suspicion]) -> list[Suspicion]:
+def _merge_duplicates(ranked: Sequence[PossibleCause]) -> list[PossibleCause]:
     """Return the causes without duplicates, whose lines become evidence for the strongest."""
-    kept: list[Suspicion] = []
+    kept: list[PossibleCause] = []
     for possible in ranked:
         same = next((i for i, other in enumerate(kept) if _is_duplicate(possible, other)), None)
         if same is not None:
@@ -138,22 +143,26 @@ def _merge_duplicates(ranked: Sequence[Suspicion]) -> list[Suspicion]:
     return kept
 
 
-def _join_causes(stronger: Suspicion, weaker: Suspicion) -> Suspicion:
+def _join_causes(stronger: PossibleCause, weaker: PossibleCause) -> PossibleCause:
     more = weaker.subjects if weaker.cause == stronger.cause else ()
-    return stronger._replace(hits=(*stronger.hits, *weaker.hits), subjects=stronger.subjects + more)
+    return stronger._replace(
+        matches=(*stronger.matches, *weaker.matches), subjects=stronger.subjects + more
+    )
 
 
-def _is_duplicate(weaker: Suspicion, stronger: Suspicion) -> bool:
-    if weaker.cause == stronger.cause or (weaker.proof and weaker.proof == stronger.proof):
+def _is_duplicate(weaker: PossibleCause, stronger: PossibleCause) -> bool:
+    if weaker.cause == stronger.cause or (
+        weaker.confirmation and weaker.confirmation == stronger.confirmation
+    ):
         return True
     same_code = weaker.cause.code is stronger.cause.code is not Code.OTHER
     return same_code and weaker.weight < Prior.CERTAIN
 
 
-def _is_better_explanation(stronger: Suspicion, weaker: Suspicion) -> bool:
+def _is_better_explanation(stronger: PossibleCause, weaker: PossibleCause) -> bool:
     """Return whether another, strong signature already accounts for the weaker one's lines."""
     return (
-        stronger.message != weaker.message
+        stronger.signature != weaker.signature
         and stronger.weight >= Prior.EITHER
         and weaker.lines <= stronger.lines
     )

@@ -5,67 +5,71 @@ from collections.abc import Iterator, Sequence
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from gpuresolve.catalog.known_issues import find_known_issues
+from gpuresolve.catalog.specs import strip_local_versions
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.traps import traps_of
 from gpuresolve.check.remedies import remedies_for, remedies_of
-from gpuresolve.diagnose.ranking import Suspicion
-from gpuresolve.diagnose.rulings import unfounded
+from gpuresolve.compat.targets import normalize_target
+from gpuresolve.diagnose.assessment import find_undecidable_codes
+from gpuresolve.diagnose.builds import PossibleBuilds
+from gpuresolve.diagnose.ranking import PossibleCause
 from gpuresolve.diagnose.signatures import Cause
-from gpuresolve.diagnose.suspects import Suspect
-from gpuresolve.model.codes import Code
 from gpuresolve.model.finding import Confidence
+from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Remedy
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.solve.planning import plan_from
 from gpuresolve.solve.search import Solver
-from gpuresolve.solve.settling import settled
-from gpuresolve.solve.specs import release_specifier
-from gpuresolve.text import listed
+from gpuresolve.text import join_words
 
 # The solver accepts a build with these warnings, so it might suggest the one that failed.
 _TOLERATED = (Code.KNOWN_BUG, Code.DRIVER_ADVISORY, Code.TOOLKIT_PREDATES_GPU, Code.PTX_JIT)
 _MAX_RELEASES = 40
 
 
-def remedies(
-    possible: Suspicion, packages: Sequence[Suspect], target: Target, catalog: Catalog
+def suggest_remedies(
+    possible: PossibleCause, packages: Sequence[PossibleBuilds], target: Target, catalog: Catalog
 ) -> Iterator[Remedy]:
     cause = possible.cause
     if cause.code is Code.CPU_BUILD and target.runtime.platform.is_mac:
         yield Remedy("macOS has no CUDA: use the `mps` device or the CPU")
-    elif possible.proof and possible.proof.code in _TOLERATED:
-        fixes = _avoid_warning(possible.proof.code, packages, target, catalog)
+    elif possible.confirmation and possible.confirmation.code in _TOLERATED:
+        fixes = _avoid_warning(possible.confirmation.code, packages, target, catalog)
         yield from list(fixes) or map(Remedy, cause.advice)
-    elif possible.proof:
+    elif possible.confirmation:
         yield from _replan(cause, packages, target, catalog) or map(Remedy, cause.advice)
     elif possible.confidence is Confidence.POSSIBLE:
         yield from map(Remedy, cause.advice)
         if tests := list(_suggest_tests(cause, packages, target)):
-            yield Remedy(f"to decide whether this is the cause, {listed(tests, 'or')}")
+            yield Remedy(f"to decide whether this is the cause, {join_words(tests, 'or')}")
     else:
         yield from map(Remedy, cause.advice)
         yield from (remedy for remedy in _replan(cause, packages, target, catalog) if remedy.args)
 
 
-def _suggest_tests(cause: Cause, packages: Sequence[Suspect], target: Target) -> Iterator[str]:
+def _suggest_tests(
+    cause: Cause, packages: Sequence[PossibleBuilds], target: Target
+) -> Iterator[str]:
     if cause.shown_by and not cause.decide:
-        missing = [option for code, option in unfounded(target).items() if code is cause.code]
+        missing = [
+            option for code, option in find_undecidable_codes(target).items() if code is cause.code
+        ]
         if not any(package.build for package in packages):
             has_release = any(package.builds for package in packages)
             missing.append(f"--framework (the installed {'variant' if has_release else 'build'})")
         if missing:
-            yield f"add {listed(missing)}"
+            yield f"add {join_words(missing)}"
     elif cause.decide:
         yield cause.decide
 
 
 def _replan(
-    cause: Cause, packages: Sequence[Suspect], target: Target, catalog: Catalog
+    cause: Cause, packages: Sequence[PossibleBuilds], target: Target, catalog: Catalog
 ) -> Sequence[Remedy]:
     """Return remedies from the solver, unless the cause depends on an unknown machine fact."""
     knows_machine = target.gpus or any(host.driver for host in target.hosts)
-    if not (cause.solved and packages) or cause.code in unfounded(target):
+    if not (cause.solved and packages) or cause.code in find_undecidable_codes(target):
         return ()
     builds = [package.build for package in packages if package.build]
     if len(builds) == len(packages):
@@ -78,7 +82,7 @@ def _replan(
 
 
 def _avoid_warning(
-    code: Code, packages: Sequence[Suspect], target: Target, catalog: Catalog
+    code: Code, packages: Sequence[PossibleBuilds], target: Target, catalog: Catalog
 ) -> Iterator[Remedy]:
     """Yield the last known good driver, and the nearest release that avoids the warning."""
     if not packages:
@@ -88,17 +92,17 @@ def _avoid_warning(
     def try_release(release: Version, machine: Target) -> Sequence[Remedy]:
         pin = Requirement(f"{first.project.name}=={release}")
         request = Request((pin, *map(_make_requirement, others)))
-        search = Solver(catalog).search(request, settled(machine))
+        search = Solver(catalog).search(request, normalize_target(machine))
         if search.values is None:
             return ()
-        codes = {warning.code for warning in plan_from(search, settled(machine)).warnings}
+        codes = {warning.code for warning in plan_from(search, normalize_target(machine)).warnings}
         return () if code in codes else remedies_of(request, machine, catalog)
 
     releases = catalog.releases(first.project.name, target.runtime.platform)
     if first.builds:
         build = first.builds[0]
         releases = [release for release in reversed(releases) if release >= build.version]
-        for good in filter(None, (issue.driver_above for issue in traps_of(build))):
+        for good in filter(None, (issue.driver_above for issue in find_known_issues(build))):
             hosts = tuple(host._replace(driver=good, driver_seen=False) for host in target.hosts)
             for remedy in try_release(build.version, target._replace(hosts=hosts)):
                 yield remedy._replace(message=f"go back to driver {good}")
@@ -106,7 +110,9 @@ def _avoid_warning(
     yield from next(filter(None, fixes), ())
 
 
-def _make_requirement(package: Suspect) -> Requirement:
+def _make_requirement(package: PossibleBuilds) -> Requirement:
     """Return a requirement for the release. An extension is unpinned, to follow its framework."""
-    specifier = "" if package.project.leader else release_specifier(package.requirement.specifier)
+    specifier = (
+        "" if package.project.built_against else strip_local_versions(package.requirement.specifier)
+    )
     return Requirement(f"{package.project.name}{specifier}")

@@ -5,8 +5,8 @@ from enum import IntEnum
 from functools import cache
 from typing import Any, NamedTuple
 
-from gpuresolve.catalog.paths import bundled_folder, curated
-from gpuresolve.model.codes import Code
+from gpuresolve.catalog.data import find_bundled_folder, load_table
+from gpuresolve.model.issue import Code
 
 
 class Prior(IntEnum):
@@ -51,36 +51,36 @@ class Signature(NamedTuple):
     """Whether it counts only if no exact message points to a cause."""
 
 
-class Clue(NamedTuple):
+class FactPattern(NamedTuple):
     patterns: Sequence[str]
     states: Mapping[str, str] = {}
     """Facts implied by a match, in addition to those that its groups capture."""
 
 
 @cache
-def causes() -> dict[str, Cause]:
+def load_causes() -> dict[str, Cause]:
     """Return the causes by name, root causes first."""
     return {
         name: Cause(name, **row)._replace(
             code=Code(row["code"]), shown_by=tuple(map(Code, row.get("shown_by", ())))
         )
-        for name, row in curated("signatures/causes").items()
+        for name, row in load_table("signatures/causes").items()
     }
 
 
 @cache
-def signatures() -> dict[str, Signature]:
-    paths = sorted((bundled_folder() / "signatures" / "messages").glob("*.toml"))
+def load_signatures() -> dict[str, Signature]:
+    paths = sorted((find_bundled_folder() / "signatures" / "messages").glob("*.toml"))
     return {
         name: _parse_signature(name, row)
         for path in paths
-        for name, row in curated(f"signatures/messages/{path.stem}").items()
+        for name, row in load_table(f"signatures/messages/{path.stem}").items()
     }
 
 
 @cache
-def clues() -> dict[str, Clue]:
-    return {name: Clue(**row) for name, row in curated("signatures/clues").items()}
+def load_fact_patterns() -> dict[str, FactPattern]:
+    return {name: FactPattern(**row) for name, row in load_table("signatures/clues").items()}
 
 
 def _parse_signature(name: str, row: Mapping[str, Any]) -> Signature:

@@ -2,14 +2,23 @@
 
 from importlib import import_module
 
-from gpuresolve.emit.settings import Settings
+from gpuresolve.emit.settings import RenderOptions
 from gpuresolve.model.plan import Plan
 
-__all__ = ["FORMATS", "Settings", "render"]
+__all__ = ["FORMATS", "RenderOptions", "render"]
 
 FORMATS = ("pip", "conda", "docker", "recipe")
 
 
-def render(plan: Plan, form: str, settings: Settings) -> str:
-    """The text of one of FORMATS, or of the `summary`."""
-    return str(import_module(f"gpuresolve.emit.{form}").render(plan, settings))
+_RENDERERS = {
+    "pip": "pip.requirements:render_requirements",
+    "conda": "conda.environment:render_environment",
+    "docker": "docker.dockerfile:render_dockerfile",
+    "recipe": "report.recipe:render_recipe",
+    "summary": "report.summary:render_summary",
+}
+
+
+def render(plan: Plan, form: str, settings: RenderOptions) -> str:
+    module, _, function = _RENDERERS[form].partition(":")
+    return str(getattr(import_module(f"gpuresolve.emit.{module}"), function)(plan, settings))

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 
-from gpuresolve.catalog import nvidia
 from gpuresolve.emit.loading import advice
-from gpuresolve.emit.settings import Settings
+from gpuresolve.emit.settings import RenderOptions
 from gpuresolve.emit.templating import shell_line
-from gpuresolve.model.codes import Code, Remark
+from gpuresolve.model.issue import Code, Remark
 from gpuresolve.model.plan import Plan
-from gpuresolve.model.request import Route
-from gpuresolve.solve.command import arguments
-from gpuresolve.text import one_line
+from gpuresolve.model.request import Installer
+from gpuresolve.model.target import Target
+from gpuresolve.solve.command import format_arguments
+from gpuresolve.text import join_truncated, to_one_line
+from gpuresolve.vendors.nvidia import tables
 
 
-def header(plan: Plan, form: str, settings: Settings, usage: Iterable[str] = ()) -> list[str]:
+def format_header(
+    plan: Plan, form: str, settings: RenderOptions, usage: Iterable[str] = ()
+) -> list[str]:
     """Its lines, `#` included. `usage` says how to install from the file."""
     # pip takes an encoding from a comment in the first two lines, so they hold no user's text.
     lines = [
@@ -26,7 +29,7 @@ def header(plan: Plan, form: str, settings: Settings, usage: Iterable[str] = ())
         *(f"Note: {line}" for line in advice(plan, sets_library_path=form in ("conda", "docker"))),
         *usage,
     ]
-    return [f"# {one_line(line)}".rstrip() for line in lines]
+    return [f"# {to_one_line(line)}".rstrip() for line in lines]
 
 
 def warnings_for(plan: Plan, form: str | None) -> list[Remark]:
@@ -35,12 +38,12 @@ def warnings_for(plan: Plan, form: str | None) -> list[Remark]:
     return [warning for warning in plan.warnings if warning.code is not supplied]
 
 
-def regenerating_command(plan: Plan, form: str, settings: Settings) -> str:
+def regenerating_command(plan: Plan, form: str, settings: RenderOptions) -> str:
     runtime = plan.target.runtime._replace(python=plan.python)
-    words = ["gpuresolve", *arguments(plan.request, plan.target._replace(runtime=runtime))]
-    if form != "docker" and (form.startswith("conda") or plan.request.route is Route.PIP):
+    words = ["gpuresolve", *format_arguments(plan.request, plan.target._replace(runtime=runtime))]
+    if form != "docker" and (form.startswith("conda") or plan.request.installer is Installer.PIP):
         del words[-2:]  # The format implies the installer.
-    words += settings.addresses.arguments()
+    words += settings.addresses.to_arguments()
     if settings.base_image:
         words += ["--base-image", settings.base_image]
     if settings.devel:
@@ -59,6 +62,17 @@ def driver_advice(plan: Plan) -> str:
     last, recommended = plan.driver_last_branch, plan.driver_recommended
     words = f"{plan.driver_floor} or newer" + (f", up to branch {last}" if last else "")
     if recommended and recommended != plan.driver_floor:
-        runs_the_gpus = last is None or nvidia.branch_of(recommended) <= last
+        runs_the_gpus = last is None or tables.branch_of(recommended) <= last
         words += f"; {recommended} or newer is recommended" if runs_the_gpus else ""
     return words
+
+
+def format_target(target: Target) -> str:
+    gpus = [gpu.description for gpu in target.gpus]
+    drivers = sorted({host.driver for host in target.hosts if host.driver})
+    machines = f"{len(target.hosts)} machines: " if len(target.hosts) > 1 else ""
+    driver = (
+        f", driver {join_truncated(drivers)}" if drivers else ", driver unknown" if gpus else ""
+    )
+    gpus += (gpu.name for gpu in target.unsupported_gpus)
+    return f"{machines}{join_truncated(gpus) or 'no NVIDIA GPU'}{driver}, {target.runtime.platform}"

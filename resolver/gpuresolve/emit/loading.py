@@ -5,18 +5,18 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from gpuresolve.catalog.paths import curated
-from gpuresolve.catalog.traps import traps_of
-from gpuresolve.model.build import Build, Libraries
+from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.known_issues import find_known_issues
+from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.plan import Plan
-from gpuresolve.model.request import Route
-from gpuresolve.model.versions import as_requirement, as_version
+from gpuresolve.model.request import Installer
+from gpuresolve.model.versions import parse_pep508, parse_version
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 
 
 def expects_system_cuda(plan: Plan) -> bool:
-    return any(build.libraries is Libraries.SYSTEM for build in plan.builds)
+    return any(build.libraries is Provision.SYSTEM for build in plan.builds)
 
 
 def compiler_cuda(plan: Plan) -> Version | None:
@@ -25,7 +25,7 @@ def compiler_cuda(plan: Plan) -> Version | None:
 
 
 def compiles_when_run(plan: Plan) -> bool:
-    return any(trap.needs_compiler for build in plan.builds for trap in traps_of(build))
+    return any(trap.needs_compiler for build in plan.builds for trap in find_known_issues(build))
 
 
 def library_path(plan: Plan, prefix: str, *, holds_cuda: bool) -> str | None:
@@ -40,7 +40,9 @@ def library_path(plan: Plan, prefix: str, *, holds_cuda: bool) -> str | None:
 
 def advice(plan: Plan, *, sets_library_path: bool) -> Iterator[str]:
     for build in plan.builds:
-        yield from (f"{build.name}: {trap.advice}" for trap in traps_of(build) if trap.advice)
+        yield from (
+            f"{build.name}: {trap.advice}" for trap in find_known_issues(build) if trap.advice
+        )
     if _has_few_wheels(plan):
         yield (
             f"many packages' newest releases have no wheel for glibc {plan.target.runtime.glibc}; "
@@ -56,19 +58,23 @@ def advice(plan: Plan, *, sets_library_path: bool) -> Iterator[str]:
 
 def _has_few_wheels(plan: Plan) -> bool:
     glibc = plan.target.runtime.glibc
-    is_old = glibc is not None and glibc < as_version(curated("policy")["usual_glibc"])
-    return is_old and plan.target.runtime.platform.is_linux and plan.request.route is Route.PIP
+    is_old = glibc is not None and glibc < parse_version(load_table("policy")["usual_glibc"])
+    return (
+        is_old and plan.target.runtime.platform.is_linux and plan.request.installer is Installer.PIP
+    )
 
 
-def _lost(plan: Plan) -> list[Build]:
+def _lost(plan: Plan) -> list[Candidate]:
     """The builds that do not find the CUDA libraries that pip installs beside them."""
     return [
-        build for build in plan.builds if any(trap.needs_library_path for trap in traps_of(build))
+        build
+        for build in plan.builds
+        if any(trap.needs_library_path for trap in find_known_issues(build))
     ]
 
 
-def _folders(build: Build) -> Iterator[str]:
+def _folders(build: Candidate) -> Iterator[str]:
     """`cuda_runtime` for nvidia-cuda-runtime-cu12."""
-    for requirement in map(as_requirement, build.requires):
+    for requirement in map(parse_pep508, build.requires):
         if match := re.fullmatch(r"nvidia-(.+)-cu[0-9]+", requirement.name):
             yield match[1].replace("-", "_")

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from gpuresolve.addresses import Addresses
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.index_config import IndexConfig
 
 
-class Added(NamedTuple):
+class Additions(NamedTuple):
     """What the user's own requirement files add to a plan."""
 
     options: tuple[tuple[str, str], ...] = ()
@@ -26,9 +26,9 @@ class Added(NamedTuple):
     """The conda environment's own."""
 
 
-class Settings(NamedTuple):
+class RenderOptions(NamedTuple):
     catalog: Catalog
-    addresses: Addresses
+    addresses: IndexConfig
     base_image: str | None = None
     devel: bool = False
     """Add an nvcc that matches the plan's CUDA."""
@@ -38,4 +38,4 @@ class Settings(NamedTuple):
     """A lock for a Dockerfile to install from."""
     command: str | None = None
     """The command that regenerates the output, where that is not the plan's own."""
-    added: Added = Added()
+    added: Additions = Additions()

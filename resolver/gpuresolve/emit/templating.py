@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING
 
-from gpuresolve.catalog.paths import data_folder
+from gpuresolve.catalog.data import find_data_folder
 from gpuresolve.redaction import VARIABLE
-from gpuresolve.text import one_line
+from gpuresolve.text import to_one_line
 
 if TYPE_CHECKING:
     import jinja2
@@ -62,9 +62,9 @@ def _environment() -> "jinja2.Environment":
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(data_folder("gpuresolve.templates")),
+        loader=jinja2.FileSystemLoader(find_data_folder("gpuresolve.templates")),
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: one_line(str(value)),
+        finalize=lambda value: to_one_line(str(value)),
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,

@@ -6,21 +6,25 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from gpuresolve.catalog.gpus import needs_arm, parse_gpu
-from gpuresolve.catalog.nvidia import driver_reporting
 from gpuresolve.errors import InputError
-from gpuresolve.machine.meanings import narrowed
-from gpuresolve.machine.reading import AARCH64, Reading, System
-from gpuresolve.machine.sources import Machine, from_files, from_instance
-from gpuresolve.machine.this_system import default_platform
-from gpuresolve.machine.values import parse_platform, parse_python
-from gpuresolve.model.target import DriverOS, Gpu, Host, Platform, Runtime, Target, Vendor
+from gpuresolve.machine.info import (
+    AARCH64,
+    MachineInfo,
+    OperatingSystem,
+    parse_platform,
+    parse_python,
+)
+from gpuresolve.machine.sources import Machine, load_instance, load_machine_files
+from gpuresolve.machine.this_system import get_default_platform
+from gpuresolve.model.target import DriverOS, Gpu, Host, Platform, PythonEnvironment, Target, Vendor
 from gpuresolve.model.versions import Driver, parse_minor
-from gpuresolve.text import listed
+from gpuresolve.text import join_words
+from gpuresolve.vendors.nvidia.tables import branch_of, capabilities, driver_reporting
 
 NO_GPU = "none"
 
 
-class Description(NamedTuple):
+class TargetOptions(NamedTuple):
     """The unparsed TARGET options. With no GPU, file or instance they mean the local machine."""
 
     gpus: Sequence[str] = ()
@@ -38,8 +42,8 @@ class Description(NamedTuple):
         return not (self.gpus or self.machines or self.instances)
 
 
-def describe(
-    options: Description, warn: Callable[[str], None] = lambda _: None, need_gpu: bool = True
+def build_target(
+    options: TargetOptions, warn: Callable[[str], None] = lambda _: None, need_gpu: bool = True
 ) -> Target:
     """Return the target. Explicit options override what was detected or read from files.
 
@@ -52,12 +56,12 @@ def describe(
     for machine in machines:
         _report(machine, warn, need_gpu, alone=len(machines) == 1)
     platform = _choose_platform(options, machines)
-    infos = [machine.reading for machine in machines]
+    infos = [machine.info for machine in machines]
     same_platform = [info for info in infos if info.platform in (platform, None)]
     pythons = {info.python for info in same_platform if info.python}
     return Target(
         tuple(_build_host(machine, options, driver, platform) for machine in machines),
-        Runtime(
+        PythonEnvironment(
             platform,
             (glibc or _find_oldest_glibc(same_platform)) if platform.is_linux else None,
             python,
@@ -66,21 +70,21 @@ def describe(
     )
 
 
-def _load_machines(options: Description) -> list[Machine]:
+def _load_machines(options: TargetOptions) -> list[Machine]:
     if options.is_local:
         from gpuresolve.machine.local import detect
 
         return [Machine(detect())]
-    machines = from_files(options.machines)
+    machines = load_machine_files(options.machines)
     if options.gpus:
         gpus = _parse_gpus(options.gpus)
         args = tuple(word for name in options.gpus for word in ("--gpu", name))
-        label = listed(gpu.name for gpu in gpus) if options.instances else ""
+        label = join_words(gpu.name for gpu in gpus) if options.instances else ""
         machines = [
             _replace_gpus(machine, gpus, args)
-            for machine in machines or [Machine(Reading(), label)]
+            for machine in machines or [Machine(MachineInfo(), label)]
         ]
-    return machines + [from_instance(name) for name in options.instances]
+    return machines + [load_instance(name) for name in options.instances]
 
 
 def _parse_gpus(names: Sequence[str]) -> tuple[Gpu, ...]:
@@ -91,14 +95,14 @@ def _parse_gpus(names: Sequence[str]) -> tuple[Gpu, ...]:
 
 
 def _replace_gpus(machine: Machine, gpus: tuple[Gpu, ...], args: tuple[str, ...]) -> Machine:
-    info = machine.reading._replace(gpus=gpus, driver_seen=False)
+    info = machine.info._replace(gpus=gpus, driver_seen=False)
     if info.cpu is None and any(map(needs_arm, gpus)):
-        info = info._replace(system=System.LINUX, cpu=AARCH64)
+        info = info._replace(system=OperatingSystem.LINUX, cpu=AARCH64)
     return Machine(info, machine.label, machine.options + args)
 
 
 def _report(machine: Machine, warn: Callable[[str], None], need_gpu: bool, alone: bool) -> None:
-    info = machine.reading
+    info = machine.info
     prefix = f"{machine.label}: " if machine.label else ""
     if info.gpus is None and need_gpu:
         message = f"{machine.label} names no GPU"
@@ -111,22 +115,22 @@ def _report(machine: Machine, warn: Callable[[str], None], need_gpu: bool, alone
     for problem in info.problems:
         warn(prefix + problem.message)
     if cards := _get_other_vendor_gpus(info):
-        warn(prefix + not_checked(cards))
+        warn(prefix + format_unchecked_gpus(cards))
 
 
-def _get_other_vendor_gpus(info: Reading) -> tuple[Gpu, ...]:
+def _get_other_vendor_gpus(info: MachineInfo) -> tuple[Gpu, ...]:
     """Return the GPUs of other vendors. Integrated graphics count as no GPU."""
     others = (gpu for gpu in info.gpus or () if gpu.vendor is not Vendor.NVIDIA)
     return tuple(gpu for gpu in others if not gpu.integrated)
 
 
-def not_checked(gpus: Sequence[Gpu]) -> str:
+def format_unchecked_gpus(gpus: Sequence[Gpu]) -> str:
     names = list(dict.fromkeys(gpu.name for gpu in gpus))
     verb = "is" if len(names) == 1 else "are"
-    return f"{listed(names)} {verb} not checked yet: only NVIDIA's GPUs are"
+    return f"{join_words(names)} {verb} not checked yet: only NVIDIA's GPUs are"
 
 
-def _choose_platform(options: Description, machines: Sequence[Machine]) -> Platform:
+def _choose_platform(options: TargetOptions, machines: Sequence[Machine]) -> Platform:
     if options.platform is not None:
         platform = parse_platform(options.platform)
         if options.wsl and not platform.is_linux:
@@ -135,18 +139,20 @@ def _choose_platform(options: Description, machines: Sequence[Machine]) -> Platf
     stated = {_get_platform(machine, options.wsl): machine.label for machine in reversed(machines)}
     found = {platform: label for platform, label in stated.items() if platform}
     if len(found) > 1:
-        platforms = listed(f"{label} is {platform}" for platform, label in sorted(found.items()))
+        platforms = join_words(
+            f"{label} is {platform}" for platform, label in sorted(found.items())
+        )
         raise InputError(
             f"one plan cannot serve several platforms: {platforms}",
             hint="make a plan for each, or choose one with --platform",
         )
     if found:
         return next(iter(found))
-    return Platform.LINUX_64 if options.wsl else default_platform()
+    return Platform.LINUX_64 if options.wsl else get_default_platform()
 
 
 def _get_platform(machine: Machine, wsl: bool) -> Platform | None:
-    info = machine.reading._replace(system=System.LINUX) if wsl else machine.reading
+    info = machine.info._replace(system=OperatingSystem.LINUX) if wsl else machine.info
     if info.system and not info.platform:
         raise InputError(
             f"{machine.label or 'this machine'} runs {info.system} on {info.cpu},"
@@ -156,14 +162,14 @@ def _get_platform(machine: Machine, wsl: bool) -> Platform | None:
     return info.platform
 
 
-def _find_oldest_glibc(infos: Sequence[Reading]) -> Version | None:
+def _find_oldest_glibc(infos: Sequence[MachineInfo]) -> Version | None:
     return min((info.glibc for info in infos if info.glibc), default=None)
 
 
 def _build_host(
-    machine: Machine, options: Description, given_driver: Driver | None, platform: Platform
+    machine: Machine, options: TargetOptions, given_driver: Driver | None, platform: Platform
 ) -> Host:
-    info = machine.reading
+    info = machine.info
     windows = options.wsl or platform is Platform.WIN_64 or info.driver_os is DriverOS.WINDOWS
     # deviceQuery gives only the CUDA that the driver supports, which fixes its branch.
     implied = info.driver_cuda and not info.driver and driver_reporting(info.driver_cuda)
@@ -175,7 +181,7 @@ def _build_host(
     # Found beside an NVIDIA GPU, another vendor's is nearly always the one that drives the screen.
     has_nvidia = any(gpu.vendor is Vendor.NVIDIA for gpu in gpus)
     return Host(
-        tuple(narrowed(gpu, driver) for gpu in gpus) if seen and driver else gpus,
+        tuple(narrow_by_driver(gpu, driver) for gpu in gpus) if seen and driver else gpus,
         driver,
         DriverOS.WINDOWS if windows else DriverOS.LINUX,
         seen and driver is not None,
@@ -186,3 +192,23 @@ def _build_host(
         _get_other_vendor_gpus(info) if "--gpu" in machine.options or not has_nvidia else (),
         info.l4t,
     )
+
+
+# NVIDIA's lists lag behind real support, so a GPU's first driver only excludes much older branches.
+_BRANCH_TOLERANCE = 30
+
+
+def narrow_by_driver(gpu: Gpu, driver: Driver) -> Gpu:
+    """Drop the models that the driver cannot run: `GeForce ...` under 525 is not a Kepler."""
+    possible = tuple(model for model in gpu.meanings if _is_supported(model, branch_of(driver)))
+    if len(possible) == 1:
+        return possible[0]._replace(name=gpu.name)
+    return gpu._replace(meanings=possible or gpu.meanings)
+
+
+def _is_supported(gpu: Gpu, branch: int) -> bool:
+    support = capabilities().get(gpu.capability) if gpu.capability else None
+    if support is None:
+        return True
+    first = support.first_driver.branch if support.first_driver else 0
+    return first - _BRANCH_TOLERANCE <= branch <= (support.last_branch or branch)

@@ -9,12 +9,11 @@ from packaging.version import Version
 
 from gpuresolve.catalog.gpus import clean_name, identify, is_integrated
 from gpuresolve.errors import InputError
-from gpuresolve.machine.reading import PLATFORMS, Reading
-from gpuresolve.machine.values import parse_platform, parse_python
-from gpuresolve.model.codes import Code, Remark
+from gpuresolve.machine.info import PLATFORMS, MachineInfo, parse_platform, parse_python
+from gpuresolve.model.issue import Code, Remark
 from gpuresolve.model.target import DriverOS, Gpu, Vendor
-from gpuresolve.model.versions import Driver, as_arch
-from gpuresolve.text import one_line
+from gpuresolve.model.versions import Driver, parse_arch
+from gpuresolve.text import to_one_line
 
 T = TypeVar("T")
 
@@ -23,7 +22,7 @@ _OBJECT_START = re.compile(r'\{\s{0,200}"')
 _REGENERATE_HINT = "make it again with `gpuresolve detect --json`"
 
 
-def to_document(info: Reading) -> dict[str, object]:
+def dump_document(info: MachineInfo) -> dict[str, object]:
     gfx_targets = dict(info.gfx_targets)
     return {
         "gpus": [
@@ -55,12 +54,12 @@ def to_document(info: Reading) -> dict[str, object]:
     }
 
 
-def read_documents(text: str) -> tuple[list[Reading], str]:
+def read_documents(text: str) -> tuple[list[MachineInfo], str]:
     """Return the machine of each JSON document in a text, and the remaining text.
 
     Raise InputError if a document is damaged.
     """
-    infos: list[Reading] = []
+    infos: list[MachineInfo] = []
     around, position = [], 0
     has_any = re.search(r'"(gpus|schema)"', text)
     while has_any and (start := _OBJECT_START.search(text, position)):
@@ -105,7 +104,7 @@ def _is_machine(value: object) -> bool:
     return isinstance(value, dict) and "gpus" in value and "schema" in value
 
 
-def _load_document(document: dict[str, Any]) -> Reading:
+def _load_document(document: dict[str, Any]) -> MachineInfo:
     if document.get("schema", _SCHEMA) != _SCHEMA:
         raise InputError(
             f"its schema is {document['schema']!r}, and this gpuresolve reads {_SCHEMA}",
@@ -123,13 +122,13 @@ def _to_str(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _parse_document(document: dict[str, Any]) -> Reading:
+def _parse_document(document: dict[str, Any]) -> MachineInfo:
     entries = _get_objects(document, "gpus")
     gpus = tuple(_parse_gpu(entry, f"gpus[{number}].") for number, entry in enumerate(entries))
     platform = _parse(document, "platform", parse_platform)
     system, cpu = next((key for key in PLATFORMS if PLATFORMS[key] is platform), (None, None))
     known = document["gpus"] is not None and document.get("gpus_known") is not False
-    return Reading(
+    return MachineInfo(
         gpus=gpus if gpus or known else None,
         driver=_parse(document, "driver", Driver.parse),
         driver_os=_parse(document, "driver_os", DriverOS),
@@ -151,7 +150,9 @@ def _parse_document(document: dict[str, Any]) -> Reading:
             )
         ),
         problems=tuple(
-            Remark(_parse(entry, "code", Code) or Code.OTHER, one_line(str(entry.get("message"))))
+            Remark(
+                _parse(entry, "code", Code) or Code.OTHER, to_one_line(str(entry.get("message")))
+            )
             for entry in _get_objects(document, "warnings")
         ),
     )
@@ -175,7 +176,7 @@ def _parse_gpu(entry: dict[str, Any], path: str) -> Gpu:
         # Older documents lack the key. A gfx target shows that ROCm listed the GPU.
         guess = not entry.get("compute_capability") and is_integrated(vendor, name)
         return Gpu(name, vendor=vendor, integrated=entry.get("integrated", guess) is True)
-    capability = _parse(entry, "compute_capability", as_arch, path)
+    capability = _parse(entry, "compute_capability", parse_arch, path)
     gpu = identify(name, capability._replace(suffix="") if capability else None)
     last_branch = entry.get("last_branch")
     return gpu._replace(last_branch=last_branch) if type(last_branch) is int else gpu

@@ -4,14 +4,21 @@ Without an NVIDIA driver, this reads a few files and starts no process.
 """
 
 import os
+import re
 import shutil
 from pathlib import Path
 
+from packaging.version import Version
+
 from gpuresolve.catalog.gpus import PCI_VENDORS, identify
-from gpuresolve.machine.installed import active_python, installed_cuda
-from gpuresolve.machine.reading import Reading, System, merge
-from gpuresolve.machine.this_system import read_if_there, reading_of, this_system
-from gpuresolve.model.codes import Code, Remark
+from gpuresolve.machine.info import (
+    MachineInfo,
+    OperatingSystem,
+    find_first_value,
+    merge_machine_info,
+)
+from gpuresolve.machine.this_system import detect_system, read_machine_info, read_text_or_empty
+from gpuresolve.model.issue import Code, Remark
 from gpuresolve.model.target import Gpu, Vendor
 
 ROOT = Path("/")
@@ -23,53 +30,53 @@ _NO_DRIVER = Remark(
 )
 
 
-def detect(thorough: bool = False, root: Path = ROOT) -> Reading:
+def detect(thorough: bool = False, root: Path = ROOT) -> MachineInfo:
     """Return the local machine, or the one described by the files below `root`.
 
     `thorough` adds what no plan depends on: the driver's CUDA version, other vendors' GPUs beside
     NVIDIA's, and the toolkit of a machine without a GPU.
     """
-    system = this_system()
+    system = detect_system()
     smi = _find_and_query_smi(root, thorough)
-    sources = [system, smi, Reading(python=active_python())]
-    if system.system is System.LINUX:
+    sources = [system, smi, MachineInfo(python=find_active_python())]
+    if system.system is OperatingSystem.LINUX:
         if not smi.gpus:
-            sources += [*_read_driver_files(root), Reading(_find_pci_gpus(root))]
+            sources += [*_read_driver_files(root), MachineInfo(_find_pci_gpus(root))]
         elif thorough:
             others = (gpu for gpu in _find_pci_gpus(root) if gpu.vendor is not Vendor.NVIDIA)
-            sources.append(Reading(tuple(others)))
-        sources.append(reading_of(root / "etc/nv_tegra_release"))
-    info = merge([*sources, Reading(gpus=())])
+            sources.append(MachineInfo(tuple(others)))
+        sources.append(read_machine_info(root / "etc/nv_tegra_release"))
+    info = merge_machine_info([*sources, MachineInfo(gpus=())])
     has_nvidia = any(gpu.vendor is Vendor.NVIDIA for gpu in info.gpus or ())
     if thorough or has_nvidia:
-        info = merge([info, installed_cuda(root)])
+        info = merge_machine_info([info, find_installed_cuda(root)])
     if has_nvidia and not (info.driver or info.driver_seen or info.l4t or info.problems):
         return info._replace(problems=(_NO_DRIVER,))
     return info
 
 
-def _find_and_query_smi(root: Path, thorough: bool) -> Reading:
+def _find_and_query_smi(root: Path, thorough: bool) -> MachineInfo:
     # WSL's copy and old Windows drivers' are often not on the PATH.
     elsewhere = [str(root / "usr/lib/wsl/lib")]
     if programs := os.environ.get("PROGRAMFILES"):
         elsewhere.append(str(Path(programs, "NVIDIA Corporation", "NVSMI")))
     program = shutil.which("nvidia-smi", path=os.pathsep.join([*os.get_exec_path(), *elsewhere]))
     if program is None:
-        return Reading()
-    from gpuresolve.machine.programs import ask_smi
+        return MachineInfo()
+    from gpuresolve.machine.programs import query_smi
 
-    return ask_smi(program, thorough)
+    return query_smi(program, thorough)
 
 
-def _read_driver_files(root: Path) -> list[Reading]:
+def _read_driver_files(root: Path) -> list[MachineInfo]:
     """Read the loaded driver's /proc files, and the model of a Jetson, which is on no PCI bus."""
     folder = root / "proc/driver/nvidia"
-    found = [reading_of(folder / "version")]
-    cards = [reading_of(card) for card in sorted(folder.glob("gpus/*/information"))]
-    found.append(Reading(tuple(gpu for card in cards for gpu in card.gpus or ())))
-    board = read_if_there(root / "proc/device-tree/model").strip("\0\n")
+    found = [read_machine_info(folder / "version")]
+    cards = [read_machine_info(card) for card in sorted(folder.glob("gpus/*/information"))]
+    found.append(MachineInfo(tuple(gpu for card in cards for gpu in card.gpus or ())))
+    board = read_text_or_empty(root / "proc/device-tree/model").strip("\0\n")
     if board.lower().startswith(("nvidia", "jetson")):
-        found.append(Reading((identify(board),)))
+        found.append(MachineInfo((identify(board),)))
     return found
 
 
@@ -82,22 +89,22 @@ def _find_pci_gpus(root: Path) -> tuple[Gpu, ...]:
         vendor_id = _read_hex(device / "vendor")
         vendor = PCI_VENDORS.get(vendor_id)
         if vendor is Vendor.AMD or (vendor and kind == _DISPLAY_CLASS):
-            from gpuresolve.machine.formats.pci import gpu_of
+            from gpuresolve.machine.formats.pci import identify_pci_device
 
             device_id = _read_hex(device / "device")
             name = "" if vendor is Vendor.NVIDIA else _find_pci_name(root, vendor_id, device_id)
-            gpus.append(gpu_of(vendor, device_id, name))
+            gpus.append(identify_pci_device(vendor, device_id, name))
     return tuple(gpus)
 
 
 def _read_hex(path: Path) -> str:
-    return read_if_there(path).strip().removeprefix("0x")
+    return read_text_or_empty(path).strip().removeprefix("0x")
 
 
 def _find_pci_name(root: Path, vendor_id: str, device_id: str) -> str:
     """Return a product's name from the system's pci.ids. The catalog lists only NVIDIA's."""
     for folder in ("misc", "hwdata"):
-        devices = read_if_there(root / "usr/share" / folder / "pci.ids").partition(
+        devices = read_text_or_empty(root / "usr/share" / folder / "pci.ids").partition(
             f"\n{vendor_id}  "
         )[2]
         for line in devices.split("\n")[1:]:
@@ -106,3 +113,88 @@ def _find_pci_name(root: Path, vendor_id: str, device_id: str) -> str:
             if line[:1].isalnum():
                 break
     return ""
+
+
+_TOOLKIT_FILES = ("version.json", "version.txt", "include/cuda.h")
+# Up to cuDNN 7 the version is in cudnn.h; later it has a header of its own.
+_CUDNN_HEADERS = ("cudnn_version.h", "cudnn.h")
+
+
+def find_active_python() -> str | None:
+    """Return the active environment's Python version, which under pipx or uvx is not our own."""
+    for setting in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if (home := os.environ.get(setting)) and (python := find_python_version(Path(home))):
+            return python
+    program = shutil.which("python") or shutil.which("python3")
+    if program is None:
+        return None
+    folder = Path(program).parent
+    if folder.name == "shims":
+        return _find_pyenv_python(folder.parent)
+    prefix = folder.parent if folder.name in ("bin", "Scripts") else folder
+    return _parse_name(Path(os.path.realpath(program)).name) or find_python_version(prefix)
+
+
+def _find_pyenv_python(home: Path) -> str | None:
+    """Return the version that pyenv's shim would start, or None for other managers' shims."""
+    if not (home / "versions").is_dir():
+        return None
+    try:
+        here = Path.cwd()
+    except OSError:
+        return None
+    files = [*(folder / ".python-version" for folder in (here, *here.parents)), home / "version"]
+    choice = os.environ.get("PYENV_VERSION") or next(
+        filter(None, map(read_text_or_empty, files)), ""
+    )
+    name = re.split(r"[:\s]", choice.strip())[0]
+    return find_python_version(home / "versions" / name) or _parse_name(f"python{name}")
+
+
+def find_python_version(prefix: Path) -> str | None:
+    # conda links lib/python3.1 to python3.12, and a system may hold several versions.
+    folders = {
+        _parse_name(path.name) for path in prefix.glob("lib/python*") if not path.is_symlink()
+    }
+    if len(versions := folders - {None}) == 1:
+        return versions.pop()
+    settings = read_text_or_empty(prefix / "pyvenv.cfg")
+    if stated := re.search(r"^version(?:_info)? *= *([23]\.[0-9]+)", settings, re.MULTILINE):
+        return stated[1]
+    libraries = (
+        re.fullmatch(r"python([23])([0-9]+t?)", dll.stem)
+        for dll in sorted(prefix.glob("python*.dll"))
+    )
+    return next((f"{match[1]}.{match[2]}" for match in libraries if match), None)
+
+
+def _parse_name(name: str) -> str | None:
+    match = re.match(r"python([23]\.[0-9]+t?)", name)
+    return match[1] if match else None
+
+
+def find_installed_cuda(root: Path) -> MachineInfo:
+    """Return the installed toolkit and cuDNN, in the order that a framework's build searches."""
+    chosen = [Path(home) for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name))]
+    nvcc = shutil.which("nvcc")
+    if nvcc:
+        chosen.append(Path(os.path.realpath(nvcc)).parent.parent)
+    usual = [root / "usr/local/cuda", root / "opt/cuda"]
+    toolkit = _find_toolkit(chosen)
+    if toolkit is None and nvcc:
+        from gpuresolve.machine.programs import query_nvcc
+
+        toolkit = query_nvcc(nvcc).toolkit
+    system = root / "usr/include"
+    folders = [home / "include" for home in chosen + usual]
+    folders += [system, *sorted(system.glob("*-linux-gnu"))]
+    cudnn = find_first_value(
+        read_machine_info(folder / name).cudnn for folder in folders for name in _CUDNN_HEADERS
+    )
+    return MachineInfo(toolkit=toolkit or _find_toolkit(usual), cudnn=cudnn)
+
+
+def _find_toolkit(homes: list[Path]) -> Version | None:
+    return find_first_value(
+        read_machine_info(home / name).toolkit for home in homes for name in _TOOLKIT_FILES
+    )

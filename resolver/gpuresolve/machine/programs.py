@@ -9,10 +9,10 @@ import subprocess
 from typing import NamedTuple
 
 from gpuresolve.errors import InputError
-from gpuresolve.machine.reading import Reading, merge
-from gpuresolve.machine.recognise import read_machine
-from gpuresolve.model.codes import Code, Remark
-from gpuresolve.text import decode, one_line
+from gpuresolve.machine.info import MachineInfo, merge_machine_info
+from gpuresolve.machine.parser import parse_machine_info
+from gpuresolve.model.issue import Code, Remark
+from gpuresolve.text import decode, to_one_line
 
 TIMEOUT_SETTING = "GPURESOLVE_DETECT_TIMEOUT"
 _DEFAULT_TIMEOUT = 15.0
@@ -31,31 +31,33 @@ class _ProgramOutput(NamedTuple):
     """None if the program timed out or could not be started."""
 
 
-def ask_smi(program: str, thorough: bool) -> Reading:
+def query_smi(program: str, thorough: bool) -> MachineInfo:
     """Return what nvidia-smi reports. `thorough` adds the CUDA version, which is in its table."""
     for query in _QUERIES:
         result = _run(program, *query)
         if result.status is None:
             return _make_failure(f"nvidia-smi {result.text}")
-        info = read_machine(result.text) or Reading()
+        info = parse_machine_info(result.text) or MachineInfo()
         if info.gpus and thorough and query:
-            return merge([info, read_machine(_run(program).text) or Reading()])
+            return merge_machine_info(
+                [info, parse_machine_info(_run(program).text) or MachineInfo()]
+            )
         if info.gpus or any(problem.code is not Code.OTHER for problem in info.problems):
             return info
-    first_line = one_line(result.text.strip().partition("\n")[0])[:200] or "nothing"
+    first_line = to_one_line(result.text.strip().partition("\n")[0])[:200] or "nothing"
     failure = _make_failure(
         f"nvidia-smi named no GPU; it exited with {result.status} and said {first_line!r}"
     )
-    return merge([failure, info])
+    return merge_machine_info([failure, info])
 
 
-def ask_nvcc(program: str) -> Reading:
-    info = read_machine(_run(program, "--version").text)
-    return Reading(toolkit=info.toolkit if info else None)
+def query_nvcc(program: str) -> MachineInfo:
+    info = parse_machine_info(_run(program, "--version").text)
+    return MachineInfo(toolkit=info.toolkit if info else None)
 
 
-def _make_failure(message: str) -> Reading:
-    return Reading(problems=(Remark(Code.DRIVER_NOT_LOADED, message),))
+def _make_failure(message: str) -> MachineInfo:
+    return MachineInfo(problems=(Remark(Code.DRIVER_NOT_LOADED, message),))
 
 
 def _run(*command: str) -> _ProgramOutput:

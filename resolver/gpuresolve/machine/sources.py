@@ -1,45 +1,53 @@
 """Load machines from `--machine` files, which may list many hosts, and from instance types."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
-from gpuresolve.machine.hosts import split_by_host
-from gpuresolve.machine.reading import AARCH64, X86_64, Reading, System, merge
-from gpuresolve.model.codes import Code, Remark
-from gpuresolve.text import one_line
+from gpuresolve.machine.info import (
+    AARCH64,
+    X86_64,
+    MachineInfo,
+    OperatingSystem,
+    merge_machine_info,
+)
+from gpuresolve.model.issue import Code, Remark
+from gpuresolve.text import strip_colours, to_one_line
 
 
 class Machine(NamedTuple):
     """A machine's facts, with the label and command-line options that its `Host` keeps."""
 
-    reading: Reading
+    info: MachineInfo
     label: str = ""
     options: tuple[str, ...] = ()
 
 
-def from_instance(name: str) -> Machine:
-    from gpuresolve.catalog.instances import find_instance
+def load_instance(name: str) -> Machine:
+    from gpuresolve.catalog.gpus import find_instance
 
     instance = find_instance(name)
-    info = Reading(instance.gpus, system=System.LINUX, cpu=AARCH64 if instance.arm else X86_64)
+    info = MachineInfo(
+        instance.gpus, system=OperatingSystem.LINUX, cpu=AARCH64 if instance.arm else X86_64
+    )
     return Machine(info, name.strip(), ("--instance", name.strip()))
 
 
-def from_files(paths: Sequence[str]) -> list[Machine]:
+def load_machine_files(paths: Sequence[str]) -> list[Machine]:
     """Return the machines in the files, merging adjacent files that describe the same one."""
     machines: list[Machine] = []
     may_join = False
     for path in dict.fromkeys(paths):
         found = _load_file(path)
-        if may_join and len(found) == 1 and _can_merge(machines[-1].reading, found[0].reading):
+        if may_join and len(found) == 1 and _can_merge(machines[-1].info, found[0].info):
             earlier, machine = machines.pop(), found.pop()
             found.append(
                 Machine(
-                    merge([earlier.reading, machine.reading]),
-                    (earlier if machine.reading.gpus is None else machine).label,
+                    merge_machine_info([earlier.info, machine.info]),
+                    (earlier if machine.info.gpus is None else machine).label,
                     earlier.options + machine.options,
                 )
             )
@@ -49,7 +57,7 @@ def from_files(paths: Sequence[str]) -> list[Machine]:
 
 
 def _load_file(path: str) -> list[Machine]:
-    label = "standard input" if path == "-" else one_line(path)
+    label = "standard input" if path == "-" else to_one_line(path)
     text = read_text(path)
     try:
         found = _read_hosts(text) or [("", info) for info in _read_machines(text)]
@@ -71,7 +79,7 @@ def _load_file(path: str) -> list[Machine]:
     ]
 
 
-def _read_hosts(text: str) -> list[tuple[str, Reading]]:
+def _read_hosts(text: str) -> list[tuple[str, MachineInfo]]:
     """Return (host, machine) pairs if the lines start with host names, else an empty list."""
     by_host, others = split_by_host(
         text,
@@ -84,27 +92,27 @@ def _read_hosts(text: str) -> list[tuple[str, Reading]]:
     found = {host: _read_machines(f"{head}\n{host_text}") for host, host_text in by_host.items()}
     if not any(info.gpus is not None for infos in found.values() for info in infos):
         return []
-    unrecognised = [Reading(problems=(Remark(Code.OTHER, "its output is not recognised"),))]
+    unrecognised = [MachineInfo(problems=(Remark(Code.OTHER, "its output is not recognised"),))]
     return [
         *((host, info) for host, infos in found.items() for info in infos or unrecognised),
         *(("", info) for info in unlabelled),
     ]
 
 
-def _read_machines(text: str) -> list[Reading]:
+def _read_machines(text: str) -> list[MachineInfo]:
     """Return a machine for each JSON document, and one for the rest of the text."""
     from gpuresolve.machine.document import read_documents
-    from gpuresolve.machine.recognise import read_machine
+    from gpuresolve.machine.parser import parse_machine_info
 
     infos, rest = read_documents(text)
-    if (other := read_machine(rest)) is None:
+    if (other := parse_machine_info(rest)) is None:
         return infos
     if len(infos) == 1 and not other.problems and _can_merge(infos[0], other):
-        return [merge([*infos, other])]
+        return [merge_machine_info([*infos, other])]
     return [*infos, other]
 
 
-def _can_merge(first: Reading, second: Reading) -> bool:
+def _can_merge(first: MachineInfo, second: MachineInfo) -> bool:
     """Return whether at most one of the two lists GPUs, and neither contradicts the other."""
     if first.gpus is not None and second.gpus is not None:
         return False
@@ -113,3 +121,35 @@ def _can_merge(first: Reading, second: Reading) -> bool:
     facts = attrgetter("driver", "system", "cpu", "toolkit", "cudnn", "glibc")
     pairs = zip(facts(first), facts(second), strict=True)
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
+
+
+_HOST_LINE = re.compile(r"(?:pdsh@\S+ |clush: )? *([\w.-]{1,253}):(?: (.*))?")
+
+
+def split_by_host(text: str, is_output: Callable[[str], bool]) -> tuple[dict[str, str], str]:
+    """Return each host's lines without their label, and the other lines.
+
+    There are no hosts unless most lines have a label. A capitalised label may be a log's `INFO: `
+    or a field's `Model: `, so it counts only if there is another host and `is_output` accepts it.
+    """
+    lines = [
+        (line, _HOST_LINE.fullmatch(line))
+        for line in strip_colours(text).split("\n")
+        if line.strip()
+    ]
+    by_label: dict[str, list[str]] = {}
+    for labelled in filter(None, (match for _, match in lines)):
+        by_label.setdefault(labelled[1], []).append(labelled[2] or "")
+    if 2 * sum(map(len, by_label.values())) < len(lines):
+        return {}, text
+    texts = {label: "\n".join(body) for label, body in by_label.items()}
+    hosts = {label: body for label, body in texts.items() if _is_hostname(label) or is_output(body)}
+    others = [line for line, match in lines if not (match and match[1] in hosts)]
+    if 2 * len(others) > len(lines) or (len(hosts) == 1 and not _is_hostname(*hosts)):
+        return {}, text
+    return hosts, "\n".join(others)
+
+
+def _is_hostname(label: str) -> bool:
+    """Return whether a label starts in lower case or has a digit, as most host names do."""
+    return bool(re.search(r"^[a-z]|[0-9]", label))

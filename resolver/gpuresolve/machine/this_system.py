@@ -6,7 +6,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from gpuresolve.machine.reading import Reading, System, cpu_named
+from gpuresolve.machine.info import MachineInfo, OperatingSystem, normalize_cpu
 from gpuresolve.model.target import DriverOS, Platform
 from gpuresolve.model.versions import parse_minor
 
@@ -14,28 +14,28 @@ from gpuresolve.model.versions import parse_minor
 _HEAD_LENGTH = 50_000
 
 
-def this_system() -> Reading:
+def detect_system() -> MachineInfo:
     if sys.platform == "win32":
-        cpu = cpu_named(os.environ.get("PROCESSOR_ARCHITECTURE", "amd64"))
-        return Reading(system=System.WINDOWS, cpu=cpu, driver_os=DriverOS.WINDOWS)
+        cpu = normalize_cpu(os.environ.get("PROCESSOR_ARCHITECTURE", "amd64"))
+        return MachineInfo(system=OperatingSystem.WINDOWS, cpu=cpu, driver_os=DriverOS.WINDOWS)
     kernel = os.uname()
     if sys.platform == "darwin":
-        return Reading(system=System.MAC, cpu=cpu_named(kernel.machine))
-    return Reading(
-        system=System.LINUX,
-        cpu=cpu_named(kernel.machine),
+        return MachineInfo(system=OperatingSystem.MAC, cpu=normalize_cpu(kernel.machine))
+    return MachineInfo(
+        system=OperatingSystem.LINUX,
+        cpu=normalize_cpu(kernel.machine),
         driver_os=DriverOS.WINDOWS if "microsoft" in kernel.release.lower() else DriverOS.LINUX,
         glibc=_detect_glibc(),
     )
 
 
-def default_platform() -> Platform:
+def get_default_platform() -> Platform:
     """Return the platform to assume for a GPU machine: the local one, if CUDA runs on it."""
-    own = this_system().platform
+    own = detect_system().platform
     return own if own and not own.is_mac else Platform.LINUX_64
 
 
-def read_if_there(path: Path) -> str:
+def read_text_or_empty(path: Path) -> str:
     """Return a file's text, or an empty string if it is missing or unreadable."""
     try:
         return path.read_text(encoding="utf-8", errors="replace")
@@ -43,14 +43,14 @@ def read_if_there(path: Path) -> str:
         return ""
 
 
-def reading_of(path: Path) -> Reading:
+def read_machine_info(path: Path) -> MachineInfo:
     """Return the machine facts in a local file. The parsers are imported only if it exists."""
-    text = read_if_there(path)[:_HEAD_LENGTH]
+    text = read_text_or_empty(path)[:_HEAD_LENGTH]
     if not text:
-        return Reading()
-    from gpuresolve.machine.recognise import read_machine
+        return MachineInfo()
+    from gpuresolve.machine.parser import parse_machine_info
 
-    return read_machine(text) or Reading()
+    return parse_machine_info(text) or MachineInfo()
 
 
 def _detect_glibc() -> Version | None:

@@ -7,19 +7,20 @@ from typing import Any
 from urllib.parse import unquote
 
 from gpuresolve.errors import InputError
-from gpuresolve.manifests.entries import (
+from gpuresolve.manifests.parsed import (
     MAX_REQUIREMENT_LENGTH,
     CondaSpec,
-    Entry,
+    InputKind,
+    InstallStep,
+    LocatedText,
     Manifest,
-    Origin,
-    Setting,
+    ParsedRequirement,
     parse_requirement,
-    quoted,
+    quote_input,
 )
-from gpuresolve.manifests.pasted import unwrapped
-from gpuresolve.manifests.steps import Form, Step
-from gpuresolve.text import abridged
+from gpuresolve.manifests.pasted import clean_pasted_text
+from gpuresolve.model.origin import Origin
+from gpuresolve.text import join_truncated
 
 _NAME, _VERSION = r"(?P<name>\w[\w.-]*)", r"(?P<version>\d[\w.+!-]*)"
 _SUBDIR = r"(?:linux|win|osx)-\w+|noarch"
@@ -40,9 +41,9 @@ _UNAMBIGUOUS_ROWS = (
 _PIP_BUILD_STRINGS = ("pypi_0", "<pip>", "dev_0")
 
 
-def parse_listing(text: str, path: str) -> Step | None:
+def parse_listing(text: str, path: str) -> InstallStep | None:
     """Return the listed packages, or None if the text is no listing. Other lines get a warning."""
-    text = unwrapped(text)
+    text = clean_pasted_text(text)
     if re.match(r"\s*\[\s*[{\]]", text):
         return _parse_json(text, path)
     lines = [
@@ -52,7 +53,7 @@ def parse_listing(text: str, path: str) -> Step | None:
     ]
     short = [(origin, line) for origin, line in lines if len(line) <= MAX_REQUIREMENT_LENGTH]
     header = next(filter(None, (_HEADER.fullmatch(line) for _, line in short)), None)
-    if (header and not header[1]) or any(conda_file(line) for _, line in short[:20]):
+    if (header and not header[1]) or any(match_conda_url(line) for _, line in short[:20]):
         return _warn_of_unread_lines(_parse_explicit(short), lines)
     table = _PIP_ROW if header and header[1].lower() == "package" else _TABLE_ROW
     rows = list(_match_rows(short, table))
@@ -62,14 +63,14 @@ def parse_listing(text: str, path: str) -> Step | None:
         return None
     manifest = Manifest()
     for origin, row in rows:
-        add_listed(manifest, origin, **row.groupdict())
+        add_installed_package(manifest, origin, **row.groupdict())
     platforms = re.findall(rf"(?m)^# platform: ({_SUBDIR})", text)
-    step = Step(manifest, Form.LISTING, tuple(platforms))
+    step = InstallStep(manifest, InputKind.LISTING, tuple(platforms))
     # Most of a report from collect_env is about the machine.
     return step if is_report else _warn_of_unread_lines(step, lines)
 
 
-def _warn_of_unread_lines(step: Step, lines: list[tuple[Origin, str]]) -> Step:
+def _warn_of_unread_lines(step: InstallStep, lines: list[tuple[Origin, str]]) -> InstallStep:
     manifest = step.manifest
     read = {package.origin for package in manifest.requirements}
     read |= {spec.origin for spec in manifest.conda}
@@ -77,13 +78,13 @@ def _warn_of_unread_lines(step: Step, lines: list[tuple[Origin, str]]) -> Step:
         origin for origin, line in lines if origin not in read and not _DECORATION.fullmatch(line)
     ]
     if unread:
-        numbers = abridged((origin.line for origin in unread), 10)
+        numbers = join_truncated((origin.line for origin in unread), 10)
         message = f"not checked: no row of a package list is on line{'s' * (len(unread) > 1)}"
-        manifest.warnings.append(Setting(f"{message} {numbers}", unread[0]))
+        manifest.warnings.append(LocatedText(f"{message} {numbers}", unread[0]))
     return step
 
 
-def add_listed(
+def add_installed_package(
     manifest: Manifest,
     origin: Origin,
     name: str,
@@ -93,18 +94,18 @@ def add_listed(
 ) -> None:
     """Add one installed package to the manifest. Only conda packages have a build string."""
     if build is None or build in _PIP_BUILD_STRINGS:
-        manifest.requirements.append(pinned(name, version, origin))
+        manifest.requirements.append(make_exact_pin(name, version, origin))
     else:
         text = f"{name}={version}={build}"
         manifest.conda.append(CondaSpec(text, name.lower(), f"=={version}", build, channel, origin))
 
 
-def pinned(name: str, version: str, origin: Origin) -> Entry:
+def make_exact_pin(name: str, version: str, origin: Origin) -> ParsedRequirement:
     """Return a `===` pin, which allows legacy versions and matches no other local version."""
-    return Entry(parse_requirement(f"{name}==={version}", origin), origin)
+    return ParsedRequirement(parse_requirement(f"{name}==={version}", origin), origin)
 
 
-def conda_file(url: str) -> re.Match[str] | None:
+def match_conda_url(url: str) -> re.Match[str] | None:
     """Match a conda package's URL, as `channel`, `subdir`, `name`, `version` and `build`."""
     return re.fullmatch(
         rf"(?P<channel>\w+://\S*)/(?P<subdir>{_SUBDIR})/(?P<name>[\w.-]+)"
@@ -122,23 +123,27 @@ def _match_rows(
             yield origin, row
 
 
-def _parse_explicit(lines: list[tuple[Origin, str]]) -> Step:
+def _parse_explicit(lines: list[tuple[Origin, str]]) -> InstallStep:
     manifest, subdirs = Manifest(), set()
     for origin, line in lines:
-        if file := conda_file(line):
-            add_listed(manifest, origin, *file.group("name", "version", "build", "channel"))
+        if file := match_conda_url(line):
+            add_installed_package(
+                manifest, origin, *file.group("name", "version", "build", "channel")
+            )
             subdirs.add(file["subdir"])
         elif "://" in line and not line.startswith("#"):
-            raise origin.error(f"{quoted(line)} is not the URL of a conda package")
+            raise origin.make_error(f"{quote_input(line)} is not the URL of a conda package")
     # conda-lock keeps pip's packages in comments here, so the list may be incomplete.
-    return Step(manifest, Form.LISTING, tuple(sorted(subdirs - {"noarch"})))
+    return InstallStep(manifest, InputKind.LISTING, tuple(sorted(subdirs - {"noarch"})))
 
 
-def _parse_json(text: str, path: str) -> Step:
+def _parse_json(text: str, path: str) -> InstallStep:
     try:
         rows = json.loads(text)
     except json.JSONDecodeError as error:
-        raise Origin(path, error.lineno).error(f"not valid JSON: {error.msg.lower()}") from error
+        raise Origin(path, error.lineno).make_error(
+            f"not valid JSON: {error.msg.lower()}"
+        ) from error
     except (RecursionError, ValueError) as error:
         raise InputError(f"{path} is nested too deeply to read, or holds a huge number") from error
     manifest, line, start = Manifest(), 1, 0
@@ -149,9 +154,9 @@ def _parse_json(text: str, path: str) -> Step:
             fields.get(key) for key in ("name", "version", "build_string", "channel")
         ]
         if not (all(values[:2]) and all(isinstance(value, str | None) for value in values)):
-            raise Origin(path, line).error(
+            raise Origin(path, line).make_error(
                 "each entry needs a name and a version, as text",
                 "save `pip list --format json` or `conda list --json`",
             )
-        add_listed(manifest, Origin(path, line), *values)
-    return Step(manifest, Form.LISTING)
+        add_installed_package(manifest, Origin(path, line), *values)
+    return InstallStep(manifest, InputKind.LISTING)

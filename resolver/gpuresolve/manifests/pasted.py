@@ -16,7 +16,7 @@ _MAX_PROMPT_LENGTH = 500
 _LOOKALIKES = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": None, "\x1a": None})
 
 
-def unwrapped(text: str) -> str:
+def clean_pasted_text(text: str) -> str:
     """Return the text without code fences, prompts and common indentation, keeping line numbers.
 
     Everything else stays, inside or outside a fence, for the parser to accept or reject.

@@ -11,18 +11,18 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
-from gpuresolve.manifests.entries import (
+from gpuresolve.manifests.parsed import (
     MAX_REQUIREMENT_LENGTH,
-    Entry,
+    LocatedText,
     Manifest,
-    Origin,
-    Setting,
+    ParsedRequirement,
     check_length,
     parse_requirement,
-    quoted,
+    quote_input,
 )
-from gpuresolve.manifests.pasted import unwrapped
-from gpuresolve.text import did_you_mean
+from gpuresolve.manifests.pasted import clean_pasted_text
+from gpuresolve.model.origin import Origin
+from gpuresolve.text import suggest_close_matches
 
 MAX_INCLUDE_DEPTH = 20
 
@@ -49,7 +49,7 @@ def parse_requirements(text: str, path: str) -> Manifest:
     return parse_lines(_join_lines(text, path))
 
 
-def parse_lines(lines: Iterable[Setting]) -> Manifest:
+def parse_lines(lines: Iterable[LocatedText]) -> Manifest:
     """Parse requirement lines embedded in another file, such as a `pip:` section."""
     parser = _RequirementsParser()
     for line in lines:
@@ -57,14 +57,14 @@ def parse_lines(lines: Iterable[Setting]) -> Manifest:
     return parser.manifest
 
 
-def _join_lines(text: str, path: str) -> Iterator[Setting]:
+def _join_lines(text: str, path: str) -> Iterator[LocatedText]:
     pending: list[str] = []
-    for number, line in enumerate([*unwrapped(text).split("\n"), ""], start=1):
+    for number, line in enumerate([*clean_pasted_text(text).split("\n"), ""], start=1):
         line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].rstrip()
         pending.append(line.removesuffix("\\"))
         if not line.endswith("\\"):
             if joined := "".join(pending).strip():
-                yield Setting(joined, Origin(path, number - len(pending) + 1))
+                yield LocatedText(joined, Origin(path, number - len(pending) + 1))
             pending = []
 
 
@@ -74,11 +74,11 @@ class _RequirementsParser:
         self._include_stack: list[Path] = []
         self._included: set[tuple[Path, bool]] = set()
 
-    def parse_line(self, line: Setting, is_constraint: bool) -> None:
+    def parse_line(self, line: LocatedText, is_constraint: bool) -> None:
         text, origin = line
         if re.match(r"(python3? -m |uv |!|%)?pip3? install\s", text):
-            raise origin.error(
-                f"{quoted(text)} is a command, not a requirement",
+            raise origin.make_error(
+                f"{quote_input(text)} is a command, not a requirement",
                 "list the packages themselves, one a line",
             )
         start = re.search(r"(?:^|\s)-(?:-|[A-Za-z])", text)
@@ -86,17 +86,17 @@ class _RequirementsParser:
         options = list(_parse_options(text[start.start() :], origin)) if start else []
         if not target:
             for name, value in options:
-                self._apply_option(name, Setting(value, origin))
+                self._apply_option(name, LocatedText(value, origin))
             return
         hashes = tuple(_parse_hash(value, origin) for name, value in options if name == "--hash")
-        self._add_requirement(Setting(target, origin), hashes, is_constraint)
+        self._add_requirement(LocatedText(target, origin), hashes, is_constraint)
         # pip ignores an index option that follows a requirement, but the user meant it to apply.
         for name, value in options:
             if name in ("--index-url", "--extra-index-url", "--find-links"):
-                self._apply_option(name, Setting(value, origin))
+                self._apply_option(name, LocatedText(value, origin))
 
     def _add_requirement(
-        self, target: Setting, hashes: tuple[str, ...], is_constraint: bool
+        self, target: LocatedText, hashes: tuple[str, ...], is_constraint: bool
     ) -> None:
         check_length(*target)
         text = _to_pep508(target)
@@ -107,47 +107,47 @@ class _RequirementsParser:
         if requirement.url:
             requirement.url = _to_url(requirement.url, target.origin)
         entries = self.manifest.constraints if is_constraint else self.manifest.requirements
-        entries.append(Entry(requirement, target.origin, hashes))
+        entries.append(ParsedRequirement(requirement, target.origin, hashes))
 
-    def _apply_option(self, name: str, setting: Setting) -> None:
+    def _apply_option(self, name: str, setting: LocatedText) -> None:
         value, origin = setting
         match name:
             case "--requirement" | "--constraint":
                 self._include(setting, is_constraint=name == "--constraint")
             case "--editable":
-                self.manifest.unnamed.append(Setting(f"-e {value}", origin))
+                self.manifest.unnamed.append(LocatedText(f"-e {value}", origin))
             case "--index-url":
                 self.manifest.index_url = setting
             case "--extra-index-url":
                 self.manifest.extra_index_urls.append(setting)
             case "--find-links":
-                self.manifest.find_links.append(Setting(_to_url(value, origin), origin))
+                self.manifest.find_links.append(LocatedText(_to_url(value, origin), origin))
             case "--hash":
-                raise origin.error(
+                raise origin.make_error(
                     "--hash follows no requirement", "end the line before it with a backslash"
                 )
             case _:
-                self.manifest.options.append(Setting(f"{name} {value}".strip(), origin))
+                self.manifest.options.append(LocatedText(f"{name} {value}".strip(), origin))
 
-    def _include(self, setting: Setting, is_constraint: bool) -> None:
+    def _include(self, setting: LocatedText, is_constraint: bool) -> None:
         name, origin = setting
         if "://" in name:
-            raise origin.error(
-                f"cannot include {quoted(name)}: only files are read",
+            raise origin.make_error(
+                f"cannot include {quote_input(name)}: only files are read",
                 "download it, and include the copy",
             )
         path = Path(origin.path).parent / name.replace("\\", "/")
         real = Path(os.path.realpath(path))
         if real in self._include_stack or real == Path(os.path.realpath(origin.path)):
-            raise origin.error(f"{path} includes itself")
+            raise origin.make_error(f"{path} includes itself")
         if len(self._include_stack) >= MAX_INCLUDE_DEPTH:
-            raise origin.error(f"includes are nested more than {MAX_INCLUDE_DEPTH} deep")
+            raise origin.make_error(f"includes are nested more than {MAX_INCLUDE_DEPTH} deep")
         if (real, is_constraint) in self._included:
             return
         try:
             text = read_text(path.absolute() if str(path) == "-" else path)
         except InputError as error:
-            raise origin.error(str(error)) from error
+            raise origin.make_error(str(error)) from error
         self._included.add((real, is_constraint))
         self._include_stack.append(Path(os.path.realpath(origin.path)))
         for line in _join_lines(text, path.as_posix()):
@@ -160,11 +160,11 @@ def _parse_options(text: str, origin: Origin) -> Iterator[tuple[str, str]]:
     # A backslash is a Windows path's separator, and `#` a URL's fragment.
     lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
     if max(map(len, text.split())) > MAX_REQUIREMENT_LENGTH:
-        raise origin.error(f"an option is longer than {MAX_REQUIREMENT_LENGTH} characters")
+        raise origin.make_error(f"an option is longer than {MAX_REQUIREMENT_LENGTH} characters")
     try:
         words = iter(list(lexer))
     except ValueError as error:
-        raise origin.error("a quotation mark is not closed") from error
+        raise origin.make_error("a quotation mark is not closed") from error
     for word in words:
         if word.startswith("--"):
             name, _, value = word.partition("=")
@@ -172,7 +172,7 @@ def _parse_options(text: str, origin: Origin) -> Iterator[tuple[str, str]]:
             name, value = _SHORT_OPTIONS.get(word[:2], word), word[2:].removeprefix("=")
         name = _expand_option_name(name, origin)
         if name in _OPTIONS_WITH_VALUE and not (value := value or next(words, "")):
-            raise origin.error(f"{name} needs a value")
+            raise origin.make_error(f"{name} needs a value")
         yield name, value
 
 
@@ -181,8 +181,9 @@ def _expand_option_name(name: str, origin: Origin) -> str:
     known = (*_OPTIONS_WITH_VALUE, *_FLAGS)
     matches = [name] if name in known else [option for option in known if option.startswith(name)]
     if len(matches) != 1:
-        raise origin.error(
-            f"{quoted(name)} is not an option of requirements files", did_you_mean(name, known)
+        raise origin.make_error(
+            f"{quote_input(name)} is not an option of requirements files",
+            suggest_close_matches(name, known),
         )
     return matches[0]
 
@@ -190,13 +191,13 @@ def _expand_option_name(name: str, origin: Origin) -> str:
 def _parse_hash(value: str, origin: Origin) -> str:
     algorithm, _, digits = value.lower().partition(":")
     if len(digits) != _HASH_DIGITS.get(algorithm) or digits.strip("0123456789abcdef"):
-        raise origin.error(
-            f"{quoted(value)} is not a hash", "write --hash=sha256: and 64 hexadecimal digits"
+        raise origin.make_error(
+            f"{quote_input(value)} is not a hash", "write --hash=sha256: and 64 hexadecimal digits"
         )
     return f"{algorithm}:{digits}"
 
 
-def _to_pep508(target: Setting) -> str | None:
+def _to_pep508(target: LocatedText) -> str | None:
     """Return the requirement in PEP 508 form, or None for a path or URL with no package name."""
     text = target.value
     if re.match(r"[A-Za-z0-9][\w.-]*\s*(\[[^]]*\])?\s*@", text):
@@ -221,7 +222,7 @@ def _parse_wheel_name(url: str, origin: Origin) -> str:
     try:
         return parse_wheel_filename(filename)[0]
     except InvalidWheelFilename as error:
-        raise origin.error(f"{quoted(filename)} is not a wheel's name") from error
+        raise origin.make_error(f"{quote_input(filename)} is not a wheel's name") from error
 
 
 def _to_url(location: str, origin: Origin) -> str:
@@ -230,7 +231,7 @@ def _to_url(location: str, origin: Origin) -> str:
         if len(urlsplit(location).scheme) > 1 or location.startswith("${"):
             return location
     except ValueError as error:
-        raise origin.error(f"{quoted(location)} is not a URL") from error
+        raise origin.make_error(f"{quote_input(location)} is not a URL") from error
     return (Path(origin.path).parent / location.replace("\\", "/")).resolve().as_uri()
 
 

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from gpuresolve.model.codes import Code
+from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Remedy
 from gpuresolve.redaction import redact
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from gpuresolve.model.build import Build
-from gpuresolve.model.codes import Code, Remark
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.issue import Code, Remark
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import Driver
@@ -53,9 +53,9 @@ class Plan(NamedTuple):
     request: Request
     target: Target
     python: str
-    builds: tuple[Build, ...]
+    builds: tuple[Candidate, ...]
     """The frameworks and their companions, in the order asked for."""
-    libraries: tuple[Build, ...] = ()
+    libraries: tuple[Candidate, ...] = ()
     """NVIDIA's wheels that a framework leaves to a range."""
     releases: tuple[Release, ...] = ()
     """All other packages, where the solve had an index to ask."""
@@ -63,7 +63,7 @@ class Plan(NamedTuple):
     toolkit: Version | None = None
     """The CUDA toolkit to install, if a framework brings none."""
     cudnn: Version | None = None
-    cudnn_supply: Build | None = None
+    cudnn_supply: Candidate | None = None
     """Where cuDNN comes from, if a framework brings none."""
     driver_floor: Driver | None = None
     driver_recommended: Driver | None = None

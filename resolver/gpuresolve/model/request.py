@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 
-class Route(StrEnum):
+class Installer(StrEnum):
     PIP = "pip"
     CONDA = "conda"
 
@@ -16,8 +16,8 @@ class Request(NamedTuple):
     """Requirements in order of priority, and the choices that narrow their builds."""
 
     requirements: tuple[Requirement, ...]
-    route: Route = Route.PIP
-    cuda: Version | None = None
+    installer: Installer = Installer.PIP
+    toolkit: Version | None = None
     variant: str | None = None
     cpu: bool = False
     strict_driver: bool = False
@@ -27,3 +27,8 @@ class Request(NamedTuple):
     files: tuple[str, ...] = ()
     """The files that `from_files` were read from, for a command line that repeats the request."""
     from_files: frozenset[Requirement] = frozenset()
+
+    @property
+    def route(self) -> Installer:
+        """The installer, under its released name."""
+        return self.installer

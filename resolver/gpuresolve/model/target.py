@@ -51,7 +51,7 @@ class Gpu(NamedTuple):
     """Another vendor's graphics within the processor, which no compute software has listed."""
 
     @property
-    def in_words(self) -> str:
+    def description(self) -> str:
         """`A100 (8.0)`, or `capability 8.0` where that is all its name says."""
         if self.capability and self.name in (str(self.capability), self.capability.sm):
             return f"capability {self.capability}"
@@ -78,11 +78,11 @@ class Host(NamedTuple):
     """A Jetson's release of Jetson Linux, which fixes its driver."""
 
     @property
-    def nvidia_gpus(self) -> tuple[Gpu, ...]:
+    def supported_gpus(self) -> tuple[Gpu, ...]:
         return tuple(gpu for gpu in self.gpus if gpu.vendor is Vendor.NVIDIA)
 
 
-class Runtime(NamedTuple):
+class PythonEnvironment(NamedTuple):
     """Where the packages are installed."""
 
     platform: Platform = Platform.LINUX_64
@@ -97,12 +97,12 @@ class Target(NamedTuple):
     """Every machine that a plan must run on, and the runtime that they share."""
 
     hosts: tuple[Host, ...] = (Host(),)
-    runtime: Runtime = Runtime()
+    runtime: PythonEnvironment = PythonEnvironment()
 
     @property
     def gpus(self) -> tuple[Gpu, ...]:
         """The distinct NVIDIA GPUs."""
-        return tuple(dict.fromkeys(gpu for host in self.hosts for gpu in host.nvidia_gpus))
+        return tuple(dict.fromkeys(gpu for host in self.hosts for gpu in host.supported_gpus))
 
     @property
     def unsupported_gpus(self) -> tuple[Gpu, ...]:

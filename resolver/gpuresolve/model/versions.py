@@ -12,43 +12,45 @@ from packaging.version import Version
 from gpuresolve.errors import InputError
 
 # The catalog repeats a few hundred strings, and parsing them is most of the cost of loading it.
-as_version = cache(Version)
-as_specifier = cache(SpecifierSet)
-as_requirement = cache(Requirement)
+parse_version = cache(Version)
+parse_specifier = cache(SpecifierSet)
+parse_pep508 = cache(Requirement)
 
 LAST_PATCH = 99
 """Stands for the newest patch release of a Python."""
 
 
-def minor_of(version: Version) -> Version:
+def to_minor(version: Version) -> Version:
     """11.0 for 11.0.221."""
-    return as_version(f"{version.major}.{version.minor}")
+    return parse_version(f"{version.major}.{version.minor}")
 
 
 def parse_minor(text: str, what: str, example: str) -> Version:
     """A user's `X.Y` or `X.Y.Z`, as `X.Y`."""
     if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,6}){1,3}", text.strip()):
         raise InputError(f"{text!r} is not a {what} version", hint=f"write it like {example}")
-    return minor_of(Version(text))
+    return to_minor(Version(text))
 
 
-def minor_text(python: str) -> str:
+def strip_abi_flags(python: str) -> str:
     """`3.13` for `3.13t`."""
     return python.removesuffix("t")
 
 
-def in_order(pythons: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(set(pythons), key=lambda python: (as_version(minor_text(python)), python)))
+def sort_pythons(pythons: Iterable[str]) -> tuple[str, ...]:
+    return tuple(
+        sorted(set(pythons), key=lambda python: (parse_version(strip_abi_flags(python)), python))
+    )
 
 
 @cache
-def admits_python(requires_python: str | None, python: str) -> bool:
+def allows_python(requires_python: str | None, python: str) -> bool:
     """`>=3.9.2` admits 3.9, whose last patch release is what gets installed."""
     try:
-        specifier = as_specifier(requires_python or "")
+        specifier = parse_specifier(requires_python or "")
     except InvalidSpecifier:
         return True  # As pip does.
-    return specifier.contains(f"{minor_text(python)}.{LAST_PATCH}")
+    return specifier.contains(f"{strip_abi_flags(python)}.{LAST_PATCH}")
 
 
 class Arch(NamedTuple):
@@ -68,7 +70,7 @@ class Arch(NamedTuple):
 
 
 @cache
-def as_arch(text: str) -> Arch:
+def parse_arch(text: str) -> Arch:
     """Read `8.6`, `9.0a`, `86`, `sm_86` or `compute_120f`. Raises ValueError."""
     match = re.fullmatch(r"(?:sm_?|compute_?)?([0-9]{1,2})\.?([0-9])([af]?)", text.lower())
     if not match:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import hashlib
 import io
 import struct
 import zipfile
@@ -11,14 +12,18 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import IO, cast
 
+from packaging.metadata import RawMetadata, parse_email
+from packaging.utils import canonicalize_name
+
 from gpuresolve.errors import GpuResolveError, InputError
+from gpuresolve.index_config import append_to_path
 from gpuresolve.net import limits
-from gpuresolve.net.client import Client
-from gpuresolve.net.digests import check_hash
-from gpuresolve.net.faults import FetchError
-from gpuresolve.net.folders import is_local, local_path, reading
-from gpuresolve.net.links import Link
-from gpuresolve.net.ranges import RemoteFile
+from gpuresolve.net.client import FetchedDocument, HttpClient
+from gpuresolve.net.errors import FetchError, StatusError
+from gpuresolve.net.links import Link, check_hash
+from gpuresolve.net.local import is_local, translate_os_errors, url_to_path
+from gpuresolve.net.remote_file import RemoteFile
+from gpuresolve.text import decode
 
 ErrorFactory = Callable[[str], GpuResolveError]
 
@@ -43,12 +48,12 @@ class _BoundedReader:
         self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
 
     def read(self, size: int = -1) -> bytes:
-        if size > limits.ZIP_DIRECTORY.most:
+        if size > limits.ZIP_DIRECTORY.max_bytes:
             raise self._make_error(f"it exceeds {limits.ZIP_DIRECTORY}")
         return self._file.read(size) or b""
 
 
-class Archive:
+class ZipArchive:
     """A zip file that is read within size limits.
 
     `make_error` builds the exception for a bad archive: an input error for the user's own file, a
@@ -56,7 +61,7 @@ class Archive:
     """
 
     def __init__(self, file: IO[bytes] | RemoteFile, make_error: ErrorFactory) -> None:
-        self._file, self.refuse = file, make_error
+        self._file, self.make_error = file, make_error
         self._compressed = self._inflated = 0
         try:
             self._zip = zipfile.ZipFile(cast(IO[bytes], _BoundedReader(file, make_error)))
@@ -75,11 +80,11 @@ class Archive:
 
     def read(self, name: str) -> bytes:
         """Return the whole contents of a small member, such as METADATA."""
-        if self._zip.getinfo(name).file_size > limits.TEXT_MEMBER.most:
-            raise self.refuse(f"{name} is larger than {limits.TEXT_MEMBER}")
-        return b"".join(self.chunks(name))
+        if self._zip.getinfo(name).file_size > limits.TEXT_MEMBER.max_bytes:
+            raise self.make_error(f"{name} is larger than {limits.TEXT_MEMBER}")
+        return b"".join(self.iter_chunks(name))
 
-    def chunks(self, name: str) -> Generator[bytes]:
+    def iter_chunks(self, name: str) -> Generator[bytes]:
         """Yield a member of any size in chunks. zipfile stops at the member's declared size."""
         member = self._zip.getinfo(name)
         self._check_limits(member)
@@ -87,47 +92,47 @@ class Archive:
             next_index = bisect_right(
                 self._offsets, member.header_offset, hi=len(self._offsets) - 1
             )
-            self._file.expect(self._offsets[next_index])
+            self._file.expect_reads_until(self._offsets[next_index])
         try:
             with self._zip.open(member) as stream:
                 while chunk := stream.read(_CHUNK):
                     yield chunk
         except _ZIP_ERRORS:
-            raise self.refuse(f"its member {name} is damaged") from None
+            raise self.make_error(f"its member {name} is damaged") from None
 
     def _check_limits(self, member: zipfile.ZipInfo) -> None:
         # zipfile decompresses other methods without a size bound, and no wheel builder uses them.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise self.refuse(f"{member.filename} is compressed by another method than deflate")
+            raise self.make_error(f"{member.filename} is compressed by another method than deflate")
         self._compressed += member.compress_size
         self._inflated += member.file_size
         ratio = limits.INFLATION_RATIO
         if self._inflated > max(self._compressed * ratio, limits.INFLATED_AT_ANY_RATIO):
-            raise self.refuse(f"{member.filename} inflates beyond the limit of {ratio} times")
-        if self._inflated > limits.INFLATED.most:
-            raise self.refuse(f"it exceeds {limits.INFLATED}")
+            raise self.make_error(f"{member.filename} inflates beyond the limit of {ratio} times")
+        if self._inflated > limits.INFLATED.max_bytes:
+            raise self.make_error(f"it exceeds {limits.INFLATED}")
 
 
 @contextlib.contextmanager
-def open_wheel(client: Client, link: Link) -> Iterator[Archive]:
+def open_wheel(client: HttpClient, link: Link) -> Iterator[ZipArchive]:
     """Open a wheel on an index, fetching only the parts that are read.
 
     Its hash can therefore be checked only if the whole file happens to be downloaded.
     """
     file: IO[bytes] | RemoteFile
     if is_local(link.url):
-        with reading(link.url):
-            file = local_path(link.url).open("rb")
+        with translate_os_errors(link.url):
+            file = url_to_path(link.url).open("rb")
     else:
         file = RemoteFile(client.transport, link.url)
     with file:
-        yield Archive(file, lambda cause: FetchError(link.url, cause))
-        if isinstance(file, RemoteFile) and (whole := file.whole):
+        yield ZipArchive(file, lambda cause: FetchError(link.url, cause))
+        if isinstance(file, RemoteFile) and (whole := file.complete_file):
             check_hash(whole, link.url, link.sha256)
 
 
 @contextlib.contextmanager
-def open_local_wheel(path: Path) -> Iterator[Archive]:
+def open_local_wheel(path: Path) -> Iterator[ZipArchive]:
     """Open a wheel that the user named, reporting failures as InputError."""
 
     def make_error(cause: str) -> InputError:
@@ -138,4 +143,59 @@ def open_local_wheel(path: Path) -> Iterator[Archive]:
     except OSError as error:
         raise make_error(str(error.strerror)) from None
     with file:
-        yield Archive(file, make_error)
+        yield ZipArchive(file, make_error)
+
+
+def fetch_wheel_metadata(client: HttpClient, link: Link) -> RawMetadata:
+    """Return a wheel's raw metadata, which always includes `name` and `version`.
+
+    It comes from the index's `.metadata` file (PEP 658), or else from the wheel by range requests,
+    and is cached permanently.
+    """
+    key = f"metadata {link.cache_key}"
+    if cached := client.cache.get(key):
+        return parse_email(cached.body.decode())[0]
+    fields = _fetch_metadata_file(client, link) if link.has_metadata else None
+    if fields is None:
+        with open_wheel(client, link) as archive:
+            fields = _extract_metadata(archive, link.filename)
+    if not is_local(link.url):
+        client.cache.put(key, fields.encode())
+    return parse_email(fields)[0]
+
+
+def read_archive_metadata(archive: ZipArchive, filename: str) -> RawMetadata:
+    return parse_email(_extract_metadata(archive, filename))[0]
+
+
+def _fetch_metadata_file(client: HttpClient, link: Link) -> str | None:
+    """Return the PEP 658 metadata, or None if it is bad or missing, as on a wheel-only mirror."""
+
+    def parse(document: FetchedDocument) -> str | None:
+        if link.metadata_sha256 not in (None, hashlib.sha256(document.body).hexdigest()):
+            return None
+        return _strip_description(document.body)
+
+    url = append_to_path(link.url, ".metadata")
+    try:
+        return client.fetch(url, parse, limit=limits.TEXT_MEMBER, keep=False)
+    except StatusError:
+        return None
+
+
+def _extract_metadata(archive: ZipArchive, filename: str) -> str:
+    names = [name for name in archive.find("*.dist-info/METADATA") if name.count("/") == 1]
+    project = canonicalize_name(filename.partition("-")[0])
+    matching = [name for name in names if canonicalize_name(name.partition("-")[0]) == project]
+    if not names:
+        raise archive.make_error("it is not a wheel (it has no .dist-info/METADATA)")
+    if not (fields := _strip_description(archive.read((matching or names)[0]))):
+        raise archive.make_error("its METADATA gives no name and version")
+    return fields
+
+
+def _strip_description(data: bytes) -> str | None:
+    """Return METADATA without its description, the bulk of it, or None if it is not METADATA."""
+    fields = decode(data).partition("\n\n")[0]
+    parsed = parse_email(fields)[0]
+    return fields if parsed.get("name") and parsed.get("version") else None

@@ -3,19 +3,21 @@
 import contextlib
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from gpuresolve.files import write_atomically
 
 _FORMAT_FOLDER = "downloads-v1"
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     body: bytes
-    notes: Mapping[str, str]
+    metadata: Mapping[str, str]
 
 
 class Cache:
@@ -27,11 +29,11 @@ class Cache:
     def __init__(self, root: Path) -> None:
         self._folder = root / _FORMAT_FOLDER
 
-    def get(self, key: str) -> Entry | None:
+    def get(self, key: str) -> CacheEntry | None:
         try:
             checksum, line, body = self._get_path(key).read_bytes().split(b"\n", 2)
             if checksum == _compute_checksum(line, body):
-                return Entry(body, json.loads(line))
+                return CacheEntry(body, json.loads(line))
         except (OSError, ValueError):
             pass
         return None
@@ -50,3 +52,27 @@ class Cache:
 
 def _compute_checksum(line: bytes, body: bytes) -> bytes:
     return b"%08x" % zlib.crc32(body, zlib.crc32(line))
+
+
+MAX_LIFETIME = 600
+VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+
+_LOOPBACK_HOST = re.compile(r"localhost|127(\.[0-9]+){3}|::1")
+
+
+def compute_lifetime(url: str, headers: Mapping[str, str]) -> int:
+    """Return the seconds for which a response stays fresh (RFC 9111, with a cap).
+
+    A response with no cache headers gets the maximum, unless it is from loopback. Having no
+    validator, it would have to be downloaded again in full.
+    """
+    control = headers.get("Cache-Control", "").lower()
+    if "no-cache" in control or "no-store" in control:
+        return 0
+    if max_age := re.search(r'\bmax-age="?([0-9]{1,12})', control):
+        age = re.fullmatch(r"[0-9]{1,12}", headers.get("Age", ""))
+        return max(0, min(int(max_age[1]) - int(age[0] if age else 0), MAX_LIFETIME))
+    has_cache_headers = any(name in headers for name in (*VALIDATORS, "Expires", "Cache-Control"))
+    if has_cache_headers or _LOOPBACK_HOST.fullmatch(urlsplit(url).hostname or ""):
+        return 0
+    return MAX_LIFETIME

@@ -9,13 +9,13 @@ import io
 import zstandard
 from rattler import Channel, RepoDataRecord, SparseRepoData
 
-from gpuresolve.addresses import below, with_ending
+from gpuresolve.index_config import append_to_path, join_url
 from gpuresolve.net import limits
-from gpuresolve.net.client import Client, Document
-from gpuresolve.net.faults import FetchError, StatusError
-from gpuresolve.net.listings import check_exists
-from gpuresolve.net.settings import channel_url
-from gpuresolve.redaction import without_credentials
+from gpuresolve.net.client import FetchedDocument, HttpClient
+from gpuresolve.net.errors import FetchError, StatusError
+from gpuresolve.net.settings import get_channel_url
+from gpuresolve.net.simple_api import check_index_exists
+from gpuresolve.redaction import redact_url
 
 _CHUNK = 2**22
 
@@ -27,7 +27,7 @@ class Repodata:
         self._url = url
         self.sparse = sparse
 
-    def records(self, name: str) -> list[RepoDataRecord]:
+    def load_records(self, name: str) -> list[RepoDataRecord]:
         """Return every build of a package, preferring `.conda` where both formats exist."""
         try:
             records = self.sparse.load_records(name)
@@ -36,10 +36,10 @@ class Repodata:
         return [record for record in records if _is_safe_record(record)]
 
 
-def read_channel(client: Client, channel: str, subdir: str) -> Repodata | None:
+def fetch_repodata(client: HttpClient, channel: str, subdir: str) -> Repodata | None:
     """Return the repodata of a channel (a name or a URL), or None if it has no such subdir."""
-    root = channel_url(client.addresses, channel)
-    check_exists(root)
+    root = get_channel_url(client.index_config, channel)
+    check_index_exists(root)
     for name in ("repodata.json.zst", "repodata.json"):
         try:
             return _fetch_file(client, root, subdir, name)
@@ -50,12 +50,12 @@ def read_channel(client: Client, channel: str, subdir: str) -> Repodata | None:
     return None
 
 
-def _fetch_file(client: Client, root: str, subdir: str, name: str) -> Repodata:
-    url = with_ending(below(root, subdir), name)
+def _fetch_file(client: HttpClient, root: str, subdir: str, name: str) -> Repodata:
+    url = append_to_path(join_url(root, subdir), name)
 
-    def parse(document: Document) -> Repodata:
+    def parse(document: FetchedDocument) -> Repodata:
         data = _decompress_zstd(document.body) if name.endswith(".zst") else document.body
-        channel = Channel(without_credentials(root).partition("?")[0])
+        channel = Channel(redact_url(root).partition("?")[0])
         # rattler would read any JSON object, even a proxy's error, as an empty channel.
         if b'"packages' in data:
             with contextlib.suppress(OSError, ValueError):
@@ -71,7 +71,7 @@ def _decompress_zstd(body: bytes) -> bytes:
         with zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True) as reader:
             while chunk := reader.read(_CHUNK):
                 inflated.write(chunk)
-                if inflated.tell() > min(limits.REPODATA.most, len(body) * ratio + _CHUNK):
+                if inflated.tell() > min(limits.REPODATA.max_bytes, len(body) * ratio + _CHUNK):
                     raise ValueError(f"it inflates {ratio} times, or beyond {limits.REPODATA}")
     except zstandard.ZstdError:
         raise ValueError("it is not zstd data, but perhaps a login page") from None

@@ -6,17 +6,16 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
-from gpuresolve.addresses import Addresses
-from gpuresolve.catalog.paths import cache_folder
+from gpuresolve.catalog.data import find_cache_folder
+from gpuresolve.index_config import IndexConfig
 from gpuresolve.net import limits
-from gpuresolve.net.cache import Cache, Entry
+from gpuresolve.net.cache import VALIDATORS, Cache, CacheEntry, compute_lifetime
 from gpuresolve.net.credentials import Credentials
-from gpuresolve.net.faults import FetchError, StatusError, TransientError
-from gpuresolve.net.folders import is_local, read_local
-from gpuresolve.net.freshness import VALIDATORS, lifetime
-from gpuresolve.net.limits import Limit
+from gpuresolve.net.errors import FetchError, StatusError, TransientError
+from gpuresolve.net.limits import SizeLimit
+from gpuresolve.net.local import is_local, read_local
 from gpuresolve.net.pages import is_cut_short
-from gpuresolve.net.settings import package_indexes
+from gpuresolve.net.settings import get_index_urls
 
 if TYPE_CHECKING:
     from gpuresolve.net.transport import Transport
@@ -24,32 +23,32 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Document(NamedTuple):
+class FetchedDocument(NamedTuple):
     url: str
     """The final URL after redirects, against which relative links resolve."""
     body: bytes
     content_type: str = ""
 
 
-class Client:
+class HttpClient:
     """A caching client shared by all threads of a run. Closing it cancels their requests."""
 
     def __init__(
         self,
-        addresses: Addresses,
+        addresses: IndexConfig,
         *,
         offline: bool = False,
         timeout: float | None = None,
         retries: int | None = None,
     ) -> None:
-        self.addresses = addresses
+        self.index_config = addresses
         self.offline = offline
         self.may_reuse = False
         """Whether a fresh cached page may be used without revalidation."""
         self.has_reused = False
         self.on_connect: Callable[[], None] = lambda: None
         """Called once, before the first request."""
-        self.cache = Cache(cache_folder())
+        self.cache = Cache(find_cache_folder())
         self.credentials = Credentials()
         self._timeout, self._retries = timeout, retries
         self._transport: Transport | None = None
@@ -84,15 +83,15 @@ class Client:
     @cached_property
     def indexes(self) -> tuple[str, ...]:
         """The main package index, then the extra ones."""
-        return package_indexes(self.addresses)
+        return get_index_urls(self.index_config)
 
     def fetch(
         self,
         url: str,
-        parse: Callable[[Document], T],
+        parse: Callable[[FetchedDocument], T],
         *,
         accept: str = "*/*",
-        limit: Limit = limits.PAGE,
+        limit: SizeLimit = limits.PAGE,
         keep: bool = True,
     ) -> T:
         """Fetch a document and return `parse(document)`, revalidating any cached copy.
@@ -101,16 +100,16 @@ class Client:
         login page never replaces a listing.
         """
         if is_local(url):
-            return _parse_document(url, parse, Document(url, read_local(url, limit)))
-        url = self.credentials.take_from(url)
+            return _parse_document(url, parse, FetchedDocument(url, read_local(url, limit)))
+        url = self.credentials.extract_login(url)
         key = f"{accept} {url}"
         cached = self.cache.get(key) if keep else None
-        if cached and not (cached.body or "status" in cached.notes):
+        if cached and not (cached.body or "status" in cached.metadata):
             cached = None
         if cached and (self.offline or self._try_reuse(key)):
             return _parse_document(url, parse, _to_document(url, cached))
         try:
-            entry, seconds = self.transport.retrying(
+            entry, seconds = self.transport.call_with_retries(
                 url, lambda: self._request_page(url, accept, limit, cached)
             )
         except StatusError as error:
@@ -119,11 +118,11 @@ class Client:
                 self.cache.put(key, b"", status=str(error.status), cause=error.cause)
             raise
         result = _parse_document(url, parse, _to_document(url, entry))
-        stored = entry.notes.get("location", "").encode(), entry.body
-        if not keep or (entry != cached and any(map(self.credentials.are_in, stored))):
+        stored = entry.metadata.get("location", "").encode(), entry.body
+        if not keep or (entry != cached and any(map(self.credentials.has_secrets, stored))):
             seconds = 0
         elif entry != cached:
-            self.cache.put(key, entry.body, **entry.notes)
+            self.cache.put(key, entry.body, **entry.metadata)
         if seconds or self._is_fresh(key):
             now = time.time()
             self.cache.put(f"fresh {key}", b"", since=repr(now), until=repr(now + seconds))
@@ -138,22 +137,26 @@ class Client:
     def _is_fresh(self, key: str) -> bool:
         """Return whether a page is fresh, by a separate entry that avoids rewriting the page."""
         span = self.cache.get(f"fresh {key}")
-        return bool(span and float(span.notes["since"]) <= time.time() < float(span.notes["until"]))
+        return bool(
+            span and float(span.metadata["since"]) <= time.time() < float(span.metadata["until"])
+        )
 
     def _request_page(
-        self, url: str, accept: str, limit: Limit, cached: Entry | None
-    ) -> tuple[Entry, int]:
+        self, url: str, accept: str, limit: SizeLimit, cached: CacheEntry | None
+    ) -> tuple[CacheEntry, int]:
         """Return the current page and its freshness lifetime in seconds."""
         # An earlier release may have cached a page that was cut short.
-        known = cached.notes if cached and not is_cut_short(cached.body, has_length=False) else {}
+        known = (
+            cached.metadata if cached and not is_cut_short(cached.body, has_length=False) else {}
+        )
         conditions = {header: known[name] for name, header in VALIDATORS.items() if name in known}
         # max-age=0 makes a caching proxy revalidate, so that new releases are seen.
         headers = {"Accept": accept, "Cache-Control": "max-age=0", **conditions}
         response = self.transport.open(url, headers)
-        body = b"".join(self.transport.body(url, response, limit))
+        body = b"".join(self.transport.iter_body(url, response, limit))
         if response.status_code == 304 and cached and conditions:
             response.headers.update(known)
-            return cached, lifetime(url, response.headers)
+            return cached, compute_lifetime(url, response.headers)
         if response.status_code != 200:
             raise FetchError(url, f"the server answered {response.status_code} unasked")
         framing = ("Content-Length", "Transfer-Encoding", "Content-Encoding")
@@ -163,18 +166,22 @@ class Client:
         metadata = {name: response.headers[name] for name in wanted if name in response.headers}
         if response.url != url:
             metadata["location"] = response.url
-        return Entry(body, metadata), lifetime(url, response.headers)
+        return CacheEntry(body, metadata), compute_lifetime(url, response.headers)
 
 
-def _to_document(url: str, entry: Entry) -> Document:
-    if "status" in entry.notes:
-        raise StatusError(url, int(entry.notes["status"]), f"{entry.notes['cause']} last time")
-    return Document(
-        entry.notes.get("location", url), entry.body, entry.notes.get("Content-Type", "")
+def _to_document(url: str, entry: CacheEntry) -> FetchedDocument:
+    if "status" in entry.metadata:
+        raise StatusError(
+            url, int(entry.metadata["status"]), f"{entry.metadata['cause']} last time"
+        )
+    return FetchedDocument(
+        entry.metadata.get("location", url), entry.body, entry.metadata.get("Content-Type", "")
     )
 
 
-def _parse_document(url: str, parse: Callable[[Document], T], document: Document) -> T:
+def _parse_document(
+    url: str, parse: Callable[[FetchedDocument], T], document: FetchedDocument
+) -> T:
     try:
         return parse(document)
     except ValueError as error:

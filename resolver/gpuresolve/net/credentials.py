@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 from gpuresolve.redaction import SECRET_PARAMETERS
 
 Login = tuple[bytes, bytes]
-Origin = tuple[str, str, int]
+UrlOrigin = tuple[str, str, int]
 
 # Separate patterns are faster than one, because each starts with a literal.
 _CREDENTIALS_IN_URLS = (
@@ -18,7 +18,7 @@ _CREDENTIALS_IN_URLS = (
 )
 
 
-def origin_of(url: str) -> Origin:
+def get_origin(url: str) -> UrlOrigin:
     parts = urlsplit(url)
     return (
         parts.scheme,
@@ -31,7 +31,7 @@ class Credentials:
     """Logins by server, so that URLs and the links on their pages need not carry passwords."""
 
     def __init__(self) -> None:
-        self._logins: dict[Origin, dict[str, Login]] = {}
+        self._logins: dict[UrlOrigin, dict[str, Login]] = {}
         self._secrets: frozenset[bytes] = frozenset()
 
     def add_secrets(self, values: Iterable[str]) -> None:
@@ -39,25 +39,25 @@ class Credentials:
         spellings = (text for value in values for text in (value, quote(value)))
         self._secrets |= {text.encode(errors="replace") for text in spellings}
 
-    def are_in(self, document: bytes) -> bool:
+    def has_secrets(self, document: bytes) -> bool:
         """Return whether a page holds credentials: some indexes echo a login or sign links."""
         return any(pattern.search(document) for pattern in _CREDENTIALS_IN_URLS) or any(
             secret in document for secret in self._secrets
         )
 
-    def take_from(self, url: str) -> str:
+    def extract_login(self, url: str) -> str:
         """Remember a URL's login, and return the URL without it."""
         parts = urlsplit(url)
         if parts.username is None:
             return url
         login = unquote_to_bytes(parts.username), unquote_to_bytes(parts.password or "")
-        logins = self._logins.setdefault(origin_of(url), {})
+        logins = self._logins.setdefault(get_origin(url), {})
         logins[parts.path] = login
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
-    def login_for(self, url: str) -> Login | None:
+    def get_login(self, url: str) -> Login | None:
         """Return the server's login with the closest path, as it may host several indexes."""
-        scheme, host, port = origin = origin_of(url)
+        scheme, host, port = origin = get_origin(url)
         logins = self._logins.get(origin)
         if not logins and (scheme, port) == ("https", 443):
             logins = self._logins.get(("http", host, 80))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote, urljoin
 
-from gpuresolve.net.links import Link, as_sha256, link_to
+from gpuresolve.net.links import Link, make_link, parse_sha256
 from gpuresolve.text import decode
 
 _PACKAGE_SUFFIXES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz", ".egg", ".exe")
@@ -26,7 +26,7 @@ _FOLDER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,100}")
 _SPECIFIERS = re.compile(r"[0-9A-Za-z<>=!~*., +-]{1,500}")
 
 
-def read_files(
+def parse_links(
     body: bytes, url: str, content_type: str = "", wanted: Callable[[str], bool] = bool
 ) -> list[Link]:
     """Return the package files on the page at `url`, in page order.
@@ -49,7 +49,7 @@ def read_files(
     return links
 
 
-def read_folders(body: bytes, url: str, content_type: str = "") -> list[str]:
+def parse_folder_names(body: bytes, url: str, content_type: str = "") -> list[str]:
     """Return the names directly below the page at `url`: an index's projects or variants."""
     text = decode(body)
     if _is_json(text, content_type):
@@ -107,7 +107,7 @@ def _parse_json_links(text: str, url: str, wanted: Callable[[str], bool]) -> Ite
         href, filename = entry.get("url"), entry.get("filename")
         if not isinstance(href, str) or not isinstance(filename, str) or not wanted(filename):
             continue
-        link = link_to(_resolve_href(url, href), filename)
+        link = make_link(_resolve_href(url, href), filename)
         metadata = entry.get("core-metadata", entry.get("dist-info-metadata"))
         yield link and link._replace(
             sha256=_get_sha256(entry.get("hashes")) or link.sha256,
@@ -122,13 +122,13 @@ def _parse_html_links(text: str, url: str, wanted: Callable[[str], bool]) -> Ite
     for href, attributes in _iter_anchors(text, url):
         if not wanted(href.partition("#")[0].partition("?")[0].rpartition("/")[2]):
             continue
-        link = link_to(href)
+        link = make_link(href)
         metadata = attributes.get("data-core-metadata", attributes.get("data-dist-info-metadata"))
         yield link and link._replace(
             requires_python=_parse_requires_python(attributes.get("data-requires-python")),
             yanked="data-yanked" in attributes,
             has_metadata=metadata not in (None, "false"),
-            metadata_sha256=as_sha256((metadata or "").removeprefix("sha256=")),
+            metadata_sha256=parse_sha256((metadata or "").removeprefix("sha256=")),
         )
 
 
@@ -176,7 +176,7 @@ def _check_is_listing(text: str) -> None:
 
 
 def _get_sha256(hashes: object) -> str | None:
-    return as_sha256(hashes.get("sha256")) if isinstance(hashes, dict) else None
+    return parse_sha256(hashes.get("sha256")) if isinstance(hashes, dict) else None
 
 
 def _parse_requires_python(value: object) -> str | None:

@@ -10,52 +10,52 @@ from typing import Any
 
 import platformdirs
 
-from gpuresolve.addresses import Addresses, below, parse_address
-from gpuresolve.catalog.paths import cache_folder
+from gpuresolve.catalog.data import find_cache_folder
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
+from gpuresolve.index_config import IndexConfig, join_url, parse_location
 from gpuresolve.net.cache import Cache
 
 _CONDA_SCALARS = ("channel_alias", "ssl_verify")
 
 
-def package_indexes(addresses: Addresses) -> tuple[str, ...]:
+def get_index_urls(addresses: IndexConfig) -> tuple[str, ...]:
     """Return the URL of the main index, followed by those of the extra indexes."""
     index, extras = addresses.index, addresses.extra_indexes
     if addresses.inherit and not index:
-        pip = pip_settings()
+        pip = load_pip_config()
         if text := pip.get("index-url"):
-            index = parse_address(text, "pip's index-url")
+            index = parse_location(text, "pip's index-url")
         extras = extras or tuple(
-            parse_address(text, "pip's extra-index-url")
+            parse_location(text, "pip's extra-index-url")
             for text in pip.get("extra-index-url", "").split()
         )
     return tuple(dict.fromkeys((index or _get_default_index(), *extras)))
 
 
-def channel_url(addresses: Addresses, channel: str) -> str:
+def get_channel_url(addresses: IndexConfig, channel: str) -> str:
     """Return the URL of a conda channel that is given by name or by URL."""
     if "://" in channel:
-        return parse_address(channel, "the channel")
+        return parse_location(channel, "the channel")
     if channel in addresses.channel_urls:
         return addresses.channel_urls[channel]
     # Of the channels that `defaults` stands for, `main` has the packages that plans need.
     folder = "main" if channel == "defaults" else channel
     alias = addresses.channel_alias
     if addresses.inherit and not alias:
-        conda = conda_settings()
+        conda = load_conda_config()
         if mirror := _find_mirror(conda, channel):
             return mirror
         if text := conda.get("channel_alias"):
-            alias = parse_address(str(text), "conda's channel_alias")
+            alias = parse_location(str(text), "conda's channel_alias")
     if alias:
-        return below(alias, folder).removesuffix("/")
+        return join_url(alias, folder).removesuffix("/")
     from rattler import Channel
 
     return Channel(folder).base_url.rstrip("/")
 
 
-def pip_settings() -> dict[str, str]:
+def load_pip_config() -> dict[str, str]:
     """Return the options that `pip install` would use: its files in order, then `PIP_*`."""
     parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
     for path in filter(os.path.isfile, _iter_pip_config_files()):
@@ -71,7 +71,7 @@ def pip_settings() -> dict[str, str]:
     return {key.lower().replace("_", "-").lstrip("-"): value for key, value in options if value}
 
 
-def conda_settings() -> dict[str, Any]:
+def load_conda_config() -> dict[str, Any]:
     """Return the merged .condarc files, overridden by conda's environment variables."""
     settings: dict[str, Any] = {}
     for path in filter(os.path.isfile, _iter_conda_config_files()):
@@ -86,7 +86,7 @@ def conda_settings() -> dict[str, Any]:
 
 def _get_default_index() -> str:
     """Return pypi-simple's default index, cached: importing it is a third of a warm run."""
-    spec, cache = find_spec("pypi_simple"), Cache(cache_folder())
+    spec, cache = find_spec("pypi_simple"), Cache(find_cache_folder())
     key = f"default index {spec and spec.origin and Path(spec.origin).stat().st_mtime_ns}"
     if known := cache.get(key):
         return known.body.decode()
@@ -105,9 +105,11 @@ def _find_mirror(conda: dict[str, Any], channel: str) -> str | None:
         conda.get("default_channels") if channel == "defaults" else get_entry("mirrored_channels")
     )
     if isinstance(urls, list) and urls and "://" in str(urls[0]):
-        return parse_address(str(urls[0]), f"conda's mirror of {channel}")
+        return parse_location(str(urls[0]), f"conda's mirror of {channel}")
     if root := get_entry("custom_channels"):
-        return below(parse_address(str(root), "conda's custom_channels"), channel).removesuffix("/")
+        return join_url(parse_location(str(root), "conda's custom_channels"), channel).removesuffix(
+            "/"
+        )
     return None
 
 

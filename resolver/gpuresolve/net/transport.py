@@ -21,18 +21,18 @@ from requests.auth import HTTPBasicAuth
 from requests.utils import should_bypass_proxies
 
 from gpuresolve import __version__
-from gpuresolve.addresses import is_url
 from gpuresolve.errors import InputError
-from gpuresolve.net.credentials import Credentials, Origin, origin_of
-from gpuresolve.net.faults import (
+from gpuresolve.index_config import is_url
+from gpuresolve.net.credentials import Credentials, UrlOrigin, get_origin
+from gpuresolve.net.errors import (
     FetchError,
     StatusError,
     TimedOutError,
     TooLargeError,
     TransientError,
 )
-from gpuresolve.net.limits import Limit, content_length
-from gpuresolve.net.settings import conda_settings, pip_settings
+from gpuresolve.net.limits import SizeLimit, get_content_length
+from gpuresolve.net.settings import load_conda_config, load_pip_config
 
 T = TypeVar("T")
 
@@ -73,10 +73,10 @@ class Transport:
         self._credentials = credentials
         self.bytes_received = 0
         self._offline = offline
-        self._pip, self._conda = pip_settings(), conda_settings()
+        self._pip, self._conda = load_pip_config(), load_conda_config()
         self._timeout = timeout or DEFAULT_TIMEOUT
         self._retries = DEFAULT_RETRIES if retries is None else retries
-        self._failures: Counter[tuple[Origin, str]] = Counter()
+        self._failures: Counter[tuple[UrlOrigin, str]] = Counter()
         self._lock = threading.Lock()
         self._closed = closed
         self._session = _Session()
@@ -88,10 +88,10 @@ class Transport:
     def close(self) -> None:
         self._session.close()
 
-    def retrying(self, url: str, attempt: Callable[[], T]) -> T:
+    def call_with_retries(self, url: str, attempt: Callable[[], T]) -> T:
         """Return `attempt()`, retrying transient failures. Give up on a server that stays down."""
         # One server may front several indexes, of which only one is down.
-        service, tries = (origin_of(url), urlsplit(url).path[1:].partition("/")[0]), 0
+        service, tries = (get_origin(url), urlsplit(url).path[1:].partition("/")[0]), 0
         while self._failures[service] < _MAX_SERVER_FAILURES:
             try:
                 result = attempt()
@@ -114,7 +114,7 @@ class Transport:
         """Send one GET, follow redirects, and return a 200, 206 or 304 with its body unread."""
         if self._offline:
             raise FetchError(url, "it is not in the cache", hint="run once without --offline")
-        location = self._credentials.take_from(url)
+        location = self._credentials.extract_login(url)
         for _ in range(_MAX_REDIRECTS + 1):
             response = self._send(url, location, headers)
             if response.status_code in (200, 206, 304):
@@ -122,13 +122,15 @@ class Transport:
             _discard(response)
             if response.status_code not in _REDIRECT_STATUSES:
                 raise _make_status_error(url, response)
-            location = self._credentials.take_from(_resolve_redirect(url, location, response))
+            location = self._credentials.extract_login(_resolve_redirect(url, location, response))
         raise FetchError(url, f"it redirects more than {_MAX_REDIRECTS} times")
 
-    def body(self, url: str, response: requests.Response, limit: Limit) -> Generator[bytes]:
+    def iter_body(
+        self, url: str, response: requests.Response, limit: SizeLimit
+    ) -> Generator[bytes]:
         """Yield the decoded body as it arrives. Raise TimedOutError if it arrives too slowly."""
         with response:
-            if (content_length(response.headers) or 0) > limit.most:
+            if (get_content_length(response.headers) or 0) > limit.max_bytes:
                 raise TooLargeError(url, limit)
             chunks = self._iter_raw_chunks(url, response)
             is_compressed = response.headers.get("Content-Encoding", "").lower() in _GZIP
@@ -137,7 +139,7 @@ class Transport:
             size = 0
             try:
                 for chunk in chunks:
-                    if (size := size + len(chunk)) > limit.most:
+                    if (size := size + len(chunk)) > limit.max_bytes:
                         raise TooLargeError(url, limit)
                     yield chunk
             except zlib.error:
@@ -168,7 +170,7 @@ class Transport:
 
     def _send(self, url: str, location: str, headers: Mapping[str, str]) -> requests.Response:
         self._check_open(url)
-        login = self._credentials.login_for(location)
+        login = self._credentials.get_login(location)
         try:
             return self._session.get(
                 location,
@@ -211,7 +213,7 @@ class Transport:
 
     def _get_proxies(self, url: str) -> dict[str, str]:
         """Return pip's or conda's proxy, unless requests will find one in the environment."""
-        scheme = origin_of(url)[0]
+        scheme = get_origin(url)[0]
         servers = self._conda.get("proxy_servers")
         proxy = self._pip.get("proxy") or (isinstance(servers, dict) and servers.get(scheme))
         in_environment = any(name.lower() == f"{scheme}_proxy" for name in os.environ)
@@ -253,7 +255,7 @@ def _decompress_gzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _discard(response: requests.Response) -> None:
     """Close a response, first draining a short body so that the connection can be reused."""
-    length = content_length(response.headers)
+    length = get_content_length(response.headers)
     if length is not None and length <= _MIN_BYTES_PER_SECOND:
         response.raw.drain_conn()
     response.close()

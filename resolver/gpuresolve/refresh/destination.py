@@ -7,32 +7,38 @@ from typing import NamedTuple
 
 import filelock
 
-from gpuresolve.catalog.holdings import Holdings, write_holdings
-from gpuresolve.catalog.paths import bundled_folder, cache_folder
-from gpuresolve.catalog.sheets import BUILDS, FILES, read_checked_sheet, sheet_path
+from gpuresolve.catalog.data import find_bundled_folder, find_cache_folder
+from gpuresolve.catalog.jsonl import (
+    BUILDS,
+    FILES,
+    ProjectRecords,
+    read_checked_sheet,
+    sheet_path,
+    write_project_records,
+)
 from gpuresolve.catalog.store import OVERLAY, Catalog
 from gpuresolve.errors import ExternalError, InputError
 
 
-class Destination(NamedTuple):
+class CatalogDestination(NamedTuple):
     folder: Path
-    over: Path | None = None
+    base: Path | None = None
     """The catalog that this folder overlays, if it is a cache."""
 
     @classmethod
-    def cache(cls) -> "Destination":
+    def from_cache(cls) -> "CatalogDestination":
         """Return the destination in the user's cache, which overlays the bundled catalog."""
-        return cls(cache_folder() / OVERLAY, bundled_folder())
+        return cls(find_cache_folder() / OVERLAY, find_bundled_folder())
 
-    def catalog(self) -> Catalog:
-        return Catalog(self.over, self.folder) if self.over else Catalog(self.folder)
+    def load_catalog(self) -> Catalog:
+        return Catalog(self.base, self.folder) if self.base else Catalog(self.folder)
 
     def check(self, project: str) -> None:
         """Raise InputError if the project's files in a whole catalog are damaged.
 
         A damaged cache is only a miss, but a catalog may hold builds that no source lists today.
         """
-        for kind in (BUILDS, FILES) if self.over is None else ():
+        for kind in (BUILDS, FILES) if self.base is None else ():
             path = sheet_path(self.folder, kind, project)
             if path.exists() and not read_checked_sheet(path).manifest:
                 raise InputError(
@@ -40,14 +46,14 @@ class Destination(NamedTuple):
                     hint="restore it, or delete it to start that project afresh",
                 )
 
-    def write(self, project: str, holdings: Holdings) -> None:
+    def write(self, project: str, holdings: ProjectRecords) -> None:
         with self._translate_errors():
-            write_holdings(self.folder, project, holdings, self.over)
+            write_project_records(self.folder, project, holdings, self.base)
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """Lock a cache against other updates. The system frees the lock of a killed process."""
-        if self.over is None:
+        if self.base is None:
             yield
             return
         lock = filelock.FileLock(self.folder / "update.lock", blocking=False)
@@ -74,5 +80,5 @@ class Destination(NamedTuple):
         except OSError as error:
             hint = "make room, or set GPURESOLVE_CACHE_DIR to a writable folder"
             raise ExternalError(
-                f"cannot write to {self.folder}: {error.strerror}", hint if self.over else None
+                f"cannot write to {self.folder}: {error.strerror}", hint if self.base else None
             ) from None

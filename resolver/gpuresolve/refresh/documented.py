@@ -9,9 +9,9 @@ from packaging.requirements import Requirement
 
 from gpuresolve.catalog.facts import FIELDS, grade_of, rank_of, values_of, with_fact
 from gpuresolve.catalog.records import from_record
-from gpuresolve.model.build import Build, Evidence, File, Grade, Libraries
-from gpuresolve.model.versions import as_arch, as_specifier, as_version
-from gpuresolve.refresh.requirements import name_of
+from gpuresolve.model.candidate import Candidate, Evidence, File, Grade, Provision
+from gpuresolve.model.versions import parse_arch, parse_specifier, parse_version
+from gpuresolve.refresh.requirements import parse_requirement_name
 from gpuresolve.refresh.settings import Row
 
 _SELECTORS = {
@@ -24,18 +24,18 @@ _SELECTORS = {
 _PARSERS: Mapping[str, Callable[[Any], Any]] = {
     "requires": tuple,
     "conda_depends": tuple,
-    "glibc": as_version,
-    "cuda": as_version,
+    "glibc": parse_version,
+    "cuda": parse_version,
     "cuda_range": str,
-    "cudnn": as_version,
+    "cudnn": parse_version,
     "cudnn_range": str,
-    "sass": lambda archs: tuple(map(as_arch, archs)),
-    "ptx": lambda archs: tuple(map(as_arch, archs)),
+    "sass": lambda archs: tuple(map(parse_arch, archs)),
+    "ptx": lambda archs: tuple(map(parse_arch, archs)),
 }
 FACT_KEYS = {*_SELECTORS, *_PARSERS, "releases", "libraries", "pins", "grade", "cite"}
 
 
-def declared(project: str, row: Row) -> tuple[Build, list[File]]:
+def parse_declared_build(project: str, row: Row) -> tuple[Candidate, list[File]]:
     """Return the build that a `[[builds]]` row describes, and its files."""
     facts = ["listing", *_parse_facts(row)]
     build = from_record(project, {"name": project, **row})
@@ -47,11 +47,11 @@ def declared(project: str, row: Row) -> tuple[Build, list[File]]:
     return replace(build, evidence=evidence), files
 
 
-def with_documented(build: Build, rows: Sequence[Row]) -> Build:
+def apply_documented_facts(build: Candidate, rows: Sequence[Row]) -> Candidate:
     """Return the build with each documented fact, unless it has better evidence for it."""
     for row in _select_rows(build, rows):
-        if "libraries" in row and build.cuda and build.libraries is not Libraries.PACKAGES:
-            build = replace(build, libraries=Libraries(row["libraries"]))
+        if "libraries" in row and build.cuda and build.libraries is not Provision.PACKAGES:
+            build = replace(build, libraries=Provision(row["libraries"]))
         evidence = _parse_evidence(row)
         for fact, values in _parse_facts(row).items():
             if _can_override(build, fact, evidence, values):
@@ -59,11 +59,15 @@ def with_documented(build: Build, rows: Sequence[Row]) -> Build:
     return build
 
 
-def with_pins(build: Build, rows: Sequence[Row]) -> Build:
+def apply_documented_pins(build: Candidate, rows: Sequence[Row]) -> Candidate:
     """Return the build with documented pins in place of unbounded or missing requirements."""
     for row in _select_rows(build, [row for row in rows if "pins" in row]):
         for pin in row["pins"]:
-            existing = [text for text in build.requires if name_of(text) == name_of(pin)]
+            existing = [
+                text
+                for text in build.requires
+                if parse_requirement_name(text) == parse_requirement_name(pin)
+            ]
             if not any(map(_is_bounded, existing)):
                 requires = tuple(sorted(set(build.requires) - set(existing) | {pin}))
                 # A pin alone does not make the rest of the requirements known.
@@ -72,7 +76,7 @@ def with_pins(build: Build, rows: Sequence[Row]) -> Build:
     return build
 
 
-def contradictions(build: Build, rows: Sequence[Row]) -> Iterator[str]:
+def find_contradictions(build: Candidate, rows: Sequence[Row]) -> Iterator[str]:
     """Yield a message for each measured fact that differs from the documented one."""
     stated = {
         fact: (values, row["cite"])
@@ -91,7 +95,7 @@ def contradictions(build: Build, rows: Sequence[Row]) -> Iterator[str]:
                 )
 
 
-def _select_rows(build: Build, rows: Sequence[Row]) -> Iterator[Row]:
+def _select_rows(build: Candidate, rows: Sequence[Row]) -> Iterator[Row]:
     version = str(build.version)
     for row in rows:
         if _is_in_range(row.get("releases", ""), version) and all(
@@ -102,7 +106,7 @@ def _select_rows(build: Build, rows: Sequence[Row]) -> Iterator[Row]:
 
 @cache
 def _is_in_range(releases: str, version: str) -> bool:
-    return as_specifier(releases).contains(version)
+    return parse_specifier(releases).contains(version)
 
 
 def _parse_evidence(row: Row) -> Evidence:
@@ -117,7 +121,9 @@ def _parse_facts(row: Row) -> dict[str, dict[str, Any]]:
     return {fact: values for fact, values in found.items() if values}
 
 
-def _can_override(build: Build, fact: str, evidence: Evidence, values: Mapping[str, Any]) -> bool:
+def _can_override(
+    build: Candidate, fact: str, evidence: Evidence, values: Mapping[str, Any]
+) -> bool:
     if fact == "glibc" and build.glibc is not None:
         # Tags understate glibc: wheels tagged manylinux1 were built on far newer systems.
         return bool(values["glibc"] > build.glibc)

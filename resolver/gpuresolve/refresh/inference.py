@@ -11,28 +11,28 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from packaging.version import Version
 
 from gpuresolve.catalog.facts import grade_of, values_of, with_fact
-from gpuresolve.catalog.listings import FileSet
 from gpuresolve.catalog.projects import find_project
-from gpuresolve.model.build import Build, Evidence, File, Grade, Libraries, Source
+from gpuresolve.catalog.records import FileSet
+from gpuresolve.model.candidate import Candidate, Evidence, File, Grade, Provision, Source
 from gpuresolve.model.target import Platform
-from gpuresolve.refresh.requirements import is_among, name_of
-from gpuresolve.refresh.settings import shared_setting
+from gpuresolve.refresh.requirements import is_listed_in, parse_requirement_name
+from gpuresolve.refresh.settings import get_shared_setting
 
 
-def with_identical_files(
-    builds: Sequence[Build], files: Mapping[FileSet, Sequence[File]]
-) -> list[Build]:
+def share_measurements(
+    builds: Sequence[Candidate], files: Mapping[FileSet, Sequence[File]]
+) -> list[Candidate]:
     """Return the builds, with measurements shared among those whose files have equal hashes."""
     hashes = {
         build: {file.sha256 for file in files.get(FileSet.of(build), ())} - {None}
         for build in builds
     }
-    by_hash: defaultdict[object, list[Build]] = defaultdict(list)
+    by_hash: defaultdict[object, list[Candidate]] = defaultdict(list)
     for build in builds:
         for digest in hashes[build]:
             by_hash[digest, build.variant].append(build)
 
-    def share(build: Build) -> Build:
+    def share(build: Candidate) -> Candidate:
         same = {donor for digest in hashes[build] for donor in by_hash[digest, build.variant]}
         for donor in sorted(same, key=FileSet.of):
             for fact, evidence in donor.evidence.items():
@@ -43,11 +43,11 @@ def with_identical_files(
     return [share(build) for build in builds]
 
 
-def with_inferred(builds: Sequence[Build], facts: Iterable[str]) -> list[Build]:
+def infer_facts(builds: Sequence[Candidate], facts: Iterable[str]) -> list[Candidate]:
     """Return the builds, with each of `facts` inferred where it is unknown."""
     result = list(builds)
     for fact in facts:
-        donors: defaultdict[str | None, list[Build]] = defaultdict(list)
+        donors: defaultdict[str | None, list[Candidate]] = defaultdict(list)
         for build in sorted(builds, key=FileSet.of):
             if grade_of(build, fact) in (Grade.MEASURED, Grade.DOCUMENTED):
                 donors[_get_builder(build)].append(build)
@@ -55,7 +55,7 @@ def with_inferred(builds: Sequence[Build], facts: Iterable[str]) -> list[Build]:
     return result
 
 
-def _infer_archs(build: Build, donors: Sequence[Build]) -> Build:
+def _infer_archs(build: Candidate, donors: Sequence[Candidate]) -> Candidate:
     if build.cuda is None or grade_of(build, "archs") is Grade.MEASURED:
         return build
     same_variant = [donor for donor in donors if donor.variant == build.variant]
@@ -84,7 +84,7 @@ def _infer_archs(build: Build, donors: Sequence[Build]) -> Build:
     return _copy_fact(build, "archs", sources, sass=tuple(sorted(sass)), ptx=tuple(sorted(ptx)))
 
 
-def _infer_cudnn(build: Build, donors: Sequence[Build]) -> Build:
+def _infer_cudnn(build: Candidate, donors: Sequence[Candidate]) -> Candidate:
     if build.cuda is None or "cudnn" in build.evidence:
         return build
     major = build.cuda.major
@@ -95,7 +95,7 @@ def _infer_cudnn(build: Build, donors: Sequence[Build]) -> Build:
     return _copy_fact(build, "cudnn", [donor]) if donor else build
 
 
-def _infer_requires(build: Build, donors: Sequence[Build]) -> Build:
+def _infer_requires(build: Candidate, donors: Sequence[Candidate]) -> Candidate:
     if "requires" in build.evidence:
         return build
     if _is_wheel(build):
@@ -116,47 +116,49 @@ def _infer_requires(build: Build, donors: Sequence[Build]) -> Build:
     return _copy_fact(build, "requires", [donor], requires=requires, conda_depends=depends)
 
 
-_RULES: Mapping[str, Callable[[Build, Sequence[Build]], Build]] = {
+_RULES: Mapping[str, Callable[[Candidate, Sequence[Candidate]], Candidate]] = {
     "archs": _infer_archs,
     "cudnn": _infer_cudnn,
     "requires": _infer_requires,
 }
 
 
-def _can_copy_requirement(requirement: str, donor: Build, build: Build) -> bool:
+def _can_copy_requirement(requirement: str, donor: Candidate, build: Candidate) -> bool:
     """Return whether a donor's requirement also holds for the build."""
     is_same_release = donor.version == build.version
-    if is_among(requirement, "cuda_packages"):
+    if is_listed_in(requirement, "cuda_packages"):
         is_same_variant = (donor.variant, donor.platform) == (build.variant, build.platform)
-        return is_same_release and is_same_variant and build.libraries is Libraries.PACKAGES
-    if is_among(requirement, "gpu_packages"):
+        return is_same_release and is_same_variant and build.libraries is Provision.PACKAGES
+    if is_listed_in(requirement, "gpu_packages"):
         return is_same_release and donor.platform == build.platform and build.cuda is not None
-    return is_same_release or find_project(name_of(requirement)) is None
+    return is_same_release or find_project(parse_requirement_name(requirement)) is None
 
 
-def _adapt_conda_spec(spec: str, donor: Build, build: Build) -> str:
+def _adapt_conda_spec(spec: str, donor: Candidate, build: Candidate) -> str:
     """Return a donor's conda dependency, adjusted to the build's CUDA and release."""
     name, _, constraint = spec.partition(" ")
-    if build.cuda and name in shared_setting("conda_toolkits"):
+    if build.cuda and name in get_shared_setting("conda_toolkits"):
         return f"{name} >={build.cuda},<{build.cuda.major}.{build.cuda.minor + 1}"
     is_pin = re.fullmatch(r"[0-9.]+", constraint)
     return name if is_pin and donor.version != build.version else spec
 
 
-def _copy_fact(build: Build, fact: str, donors: Sequence[Build], **values: object) -> Build:
+def _copy_fact(
+    build: Candidate, fact: str, donors: Sequence[Candidate], **values: object
+) -> Candidate:
     names = " and ".join(f"{donor} {donor.platform}" for donor in donors)
     evidence = Evidence(Grade.INFERRED, f"as {names}")
     return with_fact(build, fact, evidence, **(values or values_of(donors[0], fact)))
 
 
-def _find_adjacent(build: Build, series: Sequence[Build]) -> list[Build]:
+def _find_adjacent(build: Candidate, series: Sequence[Candidate]) -> list[Candidate]:
     """Return the closest earlier and later releases among the sorted donors."""
     before = [donor for donor in series if donor.version < build.version]
     after = [donor for donor in series if donor.version > build.version]
     return [*before[-1:], *after[:1]]
 
 
-def _find_nearest(build: Build, donors: Sequence[Build]) -> Build | None:
+def _find_nearest(build: Candidate, donors: Sequence[Candidate]) -> Candidate | None:
     """Return the donor of the nearest release that is most like the build."""
     return min(
         [donor for donor in donors if donor.version == build.version] or donors,
@@ -176,14 +178,14 @@ def _to_number(version: Version) -> int:
     return version.major * 10_000 + version.minor * 100 + version.micro
 
 
-def _get_builder(build: Build) -> str | None:
+def _get_builder(build: Candidate) -> str | None:
     """Return the build's channel if it compiles its own builds, unlike the publisher's."""
-    return build.channel if build.channel in shared_setting("own_builders") else None
+    return build.channel if build.channel in get_shared_setting("own_builders") else None
 
 
-def _is_wheel(build: Build) -> bool:
+def _is_wheel(build: Candidate) -> bool:
     return build.source is not Source.CONDA
 
 
-def _is_x86(build: Build) -> bool:
+def _is_x86(build: Candidate) -> bool:
     return build.platform in (Platform.LINUX_64, Platform.WIN_64)

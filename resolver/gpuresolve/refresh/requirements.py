@@ -9,29 +9,29 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.markers import marker_environment
+from gpuresolve.catalog.python import build_marker_environment
 from gpuresolve.errors import ExternalError
-from gpuresolve.model.build import Build
-from gpuresolve.model.versions import in_order, minor_text
-from gpuresolve.refresh.settings import shared_setting
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.versions import sort_pythons, strip_abi_flags
+from gpuresolve.refresh.settings import get_shared_setting
 
 
 @cache
-def name_of(requirement: str) -> str:
+def parse_requirement_name(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
 
 
-def is_among(requirement: str, setting: str) -> bool:
+def is_listed_in(requirement: str, setting: str) -> bool:
     """Return whether the requirement's name matches a pattern in the named shared setting."""
-    name = name_of(requirement)
-    return any(fnmatchcase(name, pattern) for pattern in shared_setting(setting))
+    name = parse_requirement_name(requirement)
+    return any(fnmatchcase(name, pattern) for pattern in get_shared_setting(setting))
 
 
-def decided(
-    requirements: Iterable[Requirement], build: Build, extras: Sequence[str] = ()
+def evaluate_requirements(
+    requirements: Iterable[Requirement], build: Candidate, extras: Sequence[str] = ()
 ) -> tuple[str, ...]:
     """Return the requirements that apply with these extras, keeping only Python version markers."""
-    pythons = in_order(map(minor_text, build.pythons or shared_setting("pythons")))
+    pythons = sort_pythons(map(strip_abi_flags, build.pythons or get_shared_setting("pythons")))
     found = []
     for requirement in requirements:
         marker = requirement.marker
@@ -41,10 +41,12 @@ def decided(
     return tuple(sorted(set(found)))
 
 
-def _is_required(marker: Marker | None, build: Build, python: str, extras: Sequence[str]) -> bool:
+def _is_required(
+    marker: Marker | None, build: Candidate, python: str, extras: Sequence[str]
+) -> bool:
     if marker is None:
         return True
-    environment = marker_environment(build.platform, python)
+    environment = build_marker_environment(build.platform, python)
     try:
         return any(marker.evaluate({**environment, "extra": extra}) for extra in ("", *extras))
     except (ValueError, KeyError):

@@ -1,22 +1,23 @@
 """Load each project's refresh settings from `indexes/refresh/<project>.toml`."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from gpuresolve.catalog.paths import bundled_folder, curated
+from gpuresolve.catalog.data import find_bundled_folder, load_table
 from gpuresolve.catalog.status import source_label
-from gpuresolve.model.build import Source
+from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.target import Platform
+from gpuresolve.model.versions import parse_specifier
 
 Row = Mapping[str, Any]
 
 
-class Feed(NamedTuple):
+class SourceConfig(NamedTuple):
     """Where one package is published, and which of its releases the catalog takes from there."""
 
     source: Source
@@ -26,16 +27,18 @@ class Feed(NamedTuple):
     platforms: tuple[Platform, ...] = tuple(Platform)
     neutral: SpecifierSet | None = None
     """The releases that have no CUDA code in any variant."""
-    without: tuple[tuple[Platform, SpecifierSet], ...] = ()
+    excluded: tuple[tuple[Platform, SpecifierSet], ...] = ()
     """Releases that are left out on one platform."""
 
     @property
     def label(self) -> str:
         return source_label(self.source, self.location)
 
-    def takes(self, version: Version, platform: Platform) -> bool:
+    def is_included(self, version: Version, platform: Platform) -> bool:
         """Return whether the catalog takes this release and platform from the source."""
-        if any(platform is excluded and version in releases for excluded, releases in self.without):
+        if any(
+            platform is excluded and version in releases for excluded, releases in self.excluded
+        ):
             return False
         return not version.is_prerelease and version in self.releases and platform in self.platforms
 
@@ -43,9 +46,9 @@ class Feed(NamedTuple):
         return self.neutral is not None and version in self.neutral
 
 
-class Settings(NamedTuple):
+class RefreshSettings(NamedTuple):
     project: str
-    feeds: Sequence[Feed] = ()
+    sources: Sequence[SourceConfig] = ()
     adapter: str | None = None
     any_python: bool = False
     """Whether its builds work with every Python, and so list none."""
@@ -56,25 +59,25 @@ class Settings(NamedTuple):
     """Builds that no readable source lists."""
 
 
-def shared_setting(name: str) -> list[str]:
+def get_shared_setting(name: str) -> list[str]:
     """Return a list from `refresh.toml`, which all projects share."""
-    return list(curated("refresh")[name])
+    return list(load_table("refresh")[name])
 
 
-def refreshable_projects() -> list[str]:
-    return sorted(path.stem for path in (bundled_folder() / "refresh").glob("*.toml"))
+def list_refreshable_projects() -> list[str]:
+    return sorted(path.stem for path in (find_bundled_folder() / "refresh").glob("*.toml"))
 
 
 @cache
-def settings_of(project: str) -> Settings:
+def load_refresh_settings(project: str) -> RefreshSettings:
     """Load a project's settings. Curated rows come after imported ones, so they take precedence."""
-    table = curated(f"refresh/{project}")
+    table = load_table(f"refresh/{project}")
     rows = [
         json.loads(line)
-        for path in sorted((bundled_folder() / "documented" / project).glob("*.jsonl"))
+        for path in sorted((find_bundled_folder() / "documented" / project).glob("*.jsonl"))
         for line in path.read_text(encoding="utf-8").splitlines()
     ]
-    return Settings(
+    return RefreshSettings(
         project,
         [_parse_source(project, table, entry) for entry in table.get("sources", ())],
         table.get("adapter"),
@@ -85,8 +88,8 @@ def settings_of(project: str) -> Settings:
     )
 
 
-def _parse_source(project: str, table: Row, entry: Row) -> Feed:
-    return Feed(
+def _parse_source(project: str, table: Row, entry: Row) -> SourceConfig:
+    return SourceConfig(
         Source(entry["source"]),
         entry.get("package", project),
         entry.get("location", ""),
@@ -97,3 +100,16 @@ def _parse_source(project: str, table: Row, entry: Row) -> Feed:
             (Platform(key), SpecifierSet(text)) for key, text in entry.get("without", {}).items()
         ),
     )
+
+
+def select_extras_rows(build: Candidate) -> Iterator[Row]:
+    """Yield the `[[extras]]` rows that apply to the build's release and platform."""
+    for row in load_table(f"refresh/{build.project}").get("extras", ()):
+        is_in_range = parse_specifier(row.get("releases", "")).contains(build.version)
+        if is_in_range and build.platform in row.get("platforms", [build.platform]):
+            yield row
+
+
+def get_cuda_extras(build: Candidate) -> tuple[str, ...]:
+    """Return the extras that install the build's CUDA libraries, from the first matching row."""
+    return next((tuple(row["extras"]) for row in select_extras_rows(build)), ())

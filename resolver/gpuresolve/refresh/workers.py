@@ -17,22 +17,22 @@ _THREADS = 8
 
 
 @dataclass(frozen=True)
-class Job(Generic[T]):
+class SourceTask(Generic[T]):
     source: str
     work: Callable[[], T]
 
 
-class Failure(NamedTuple):
+class SourceFailure(NamedTuple):
     source: str
     error: ExternalError
 
 
-class Workers:
+class WorkerPool:
     def __init__(self, progress: Progress | None = None) -> None:
-        self.failures: list[Failure] = []
+        self.failures: list[SourceFailure] = []
         self._progress = progress
 
-    def run(self, activity: str, tasks: Sequence[Job[T]]) -> list[T]:
+    def run(self, activity: str, tasks: Sequence[SourceTask[T]]) -> list[T]:
         """Run the tasks, and return the results of those that succeeded, in order."""
         futures = [Future[T]() for _ in tasks]
         waiting = deque(zip(tasks, futures, strict=True))
@@ -50,14 +50,14 @@ class Workers:
             try:
                 results.append(future.result())
             except ExternalError as error:
-                self.failures.append(Failure(task.source, error))
+                self.failures.append(SourceFailure(task.source, error))
         return results
 
     def has_failed(self, source: str) -> bool:
         return any(failure.source == source for failure in self.failures)
 
 
-def _run_worker(waiting: deque[tuple[Job[T], Future[T]]]) -> None:
+def _run_worker(waiting: deque[tuple[SourceTask[T], Future[T]]]) -> None:
     while True:
         try:
             task, future = waiting.popleft()

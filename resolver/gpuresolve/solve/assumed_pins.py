@@ -10,20 +10,20 @@ from collections.abc import Iterator
 from packaging.requirements import Requirement
 
 from gpuresolve.catalog.projects import Role, find_project
-from gpuresolve.model.build import Build, Grade, Libraries, Source
+from gpuresolve.model.candidate import Candidate, Grade, Provision, Source
 from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import as_requirement
+from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve.shelf import Shelf
 
 
-def assumed_pins(shelf: Shelf, build: Build) -> Iterator[Requirement]:
+def assumed_pins(shelf: Shelf, build: Candidate) -> Iterator[Requirement]:
     for library in assumed_libraries(shelf, build):
-        yield as_requirement(f"{library.name}=={library.version}")
+        yield parse_pep508(f"{library.name}=={library.version}")
 
 
-def assumed_libraries(shelf: Shelf, build: Build) -> Iterator[Build]:
+def assumed_libraries(shelf: Shelf, build: Candidate) -> Iterator[Candidate]:
     """The libraries that its twin on PyPI needs, each in the version for this build's toolkit."""
-    if build.libraries is not Libraries.PACKAGES or build.channel or not _has_company(shelf, build):
+    if build.libraries is not Provision.PACKAGES or build.channel or not _has_company(shelf, build):
         return
     if any(_libraries_of(build)):
         return
@@ -34,19 +34,21 @@ def assumed_libraries(shelf: Shelf, build: Build) -> Iterator[Build]:
                 yield library
 
 
-def _has_company(shelf: Shelf, build: Build) -> bool:
+def _has_company(shelf: Shelf, build: Candidate) -> bool:
     asked = filter(None, (find_project(each.name) for each in shelf.request.requirements))
     return any(each.role is not Role.COMPANION and each.name != build.project for each in asked)
 
 
-def _libraries_of(build: Build) -> Iterator[tuple[str, Requirement]]:
-    for requirement in map(as_requirement, build.requires):
+def _libraries_of(build: Candidate) -> Iterator[tuple[str, Requirement]]:
+    for requirement in map(parse_pep508, build.requires):
         project = find_project(requirement.name)
         if project and project.role is Role.LIBRARY:
             yield project.name, requirement
 
 
-def _counterpart(shelf: Shelf, build: Build, project: str, twins: Requirement) -> Build | None:
+def _counterpart(
+    shelf: Shelf, build: Candidate, project: str, twins: Requirement
+) -> Candidate | None:
     assert build.cuda is not None
     for version in shelf.releases(project):
         for library in shelf.catalog.builds(project, shelf.platform, version):

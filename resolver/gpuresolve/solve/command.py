@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import chain
 
 from gpuresolve.catalog.gpus import gpu_option
-from gpuresolve.compat.driver import judge_driver_for_gpus
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import DriverOS, Host, Platform, Target
+from gpuresolve.vendors.nvidia.rules import check_driver_for_gpus
 
 
-def arguments(request: Request, target: Target) -> tuple[str, ...]:
+def format_arguments(request: Request, target: Target) -> tuple[str, ...]:
     """Everything but `--emit`, with each detected value spelled out."""
     return (*_request_arguments(request), *_target_arguments(target), *_choices(request))
 
@@ -45,13 +45,13 @@ def _target_arguments(target: Target) -> Iterator[str]:
 
 
 def _host_arguments(host: Host, platform: Platform) -> Iterator[str]:
-    for option in dict.fromkeys(map(gpu_option, host.nvidia_gpus)) or ["none"]:
+    for option in dict.fromkeys(map(gpu_option, host.supported_gpus)) or ["none"]:
         yield from ("--gpu", option)
     if host.driver:
         yield from ("--driver", str(host.driver))
         settled = tuple(gpu for gpu in host.gpus if gpu.capability)
         if host.driver_seen and any(
-            judge_driver_for_gpus(host._replace(gpus=settled, driver_seen=False))
+            check_driver_for_gpus(host._replace(gpus=settled, driver_seen=False))
         ):
             yield "--driver-seen"
     if host.driver_os is DriverOS.WINDOWS and platform.is_linux:
@@ -60,7 +60,7 @@ def _host_arguments(host: Host, platform: Platform) -> Iterator[str]:
 
 def _choices(request: Request) -> Iterator[str]:
     for option, value in (
-        ("--cuda", request.cuda),
+        ("--cuda", request.toolkit),
         ("--variant", request.variant),
         ("--channel", request.channel),
     ):
@@ -70,4 +70,4 @@ def _choices(request: Request) -> Iterator[str]:
         yield "--cpu"
     if request.strict_driver:
         yield "--strict-driver"
-    yield from ("--installer", request.route.value)
+    yield from ("--installer", request.installer.value)

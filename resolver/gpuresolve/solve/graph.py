@@ -9,10 +9,12 @@ from operator import and_
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from gpuresolve.catalog.known_issues import find_known_issues
 from gpuresolve.catalog.projects import Project, Role, find_project, projects
-from gpuresolve.catalog.traps import traps_of
-from gpuresolve.model.build import Build
-from gpuresolve.model.versions import as_requirement
+from gpuresolve.catalog.python import evaluate_marker, get_default_python, sort_by_preference
+from gpuresolve.catalog.specs import matches_build, matches_release
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve import supplies
 from gpuresolve.solve.agreement import (
     MACHINE,
@@ -25,11 +27,9 @@ from gpuresolve.solve.agreement import (
     toolkit_need,
 )
 from gpuresolve.solve.assumed_pins import assumed_pins
-from gpuresolve.solve.environment import default_python, holds, preferred_pythons
 from gpuresolve.solve.nodes import Choice, Kind, Need, Node, ReleaseOf, either
 from gpuresolve.solve.packages import IndexedPackages, PackageIndex, open_need
 from gpuresolve.solve.shelf import Shelf
-from gpuresolve.solve.specs import admits_build, admits_release
 
 _OPEN = "open"
 
@@ -68,13 +68,15 @@ class Graph:
         if project and origin and self._is_incidental(requirement, project, origin):
             project = None
         if project and project.role is not Role.LIBRARY:
-            if project.leader:
-                yield Need(_build_node(projects()[project.leader]), project.leader, origin)
+            if project.built_against:
+                yield Need(
+                    _build_node(projects()[project.built_against]), project.built_against, origin
+                )
             yield Need(
                 _build_node(project),
                 requirement,
                 origin,
-                lambda build: admits_build(requirement, build),
+                lambda build: matches_build(requirement, build),
                 requirement=requirement,
             )
         elif project:
@@ -98,7 +100,10 @@ class Graph:
             case Kind.LIBRARY | Kind.TOOLKIT | Kind.CUDNN_SUPPLY:
                 return supplies.options(self._shelf, node, needs)
             case Kind.PYTHON:
-                fallback = [self._runtime.active_python or default_python(), default_python()]
+                fallback = [
+                    self._runtime.active_python or get_default_python(),
+                    get_default_python(),
+                ]
                 return self._pythons(map(str, offers or fallback))
             case Kind.CUDNN | Kind.OPEN:
                 ranges = [need.versions for need in needs if need.versions is not None]
@@ -133,8 +138,8 @@ class Graph:
         if project.plain_is_cpu and canonicalize_name(requirement.name) == project.name:
             return True
         return (
-            isinstance(origin, Build)
-            and projects()[origin.project].leader != project.name
+            isinstance(origin, Candidate)
+            and projects()[origin.project].built_against != project.name
             and all(
                 find_project(each.name) is not project for each in self._shelf.request.requirements
             )
@@ -149,12 +154,12 @@ class Graph:
         releases = copy(self._admitted[requirement])
         return reversed(list(releases)) if project == self._oldest_first else releases
 
-    def _builds(self, project: str, needs: Sequence[Need]) -> Iterator[Build]:
+    def _builds(self, project: str, needs: Sequence[Need]) -> Iterator[Candidate]:
         wanted = [need.requirement for need in needs if need.requirement]
         prereleases = any(requirement.specifier.prereleases for requirement in wanted)
         for version in self._shelf.releases(project):
             if (prereleases or not version.is_prerelease) and all(
-                admits_release(requirement, version) for requirement in wanted
+                matches_release(requirement, version) for requirement in wanted
             ):
                 yield from self._shelf.builds(project, version)
 
@@ -162,10 +167,10 @@ class Graph:
         """One of its builds, and what those that run share, so a hopeless one fails early."""
         best = release.builds[0]
         yield from machine_needs(self._shelf.verdict(best), release)
-        running = [build for build in release.builds if not self._shelf.verdict(build).reasons]
+        running = [build for build in release.builds if not self._shelf.verdict(build).errors]
         node = _build_node(projects()[best.project])
         yield Need(node, release, release, running.__contains__, offers=running)
-        by_node: dict[Node, dict[Build, list[Need]]] = {}
+        by_node: dict[Node, dict[Candidate, list[Need]]] = {}
         for build in running:
             for need in (*shared_needs(build), *self._early_requirements(build)):
                 by_node.setdefault(need.node, {}).setdefault(build, []).append(need)
@@ -173,10 +178,10 @@ class Graph:
             if len(by_build) == len(running):
                 yield either(list(by_build.values()), release)
 
-    def _early_requirements(self, build: Build) -> Iterator[Need]:
+    def _early_requirements(self, build: Candidate) -> Iterator[Need]:
         """From the catalog alone: an index is asked only about builds that are tried."""
-        if leader := projects()[build.project].leader:
-            for requirement in map(as_requirement, build.requires):
+        if leader := projects()[build.project].built_against:
+            for requirement in map(parse_pep508, build.requires):
                 if requirement.name == leader and not requirement.marker:
                     yield from self.needs_of(requirement, build)
         elif len(self._shelf.request.requirements) > 1 and not self._packages:
@@ -184,21 +189,21 @@ class Graph:
                 if requirement.specifier and not find_project(requirement.name):
                     yield open_need(requirement, build)
 
-    def _library_needs(self, library: Build | supplies.Pinned) -> Iterator[Need]:
-        if isinstance(library, Build):
+    def _library_needs(self, library: Candidate | supplies.Pinned) -> Iterator[Need]:
+        if isinstance(library, Candidate):
             yield from self._build_needs(library)
         elif self._packages:
             yield from self._packages.need(library.requirement, library)
 
-    def _build_needs(self, build: Build) -> Iterator[Need]:
+    def _build_needs(self, build: Candidate) -> Iterator[Need]:
         yield from machine_needs(self._shelf.verdict(build), build)
-        if self._shelf.verdict(build).reasons:
+        if self._shelf.verdict(build).errors:
             return
         if self._packages and (obstacles := self._packages.obstacles(build)):
             yield from obstacles
             return
         yield from shared_needs(build)
-        yield from system_needs(build, self._shelf.request.route, self._shelf.catalog)
+        yield from system_needs(build, self._shelf.request.installer, self._shelf.catalog)
         yield from (open_need(requirement, build) for requirement in conda_ranges(build))
         always, by_python = self._requirements(build)
         for requirement in always:
@@ -213,10 +218,12 @@ class Graph:
             )
 
     def _requirements_by_python(
-        self, build: Build
+        self, build: Candidate
     ) -> tuple[list[Requirement], dict[str, list[Requirement]]]:
         """A build's requirements and traps: those for all its Pythons, and the rest by Python."""
-        traps = [as_requirement(trap.constraint) for trap in traps_of(build) if trap.constraint]
+        traps = [
+            parse_pep508(trap.constraint) for trap in find_known_issues(build) if trap.constraint
+        ]
         if self._packages and not build.channel:
             stated = self._packages.requirements(build, ("", *build.extras))
             # The catalog adds the libraries that come through a plugin, for this build's toolkit.
@@ -224,12 +231,16 @@ class Graph:
             if self._packages.is_unread(build):
                 added += assumed_pins(self._shelf, build)
             return [*stated, *filter(self._packages.is_listed, added)], {}
-        pythons = self._pythons(build.pythons or [default_python()])
+        pythons = self._pythons(build.pythons or [get_default_python()])
         always: list[Requirement] = []
         by_python: dict[str, list[Requirement]] = {python: [] for python in pythons}
         assumed = assumed_pins(self._shelf, build)
-        for requirement in (*map(as_requirement, build.requires), *assumed, *traps):
-            where = [each for each in pythons if holds(requirement.marker, build.platform, each)]
+        for requirement in (*map(parse_pep508, build.requires), *assumed, *traps):
+            where = [
+                each
+                for each in pythons
+                if evaluate_marker(requirement.marker, build.platform, each)
+            ]
             if len(where) == len(pythons):
                 always.append(requirement)
             else:
@@ -238,12 +249,12 @@ class Graph:
         return always, by_python
 
     def _pythons(self, available: Iterable[str]) -> list[str]:
-        return preferred_pythons(available, self._runtime, self._shelf.request.route)
+        return sort_by_preference(available, self._runtime, self._shelf.request.installer)
 
 
 def _build_node(project: Project) -> Node:
-    return Node(Kind.COMPANION if project.leader else Kind.BUILD, project.name)
+    return Node(Kind.COMPANION if project.built_against else Kind.BUILD, project.name)
 
 
 def _admits_a_build(requirement: Requirement, release: ReleaseOf) -> bool:
-    return any(admits_build(requirement, build) for build in release.builds)
+    return any(matches_build(requirement, build) for build in release.builds)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Protocol
 from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
 
-from gpuresolve.model.build import Build
-from gpuresolve.model.versions import as_requirement
-from gpuresolve.solve.specs import release_specifier
-from gpuresolve.text import listed
+from gpuresolve.catalog.specs import strip_local_versions
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.versions import parse_pep508
+from gpuresolve.text import join_words
 
 
 class Kind(IntEnum):
@@ -89,7 +89,7 @@ class Decisions(Protocol):
 class ReleaseOf(NamedTuple):
     """A project's release, with those of its builds that the request admits, best first."""
 
-    builds: tuple[Build, ...]
+    builds: tuple[Candidate, ...]
 
     def __str__(self) -> str:
         return f"{self.builds[0].project} {self.builds[0].version}"
@@ -105,7 +105,9 @@ def either(alternatives: Sequence[Sequence[Need]], origin: object) -> Need:
     ]
     return Need(
         needs[0].node,
-        " or ".join(dict.fromkeys(listed(need.words for need in each) for each in alternatives)),
+        " or ".join(
+            dict.fromkeys(join_words(need.words for need in each) for each in alternatives)
+        ),
         origin,
         lambda value: any(all(need.admits(value) for need in each) for each in alternatives),
         reduce(or_, (reduce(and_, each) for each in ranges)) if all(ranges) else None,
@@ -116,6 +118,8 @@ def either(alternatives: Sequence[Sequence[Need]], origin: object) -> Need:
 
 def _shared_release(needs: Sequence[Need]) -> Requirement | None:
     """What they all ask of releases, which spares looking at the builds of any other."""
-    asked = {need.requirement and release_specifier(need.requirement.specifier) for need in needs}
+    asked = {
+        need.requirement and strip_local_versions(need.requirement.specifier) for need in needs
+    }
     first = needs[0].requirement
-    return as_requirement(f"{first.name}{asked.pop()}") if first and len(asked) == 1 else None
+    return parse_pep508(f"{first.name}{asked.pop()}") if first and len(asked) == 1 else None

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, auto
 from typing import Any
 
+from gpuresolve.catalog.specs import is_exact
 from gpuresolve.model.plan import Release
 from gpuresolve.solve.nodes import Choice, Decisions, Kind, Need, Node
 from gpuresolve.solve.packages import name_and_extra
 from gpuresolve.solve.provider import Provider
-from gpuresolve.solve.specs import is_exact
 
 _LOSSES_BEFORE_MOVING = 5
 _FRAMEWORKS = ""

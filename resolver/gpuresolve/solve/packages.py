@@ -8,15 +8,15 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.projects import Project, Role, find_project
-from gpuresolve.model.build import CPU, Build
-from gpuresolve.model.codes import Code, Remark
+from gpuresolve.catalog.python import is_required
+from gpuresolve.catalog.specs import is_exact, matches_build, matches_release
+from gpuresolve.model.candidate import CPU, Candidate
+from gpuresolve.model.issue import Code, Remark
 from gpuresolve.model.plan import Release
-from gpuresolve.model.target import Runtime, Target
-from gpuresolve.model.versions import as_requirement
-from gpuresolve.solve.environment import required_with
+from gpuresolve.model.target import PythonEnvironment, Target
+from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve.nodes import Choice, Kind, Need, Node, anything
 from gpuresolve.solve.shelf import Shelf
-from gpuresolve.solve.specs import admits_build, admits_release, is_exact
 
 
 class Binding(NamedTuple):
@@ -24,7 +24,7 @@ class Binding(NamedTuple):
 
     requirement: Requirement
     words: str
-    admits: Callable[[Build], bool]
+    admits: Callable[[Candidate], bool]
 
 
 class PackageIndex(Protocol):
@@ -33,27 +33,29 @@ class PackageIndex(Protocol):
     def is_listed(self, requirement: Requirement) -> bool:
         """Whether the package is known at all."""
 
-    def reads_files_of(self, build: Build) -> bool:
+    def reads_files_of(self, build: Candidate) -> bool:
         """Return whether a build's requirements come from its wheel, not from the catalog."""
 
-    def has_best_of(self, requirement: Requirement, runtime: Runtime) -> bool:
+    def has_best_of(self, requirement: Requirement, runtime: PythonEnvironment) -> bool:
         """Whether the release that would be chosen with any Python is ready-built for this one."""
 
     def releases(
-        self, name: str, wanted: Sequence[Requirement], runtime: Runtime
+        self, name: str, wanted: Sequence[Requirement], runtime: PythonEnvironment
     ) -> Iterable[Release]:
         """Those that meet all the requirements and can be installed there, most wanted first."""
 
-    def absence(self, requirement: Requirement, runtime: Runtime) -> Remark:
+    def absence(self, requirement: Requirement, runtime: PythonEnvironment) -> Remark:
         """Why no release meets the requirement."""
 
-    def obstacle(self, subject: Release | Build, target: Target) -> Remark | None:
+    def obstacle(self, subject: Release | Candidate, target: Target) -> Remark | None:
         """What rules it out, once a closer look is taken."""
 
-    def requirements(self, of: Release | Build, runtime: Runtime) -> Sequence[Requirement]:
+    def requirements(
+        self, of: Release | Candidate, runtime: PythonEnvironment
+    ) -> Sequence[Requirement]:
         """As its metadata states them, markers included."""
 
-    def binding(self, release: Release, runtime: Runtime) -> Binding | None: ...
+    def binding(self, release: Release, runtime: PythonEnvironment) -> Binding | None: ...
 
 
 def open_need(requirement: Requirement, origin: object) -> Need:
@@ -67,13 +69,13 @@ def name_and_extra(node: Node) -> tuple[str, str]:
 
 
 def applying(
-    index: PackageIndex, of: Release | Build, runtime: Runtime, extras: Sequence[str]
+    index: PackageIndex, of: Release | Candidate, runtime: PythonEnvironment, extras: Sequence[str]
 ) -> list[Requirement]:
     """The requirements that hold there with any of the extras, of which `""` stands for none."""
     return [
         requirement
         for requirement in index.requirements(of, runtime)
-        if any(required_with(requirement.marker, runtime, extra) for extra in extras)
+        if any(is_required(requirement.marker, runtime, extra) for extra in extras)
     ]
 
 
@@ -94,7 +96,7 @@ class IndexedPackages:
         self._runs_at_all = cache(self._has_running_build)
         self.is_listed = index.is_listed
 
-    def is_unread(self, build: Build) -> bool:
+    def is_unread(self, build: Candidate) -> bool:
         return not self._index.reads_files_of(build)
 
     def need(self, requirement: Requirement, origin: object) -> Iterator[Need]:
@@ -127,7 +129,7 @@ class IndexedPackages:
         extra = name_and_extra(choice.node)[1]
         needs = []
         if extra:
-            same = as_requirement(f"{release.name}==={release.version}")
+            same = parse_pep508(f"{release.name}==={release.version}")
             plain = Node(Kind.PACKAGE, release.name)
             needs.append(Need(plain, release, release, release.__eq__, requirement=same))
         requirements = self.requirements(release, (extra,))
@@ -141,7 +143,7 @@ class IndexedPackages:
         project, shelf = find_project(name), self._shelf
         assert project is not None
         return any(
-            not shelf.verdict(build).reasons
+            not shelf.verdict(build).errors
             for version in shelf.releases(project.name)
             for build in shelf.builds(project.name, version)
         )
@@ -156,7 +158,7 @@ class IndexedPackages:
             if not any(need.requirement and need.requirement.name == framework for need in needs):
                 yield reason
 
-    def obstacles(self, subject: Release | Build) -> list[Need]:
+    def obstacles(self, subject: Release | Candidate) -> list[Need]:
         remark = self._index.obstacle(subject, self._shelf.target)
         return [_unmet(subject, remark)] if remark else []
 
@@ -170,7 +172,7 @@ class IndexedPackages:
             return [_unmet(requirement, Remark(code, message))]
         return [_unmet(origin, Remark(code, f"needs {_bare(requirement)}, but {message}"))]
 
-    def requirements(self, of: Release | Build, extras: Sequence[str]) -> list[Requirement]:
+    def requirements(self, of: Release | Candidate, extras: Sequence[str]) -> list[Requirement]:
         return applying(self._index, of, self._runtime, extras)
 
     def _needs_for(self, requirement: Requirement, release: Release) -> Iterable[Need]:
@@ -204,33 +206,33 @@ class IndexedPackages:
         release: Release,
         wanted: Sequence[Requirement],
         words: str,
-        suits: Callable[[Build], bool],
+        suits: Callable[[Candidate], bool],
     ) -> list[Need]:
         """Only a build that runs will do, so a release fails before its own needs are solved."""
         shelf = self._shelf
 
         @cache
-        def admits(build: Build) -> bool:
-            matches = all(admits_build(requirement, build) for requirement in wanted)
-            return matches and not shelf.verdict(build).reasons and suits(build)
+        def admits(build: Candidate) -> bool:
+            matches = all(matches_build(requirement, build) for requirement in wanted)
+            return matches and not shelf.verdict(build).errors and suits(build)
 
         *leaders, need = self._needs_of(wanted[0], release)
         builds = (
             build
             for version in shelf.releases(need.node.name)
-            if all(admits_release(requirement, version) for requirement in wanted)
+            if all(matches_release(requirement, version) for requirement in wanted)
             for build in shelf.builds(need.node.name, version)
         )
         nearest = None
         for build in builds:
             if build.variant == CPU and not shelf.cpu:
                 continue
-            if not shelf.verdict(build).reasons:
+            if not shelf.verdict(build).errors:
                 # Whether it suits may take a request, which waits until it is really a candidate.
                 if suits is anything or admits(build):
                     return [*leaders, need._replace(words=words, admits=admits)]
             elif nearest is None:
-                nearest = shelf.verdict(build).reasons[0].about(build)
+                nearest = shelf.verdict(build).errors[0].about(build)
         code, message = nearest or Remark(Code.NO_SUCH_BUILD, "no such build fits the request")
         unmet = _unmet(release, Remark(code, f"needs {words}, but {message}"))
         return [unmet._replace(requirement=max(wanted, key=is_exact))]

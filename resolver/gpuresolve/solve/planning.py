@@ -4,26 +4,25 @@ from collections.abc import Iterator, Sequence
 
 from packaging.version import Version
 
-from gpuresolve.catalog import nvidia
+from gpuresolve.catalog.known_issues import find_known_issues
 from gpuresolve.catalog.projects import Role, projects
-from gpuresolve.catalog.traps import traps_of
-from gpuresolve.compat import driver
-from gpuresolve.compat.reasons import Reason, Why
-from gpuresolve.compat.rules import Verdict, judge_system_toolkit, role_of
-from gpuresolve.compat.system import describe_system_cuda, is_flexible
-from gpuresolve.model.build import Build, Libraries
-from gpuresolve.model.codes import Code, Remark
+from gpuresolve.catalog.python import evaluate_marker
+from gpuresolve.compat.rules import CheckResult, check_system_toolkit, role_of
+from gpuresolve.model.candidate import Candidate, Provision
+from gpuresolve.model.issue import Code, Remark
 from gpuresolve.model.plan import Constraint, Plan
-from gpuresolve.model.request import Route
+from gpuresolve.model.request import Installer
 from gpuresolve.model.target import DriverOS, Host, Target, Vendor
-from gpuresolve.model.versions import Driver, as_requirement, as_version
+from gpuresolve.model.versions import Driver, parse_pep508, parse_version
 from gpuresolve.solve.assumed_pins import assumed_libraries
-from gpuresolve.solve.environment import holds
+from gpuresolve.solve.explain.rejections import outranked, rejections
 from gpuresolve.solve.nodes import Kind
-from gpuresolve.solve.rejections import outranked, rejections
 from gpuresolve.solve.search import Search
 from gpuresolve.solve.supplies import Pinned, newest_fails, ranged_libraries
-from gpuresolve.text import listed
+from gpuresolve.text import join_words
+from gpuresolve.vendors.nvidia import rules, tables
+from gpuresolve.vendors.nvidia.issues import Reason, Why
+from gpuresolve.vendors.nvidia.system import describe_system_cuda, is_flexible
 
 # What a companion would only repeat of its framework.
 _SHARED_WITH_LEADER = (Why.MINOR_VERSION_COMPAT, Why.TOOLKIT_PREDATES_GPU)
@@ -32,7 +31,7 @@ _SHARED_WITH_LEADER = (Why.MINOR_VERSION_COMPAT, Why.TOOLKIT_PREDATES_GPU)
 def plan_from(search: Search, target: Target) -> Plan:
     """`target` is the user's own; the search's has been settled and shortened."""
     builds = search.builds
-    libraries = [each for each in search.chosen(Kind.LIBRARY) if isinstance(each, Build)]
+    libraries = [each for each in search.chosen(Kind.LIBRARY) if isinstance(each, Candidate)]
     libraries += _assumed_and_needed(search)
     supply = next(iter(search.chosen(Kind.CUDNN_SUPPLY)), None)
     toolkits = [build.cuda for build in builds if build.cuda and role_of(build) is Role.FRAMEWORK]
@@ -61,20 +60,20 @@ def plan_from(search: Search, target: Target) -> Plan:
     return plan._replace(warnings=tuple(dict.fromkeys(_warnings(plan, search))))
 
 
-def _assumed_and_needed(search: Search) -> Iterator[Build]:
+def _assumed_and_needed(search: Search) -> Iterator[Candidate]:
     """Yield the assumed pins without which another build's range would end at one that fails."""
     shelf, chosen = search.shelf, search.chosen(Kind.LIBRARY)
     pins = {each.requirement for each in chosen if isinstance(each, Pinned)}
     ranged = {each.name for build in search.builds for each in ranged_libraries(build)}
     for build in search.builds if ranged else ():
         for library in assumed_libraries(shelf, build):
-            is_chosen = as_requirement(f"{library.name}=={library.version}") in pins
+            is_chosen = parse_pep508(f"{library.name}=={library.version}") in pins
             if is_chosen and library.name in ranged and newest_fails(shelf, library):
                 yield library
 
 
 def _runtime(
-    builds: Sequence[Build], libraries: Sequence[Build], system: Sequence[Version]
+    builds: Sequence[Candidate], libraries: Sequence[Candidate], system: Sequence[Version]
 ) -> Version | None:
     """The toolkit whose libraries get loaded. A flexible build's own is not among them."""
     fixed = [each for each in builds if role_of(each) is Role.FRAMEWORK and not is_flexible(each)]
@@ -82,47 +81,50 @@ def _runtime(
     return max([*system, *(each.cuda for each in (*fixed, *runtimes) if each.cuda)], default=None)
 
 
-def _cudnn(builds: Sequence[Build]) -> Version | None:
+def _cudnn(builds: Sequence[Candidate]) -> Version | None:
     """To three places, as cuDNN reports itself."""
     for build in builds:
         if build.cudnn and not build.cudnn_range:
-            return as_version(".".join(map(str, build.cudnn.release[:3])))
+            return parse_version(".".join(map(str, build.cudnn.release[:3])))
     return None
 
 
 def _drivers(search: Search, toolkits: Sequence[Version]) -> tuple[Driver | None, Driver | None]:
     shelf = search.shelf
-    hosts = [host for host in shelf.target.hosts if driver.follows_driver_tables(host)]
+    hosts = [host for host in shelf.target.hosts if rules.follows_driver_tables(host)]
     if not toolkits or not hosts:
         return None, None
-    system, gpus = hosts[0].driver_os, [gpu for host in hosts for gpu in host.nvidia_gpus]
+    system, gpus = hosts[0].driver_os, [gpu for host in hosts for gpu in host.supported_gpus]
     fully = [
         build.cuda
         for build in search.builds
-        if build.cuda and shelf.verdict(build).warns(Why.PTX_ONLY)
+        if build.cuda and shelf.verdict(build).has_warning(Why.PTX_ONLY)
     ]
     strict = shelf.request.strict_driver
-    floor = driver.newest(
+    floor = rules.newest(
         [
-            *(driver.cuda_floor(cuda, system, fully=strict or cuda in fully) for cuda in toolkits),
-            *map(driver.first_branch, gpus),
+            *(
+                rules.find_driver_floor(cuda, system, fully=strict or cuda in fully)
+                for cuda in toolkits
+            ),
+            *map(rules.find_first_branch, gpus),
         ]
     )
-    full = [driver.cuda_floor(cuda, system, fully=True) for cuda in toolkits]
-    return floor, driver.newest([floor, *full, *map(driver.first_driver, gpus)])
+    full = [rules.find_driver_floor(cuda, system, fully=True) for cuda in toolkits]
+    return floor, rules.newest([floor, *full, *map(rules.find_first_driver, gpus)])
 
 
 def _last_branch(target: Target, floor: Driver) -> int | None:
     """None too where no one driver serves all the GPUs, which a warning says."""
-    last = min(filter(None, map(driver.last_branch, target.gpus)), default=None)
-    return last if last and last >= nvidia.branch_of(floor) else None
+    last = min(filter(None, map(rules.find_last_branch, target.gpus)), default=None)
+    return last if last and last >= tables.branch_of(floor) else None
 
 
-def _constraints(builds: Sequence[Build], python: str) -> Iterator[Constraint]:
+def _constraints(builds: Sequence[Candidate], python: str) -> Iterator[Constraint]:
     for build in builds:
-        for trap in traps_of(build):
-            if trap.constraint and holds(
-                as_requirement(trap.constraint).marker, build.platform, python
+        for trap in find_known_issues(build):
+            if trap.constraint and evaluate_marker(
+                parse_pep508(trap.constraint).marker, build.platform, python
             ):
                 yield Constraint(
                     trap.constraint.partition(";")[0].strip(),
@@ -150,19 +152,19 @@ def _warnings(plan: Plan, search: Search) -> Iterator[Remark]:
             if not is_moot and (leads or warning.why not in _SHARED_WITH_LEADER):
                 yield warning.about(build)
     if plan.cuda and all(build.cuda != plan.cuda for build in plan.builds):
-        for warning in _briefly(judge_system_toolkit(plan.cuda, shelf.target)):
+        for warning in _briefly(check_system_toolkit(plan.cuda, shelf.target)):
             yield Remark(warning.code, warning.message)
     if plan.cudnn_supply:
         for warning in _briefly(shelf.verdict(plan.cudnn_supply)):
             if warning.why is Why.KNOWN_BUG:
                 yield warning.about(f"cuDNN {plan.cudnn_supply.version}")
-    if plan.request.route is Route.PIP and plan.toolkit:
-        needy = [build for build in plan.builds if build.libraries is Libraries.SYSTEM]
+    if plan.request.installer is Installer.PIP and plan.toolkit:
+        needy = [build for build in plan.builds if build.libraries is Provision.SYSTEM]
         cudnn = plan.cudnn if plan.cudnn_supply else None
         yield describe_system_cuda(needy, plan.toolkit, cudnn, plan.target)
 
 
-def _briefly(verdict: Verdict) -> list[Reason]:
+def _briefly(verdict: CheckResult) -> list[Reason]:
     """One warning of a kind for each GPU, however many machines share it."""
     first: dict[object, Reason] = {}
     for warning in verdict.warnings:
@@ -174,7 +176,7 @@ def _briefly(verdict: Verdict) -> list[Reason]:
 def _hardware_warnings(plan: Plan, settled: Target) -> Iterator[Remark]:
     if not settled.gpus and (plan.cuda or plan.target.runtime.platform.is_mac):
         yield Remark(Code.NO_GPU_DETECTED, _no_gpu(plan))
-    if plan.cuda and not all(map(driver.follows_driver_tables, settled.hosts)):
+    if plan.cuda and not all(map(rules.follows_driver_tables, settled.hosts)):
         words = f"a Jetson needs a JetPack release with CUDA {plan.cuda}; its driver is not checked"
         yield Remark(Code.DRIVER_ADVISORY, words)
     for host in settled.hosts:
@@ -186,21 +188,21 @@ def _driver_warnings(plan: Plan, host: Host) -> Iterator[Remark]:
     if not (floor and recommended):
         return
     is_wsl = host.driver_os is DriverOS.WINDOWS and plan.target.runtime.platform.is_linux
-    if is_wsl and (host.driver or floor).branch < (first := nvidia.first_wsl_branch()):
+    if is_wsl and (host.driver or floor).branch < (first := tables.first_wsl_branch()):
         yield Remark(
             Code.DRIVER_ADVISORY,
             f"Linux programs on Windows (WSL2, Docker) need driver {first} or newer to reach the "
             "GPU; before it, only some drivers could",
         )
-    for gpu in () if host.driver else host.nvidia_gpus:
-        last = driver.last_branch(gpu)
-        if last and nvidia.branch_of(floor) > last:
+    for gpu in () if host.driver else host.supported_gpus:
+        last = rules.find_last_branch(gpu)
+        if last and tables.branch_of(floor) > last:
             yield Remark(
                 Code.DRIVER_ADVISORY,
                 f"drivers for {gpu.name} end at {last}, so it cannot share a machine with a "
                 f"GPU that needs {floor}",
             )
-        elif last and nvidia.branch_of(recommended) > last:
+        elif last and tables.branch_of(recommended) > last:
             yield Remark(
                 Code.MINOR_VERSION_COMPAT,
                 f"drivers for {gpu.name} end at {last}, so it runs CUDA {plan.cuda} only by "
@@ -213,7 +215,7 @@ def _no_gpu(plan: Plan) -> str:
     unchecked = dict.fromkeys(gpu.name for gpu in others if gpu.vendor is not Vendor.NVIDIA)
     words = "no NVIDIA GPU was found or described"
     if unchecked:
-        words += f" ({listed(unchecked)}: only NVIDIA's GPUs are used)"
+        words += f" ({join_words(unchecked)}: only NVIDIA's GPUs are used)"
     if not plan.cuda:
         return f"{words}, so this is the macOS build; `--gpu NAME` plans for another machine"
     covered = [
@@ -224,7 +226,7 @@ def _no_gpu(plan: Plan) -> str:
     return "; ".join([words, *covered, "`--gpu NAME` checks yours"])
 
 
-def _generations(build: Build) -> str:
-    known = nvidia.capabilities()
+def _generations(build: Candidate) -> str:
+    known = tables.capabilities()
     names = [known[arch].generation for arch in sorted(build.sass or ()) if arch in known]
     return " to ".join(dict.fromkeys(names[:1] + names[-1:]))

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from resolvelib import AbstractProvider, BaseReporter, ResolutionImpossible, ResolutionTooDeep
 from resolvelib.resolvers import Criterion, Resolution
 
-from gpuresolve.catalog.toolkits import CUDNN
 from gpuresolve.errors import InputError
 from gpuresolve.solve.nodes import Choice, Decisions, Kind, Need, Node
+from gpuresolve.vendors.nvidia.conda import CUDNN
 
 MAX_ROUNDS = 200_000
 

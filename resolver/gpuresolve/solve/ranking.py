@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from gpuresolve.catalog.paths import curated
-from gpuresolve.compat.reasons import Why
-from gpuresolve.compat.rules import Verdict
-from gpuresolve.model.build import CPU, Build, Libraries, Source
+from gpuresolve.catalog.data import load_table
+from gpuresolve.compat.rules import CheckResult
+from gpuresolve.model.candidate import CPU, Candidate, Provision, Source
 from gpuresolve.model.target import Target
+from gpuresolve.vendors.nvidia.issues import Why
 
 
 class Rank(NamedTuple):
@@ -51,21 +51,25 @@ _LOSSES = Rank._make(
 
 
 def rank(
-    build: Build, verdict: Verdict, target: Target, default_cuda: Version | None, supplied: bool
+    build: Candidate,
+    verdict: CheckResult,
+    target: Target,
+    default_cuda: Version | None,
+    supplied: bool,
 ) -> Rank:
-    compat = verdict.warns(Why.MINOR_VERSION_COMPAT)
+    compat = verdict.has_warning(Why.MINOR_VERSION_COMPAT)
     driver_known = any(host.driver for host in target.hosts)
     major, minor = (build.cuda.major, build.cuda.minor) if build.cuda else (0, 0)
-    channels = curated("policy")["channels"]
+    channels = load_table("policy")["channels"]
     return Rank(
-        fails=bool(verdict.reasons),
+        fails=bool(verdict.errors),
         needs_compiling=build.source is Source.SOURCE,
         lacks_cudnn=build.variant != CPU and not (build.cudnn or build.cudnn_range),
-        through_ptx=verdict.warns(Why.PTX_ONLY),
-        predates_gpu=verdict.warns(Why.TOOLKIT_PREDATES_GPU),
+        through_ptx=verdict.has_warning(Why.PTX_ONLY),
+        predates_gpu=verdict.has_warning(Why.TOOLKIT_PREDATES_GPU),
         channel=channels.index(build.channel) if build.channel in channels else len(channels),
-        has_known_bug=verdict.warns(Why.KNOWN_BUG),
-        needs_system_cuda=build.libraries is Libraries.SYSTEM,
+        has_known_bug=verdict.has_warning(Why.KNOWN_BUG),
+        needs_system_cuda=build.libraries is Provision.SYSTEM,
         unsupplied=not supplied,
         kernel_age=0 if target.gpus else -max((arch.major for arch in build.sass or ()), default=0),
         minor_version_compat=compat,

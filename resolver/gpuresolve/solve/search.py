@@ -7,24 +7,19 @@ from typing import Any, NamedTuple
 from packaging.requirements import Requirement
 
 from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.python import applies_to, get_python_range, list_pythons, sort_by_preference
+from gpuresolve.catalog.specs import replace_specifier
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.errors import InputError
-from gpuresolve.model.build import Build
+from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
-from gpuresolve.model.versions import admits_python
-from gpuresolve.solve.environment import (
-    applies,
-    ordinary_pythons,
-    preferred_pythons,
-    python_range,
-)
+from gpuresolve.model.versions import allows_python
 from gpuresolve.solve.graph import Graph
 from gpuresolve.solve.nodes import Kind, Need, Node, ReleaseOf
 from gpuresolve.solve.packages import PackageIndex
 from gpuresolve.solve.provider import Conflict, run_resolver
 from gpuresolve.solve.shelf import Shelf
-from gpuresolve.solve.specs import with_specifier
 
 _MOST_INDEXED_PYTHONS = 3
 
@@ -41,7 +36,7 @@ class Search(NamedTuple):
         return [value for node, value in (self.values or {}).items() if node.kind in kinds]
 
     @property
-    def builds(self) -> list[Build]:
+    def builds(self) -> list[Candidate]:
         """The frameworks and companions: those asked for, in order, then those that they need."""
         asked = [release.builds[0].project for release in self.chosen(Kind.RELEASE)]
         return sorted(
@@ -79,24 +74,26 @@ class Solver(NamedTuple):
         needs = (each.needs[0] for each in refused.conflicts)
         stranded = (need.requirement for need in needs if need.node.kind is Kind.OBSTACLE)
         for requirement in dict.fromkeys(filter(None, stranded)):
-            wanted = (with_specifier(requirement, str(requirement.specifier)),)
+            wanted = (replace_specifier(requirement, str(requirement.specifier)),)
             alone = self._builds_alone(request._replace(requirements=wanted), target)
-            if alone.values and admits_python(python_range(request), alone.python):
+            if alone.values and allows_python(get_python_range(request), alone.python):
                 yield target._replace(runtime=target.runtime._replace(python=alone.python))
                 return
 
     def _attempts(self, request: Request, target: Target) -> Iterator[Target]:
         """Markers and an index answer for one Python, so then each is tried in turn."""
         marked = any(each.marker for each in request.requirements)
-        if target.runtime.python or not (self.packages or marked or python_range(request)):
+        if target.runtime.python or not (self.packages or marked or get_python_range(request)):
             yield target
             return
         ideal = self._builds_alone(request, target)
-        pythons = preferred_pythons(ordinary_pythons(), target.runtime, request.route)
+        pythons = sort_by_preference(list_pythons(), target.runtime, request.installer)
         pythons = list(dict.fromkeys([ideal.python, *pythons] if ideal.values else pythons))
-        pythons = [each for each in pythons if admits_python(python_range(request), each)]
+        pythons = [each for each in pythons if allows_python(get_python_range(request), each)]
         if not pythons:
-            raise InputError(f"no known Python meets {python_range(request)}", "name one: --python")
+            raise InputError(
+                f"no known Python meets {get_python_range(request)}", "name one: --python"
+            )
         attempts = [target._replace(runtime=target.runtime._replace(python=p)) for p in pythons]
         best_first = self._by_cost(request, attempts, ideal) if ideal.values else attempts[:1]
         yield from islice(best_first, _MOST_INDEXED_PYTHONS if self.packages else None)
@@ -154,11 +151,11 @@ def _newer(node: Node, release: ReleaseOf) -> Need:
 
 
 def _for_target(requirements: Sequence[Requirement], target: Target) -> list[Requirement]:
-    return [each for each in requirements if applies(each, target.runtime)]
+    return [each for each in requirements if applies_to(each, target.runtime)]
 
 
 def _with_leaders(requirements: list[Requirement]) -> list[Requirement]:
     """A companion asked for alone brings its framework."""
     named = [project for each in requirements if (project := find_project(each.name))]
-    missing = {project.leader for project in named} - {project.name for project in named}
+    missing = {project.built_against for project in named} - {project.name for project in named}
     return [*requirements, *map(Requirement, sorted(filter(None, missing)))]

@@ -7,17 +7,17 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from gpuresolve.catalog import nvidia, toolkits
 from gpuresolve.catalog.projects import Role, find_project
-from gpuresolve.compat.gpu import capability_of, judge_cudnn
-from gpuresolve.compat.reasons import Why
-from gpuresolve.compat.rules import judge_system_toolkit
-from gpuresolve.model.build import Build, Source
-from gpuresolve.model.codes import Remark
+from gpuresolve.compat.rules import check_system_toolkit
+from gpuresolve.model.candidate import Candidate, Source
+from gpuresolve.model.issue import Remark
 from gpuresolve.model.target import Target
-from gpuresolve.model.versions import as_requirement, as_specifier, as_version
+from gpuresolve.model.versions import parse_pep508, parse_specifier, parse_version
 from gpuresolve.solve.nodes import Kind, Need, Node
 from gpuresolve.solve.shelf import Shelf
+from gpuresolve.vendors.nvidia import conda, tables
+from gpuresolve.vendors.nvidia.issues import Why
+from gpuresolve.vendors.nvidia.rules import check_cudnn, get_capability
 
 # NVIDIA's metapackage writes its pins as `==12.4.127.*`, which admits only repackagings.
 _PLACES_OF_A_PIN = 3
@@ -43,41 +43,43 @@ def library_need(requirement: Requirement, origin: object) -> Need:
     )
 
 
-def ranged_libraries(build: Build) -> Iterator[Requirement]:
+def ranged_libraries(build: Candidate) -> Iterator[Requirement]:
     """The requirements of a build that leave one of NVIDIA's wheels to choose."""
-    for requirement in map(as_requirement, build.requires):
+    for requirement in map(parse_pep508, build.requires):
         project = find_project(requirement.name)
         if project and project.role is Role.LIBRARY and not _pin_of(requirement):
             yield requirement
 
 
 def options(shelf: Shelf, node: Node, needs: Sequence[Need]) -> Iterable[object]:
-    users = [need.origin for need in needs if isinstance(need.origin, Build) and need.origin.cuda]
+    users = [
+        need.origin for need in needs if isinstance(need.origin, Candidate) and need.origin.cuda
+    ]
     if node.kind is Kind.TOOLKIT:
         return _toolkits(shelf, users)
     if node.kind is Kind.CUDNN_SUPPLY:
         return _cudnn_supplies(shelf, max(build.cuda for build in users if build.cuda))
-    stated = (need.requirement for need in needs if isinstance(need.origin, Build | Pinned))
+    stated = (need.requirement for need in needs if isinstance(need.origin, Candidate | Pinned))
     if pin := next(filter(None, map(_pin_of, filter(None, stated))), None):
         is_ranged = any(node.name == each.name for b in users for each in ranged_libraries(b))
         return [] if is_ranged and _is_known_to_fail(shelf, node.name, pin) else [pin]
     libraries = _libraries(shelf, node.name, needs, _aim(shelf, users))
-    return (library for library in libraries if not shelf.verdict(library).reasons)
+    return (library for library in libraries if not shelf.verdict(library).errors)
 
 
-def newest_fails(shelf: Shelf, library: Build) -> bool:
+def newest_fails(shelf: Shelf, library: Candidate) -> bool:
     """Return whether the release that an installer would take, left alone, does not run."""
     builds = shelf.catalog.all_builds(library.project, shelf.platform)
-    return bool(shelf.verdict(next(each for each in builds if each.name == library.name)).reasons)
+    return bool(shelf.verdict(next(each for each in builds if each.name == library.name)).errors)
 
 
 def why_none_runs(shelf: Shelf, needs: Sequence[Need]) -> Remark | None:
     """Where a library has releases that meet the needs, and none runs: the oldest one's fault."""
     libraries = list(_libraries(shelf, needs[0].node.name, needs, None))
-    if not libraries or not all(shelf.verdict(library).reasons for library in libraries):
+    if not libraries or not all(shelf.verdict(library).errors for library in libraries):
         return None
     oldest = libraries[-1]
-    return shelf.verdict(oldest).reasons[0].about(f"needs {oldest.name} {oldest.version} or later")
+    return shelf.verdict(oldest).errors[0].about(f"needs {oldest.name} {oldest.version} or later")
 
 
 def _is_known_to_fail(shelf: Shelf, name: str, pin: Pinned) -> bool:
@@ -86,14 +88,14 @@ def _is_known_to_fail(shelf: Shelf, name: str, pin: Pinned) -> bool:
     assert project is not None
     builds = shelf.catalog.builds(project.name, shelf.platform, pin.version)
     verdicts = [shelf.verdict(build) for build in builds if build.name == name]
-    return bool(verdicts) and all(verdict.reasons for verdict in verdicts)
+    return bool(verdicts) and all(verdict.errors for verdict in verdicts)
 
 
-def _aim(shelf: Shelf, users: Sequence[Build]) -> Version | None:
+def _aim(shelf: Shelf, users: Sequence[Candidate]) -> Version | None:
     """The toolkit whose libraries suit these builds best: their own, or what the GPUs need."""
     built_with = [build.cuda for build in users if build.cuda]
-    if shelf.request.cuda or not built_with:
-        return shelf.request.cuda
+    if shelf.request.toolkit or not built_with:
+        return shelf.request.toolkit
     aims = [*built_with, *_first_toolkits(shelf.target)]
     projects = (find_project(build.project) for build in users)
     if all(host.driver for host in shelf.target.hosts) and all(
@@ -101,15 +103,15 @@ def _aim(shelf: Shelf, users: Sequence[Build]) -> Version | None:
     ):
         aims += (
             cuda
-            for cuda in nvidia.toolkits()
+            for cuda in tables.toolkits()
             if cuda.major == built_with[0].major
-            and not judge_system_toolkit(cuda, shelf.target, strict_driver=True).reasons
+            and not check_system_toolkit(cuda, shelf.target, strict_driver=True).errors
         )
     return max(aims)
 
 
 def _first_toolkits(target: Target) -> list[Version]:
-    supports = [nvidia.capabilities().get(capability_of(gpu)) for gpu in target.gpus]
+    supports = [tables.capabilities().get(get_capability(gpu)) for gpu in target.gpus]
     return [support.first_cuda for support in supports if support]
 
 
@@ -117,7 +119,7 @@ def _pin_of(requirement: Requirement) -> Pinned | None:
     for clause in requirement.specifier:
         if clause.operator in ("==", "==="):
             try:
-                version = as_version(clause.version.removesuffix(".*"))
+                version = parse_version(clause.version.removesuffix(".*"))
             except InvalidVersion:
                 continue
             if not clause.version.endswith("*") or len(version.release) >= _PLACES_OF_A_PIN:
@@ -127,18 +129,18 @@ def _pin_of(requirement: Requirement) -> Pinned | None:
 
 def _libraries(
     shelf: Shelf, name: str, needs: Sequence[Need], aim: Version | None
-) -> Iterator[Build]:
+) -> Iterator[Candidate]:
     """The newest that belongs to the aim or an older toolkit, then the nearest above it."""
     project = find_project(name)
     assert project is not None
     wanted = [need.requirement.specifier for need in needs if need.requirement]
-    above: list[tuple[Version, Build]] = []
+    above: list[tuple[Version, Candidate]] = []
     for version in shelf.releases(project.name):
         if all(specifier.contains(version) for specifier in wanted):
             for build in shelf.catalog.builds(project.name, shelf.platform, version):
                 if build.name != name or not _pins_install(shelf, build):
                     continue
-                if project.is_runtime and shelf.request.cuda not in (None, build.cuda):
+                if project.is_runtime and shelf.request.toolkit not in (None, build.cuda):
                     continue
                 if aim and build.cuda and build.cuda > aim:
                     above.append((build.cuda, build))
@@ -147,9 +149,9 @@ def _libraries(
     yield from (build for _, build in sorted(above, key=lambda pair: pair[0]))
 
 
-def _pins_install(shelf: Shelf, library: Build) -> bool:
+def _pins_install(shelf: Shelf, library: Candidate) -> bool:
     """A metapackage is one file for all systems, even those that the wheels it pins leave out."""
-    for requirement in map(as_requirement, library.requires):
+    for requirement in map(parse_pep508, library.requires):
         project = find_project(requirement.name)
         if project is None or not _pin_of(requirement):
             continue
@@ -159,39 +161,39 @@ def _pins_install(shelf: Shelf, library: Build) -> bool:
             for version in requirement.specifier.filter(releases)
             for build in shelf.catalog.builds(project.name, shelf.platform, version)
         )
-        if releases and all(shelf.verdict(build).reasons for build in pinned):
+        if releases and all(shelf.verdict(build).errors for build in pinned):
             return False
     return True
 
 
-def _toolkits(shelf: Shelf, users: Sequence[Build]) -> list[Version]:
+def _toolkits(shelf: Shelf, users: Sequence[Candidate]) -> list[Version]:
     """The one asked for; else what knows the GPUs, and what is nearest the aim."""
     request, aim = shelf.request, _aim(shelf, users)
     assert aim is not None
     verdicts = {
-        cuda: judge_system_toolkit(cuda, shelf.target, strict_driver=request.strict_driver)
-        for cuda in nvidia.toolkits()
-        if request.cuda in (None, cuda)
+        cuda: check_system_toolkit(cuda, shelf.target, strict_driver=request.strict_driver)
+        for cuda in tables.toolkits()
+        if request.toolkit in (None, cuda)
         and any(build.cuda and build.cuda.major == cuda.major for build in users)
     }
 
     def preference(cuda: Version) -> tuple[bool, bool, int]:
         return (
-            verdicts[cuda].warns(Why.TOOLKIT_PREDATES_GPU),
+            verdicts[cuda].has_warning(Why.TOOLKIT_PREDATES_GPU),
             cuda > aim,
             abs(cuda.minor - aim.minor),
         )
 
-    return sorted((cuda for cuda in verdicts if not verdicts[cuda].reasons), key=preference)
+    return sorted((cuda for cuda in verdicts if not verdicts[cuda].errors), key=preference)
 
 
-def _cudnn_supplies(shelf: Shelf, cuda: Version) -> list[Build]:
+def _cudnn_supplies(shelf: Shelf, cuda: Version) -> list[Candidate]:
     """What conda can install, what knows the GPUs; then the oldest minor, in its newest patch."""
     fitting = [
         supply
-        for supply in shelf.catalog.all_builds(toolkits.CUDNN, shelf.platform)
+        for supply in shelf.catalog.all_builds(conda.CUDNN, shelf.platform)
         if supply.variant == f"cu{cuda.major}"
-        and not any(any(judge_cudnn(supply.version, cuda, gpu)) for gpu in shelf.target.gpus)
+        and not any(any(check_cudnn(supply.version, cuda, gpu)) for gpu in shelf.target.gpus)
     ]
     # A channel's ranges are generous; NVIDIA's own tell when a toolkit, and so a GPU, came in.
     needed = max(_first_toolkits(shelf.target), default=cuda)
@@ -199,7 +201,8 @@ def _cudnn_supplies(shelf: Shelf, cuda: Version) -> list[Build]:
         (
             supply.version.release[:2]
             for supply in fitting
-            if supply.source is Source.DOWNLOAD and needed in as_specifier(supply.cuda_range or "")
+            if supply.source is Source.DOWNLOAD
+            and needed in parse_specifier(supply.cuda_range or "")
         ),
         default=(),
     )

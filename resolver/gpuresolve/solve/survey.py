@@ -5,30 +5,30 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from gpuresolve.catalog.specs import require_project
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.compat.reasons import Why
-from gpuresolve.compat.rules import Verdict
-from gpuresolve.model.build import Build
+from gpuresolve.compat.rules import CheckResult
+from gpuresolve.compat.targets import normalize_target
+from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
-from gpuresolve.solve.settling import settled
 from gpuresolve.solve.shelf import Shelf
-from gpuresolve.solve.specs import project_of
+from gpuresolve.vendors.nvidia.issues import Why
 
-_UNSUPPORTED = Verdict.of([Why.OTHER_VENDOR()])
-
-
-class Standing(NamedTuple):
-    build: Build
-    verdict: Verdict
+_UNSUPPORTED = CheckResult.from_issues([Why.OTHER_VENDOR()])
 
 
-def survey(
+class EvaluatedCandidate(NamedTuple):
+    build: Candidate
+    result: CheckResult
+
+
+def list_candidates(
     requirement: Requirement, request: Request, target: Target, catalog: Catalog
-) -> Iterator[Standing]:
+) -> Iterator[EvaluatedCandidate]:
     """Newest release first, and within it the best build first."""
-    shelf = Shelf(catalog, request, settled(target))
-    for builds in shelf.admitted(project_of(requirement).name, requirement):
+    shelf = Shelf(catalog, request, normalize_target(target))
+    for builds in shelf.admitted(require_project(requirement).name, requirement):
         for build in builds:
             is_served = shelf.cpu or not (build.cuda and target.unsupported_gpus)
-            yield Standing(build, shelf.verdict(build) if is_served else _UNSUPPORTED)
+            yield EvaluatedCandidate(build, shelf.verdict(build) if is_served else _UNSUPPORTED)

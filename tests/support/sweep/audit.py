@@ -10,20 +10,20 @@ from unittest import mock
 from packaging.requirements import Requirement
 
 from gpuresolve import emit
-from gpuresolve.addresses import Addresses
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.console import json_text
 from gpuresolve.cli.main import main
-from gpuresolve.compat.rules import judge
-from gpuresolve.emit.documents import outcome_document
+from gpuresolve.compat.rules import check_candidate
+from gpuresolve.emit.pip import uv
+from gpuresolve.emit.report.documents import outcome_document
 from gpuresolve.errors import OutputError
-from gpuresolve.lock import uv
-from gpuresolve.model.build import CPU
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.model.candidate import CPU
 from gpuresolve.model.plan import Plan
-from gpuresolve.model.request import Request, Route
-from gpuresolve.model.target import Host, Runtime, Target
+from gpuresolve.model.request import Installer, Request
+from gpuresolve.model.target import Host, PythonEnvironment, Target
 from gpuresolve.solve import solve
-from gpuresolve.solve.command import arguments
+from gpuresolve.solve.command import format_arguments
 from tests.support.sweep import consumers
 from tests.support.sweep.grid import CATALOG, target_of
 from tests.support.sweep.pins import assert_installs_plan
@@ -62,7 +62,7 @@ class Audit:
         """Each `subject` gets remedies of its own: a release, a pair, or False for no release."""
         request = Request(tuple(map(Requirement, specs)), route)
         target = target_of(machine)
-        with self._noting(arguments(request, target)):
+        with self._noting(format_arguments(request, target)):
             self.counts["solves"] += 1
             outcome = solve(request, target, CATALOG, with_remedies=False)
             if isinstance(outcome, Plan):
@@ -96,7 +96,7 @@ class Audit:
             return
         self.counts["plans"] += 1
         for form in _formats(plan):
-            with self._noting([*arguments(plan.request, plan.target), "--emit", form]):
+            with self._noting([*format_arguments(plan.request, plan.target), "--emit", form]):
                 self._output(plan, form, machine)
 
     def _output(self, plan, form, machine):
@@ -130,8 +130,8 @@ class Audit:
         self.counts["formats declined"] += 1
         other = re.search(r"`--emit (\w+)`", error.hint or "")
         assert other, f"{error}, and the hint names no other format"
-        request = plan.request._replace(route=Route.PIP)
-        status, _, err = _cli(*arguments(request, plan.target), "--emit", other[1])
+        request = plan.request._replace(installer=Installer.PIP)
+        status, _, err = _cli(*format_arguments(request, plan.target), "--emit", other[1])
         assert status == 0, f"{error}, and the hint fails: {err}"
 
     def _is_new(self, *keys):
@@ -150,12 +150,12 @@ class Audit:
 def _is_hopeless(refusal):
     """On any driver, no build serves the GPU, not even a CPU build; or no two of a pair agree."""
     (host,), platform = refusal.target.hosts, refusal.target.runtime.platform
-    target = Target((Host(host.gpus),), Runtime(platform))
+    target = Target((Host(host.gpus),), PythonEnvironment(platform))
     names = tuple(Requirement(asked.name) for asked in refusal.request.requirements)
     if len(names) == 1:
         builds = CATALOG.all_builds(names[0].name, platform)
-        return all(judge(build, target, cpu=True).reasons for build in builds)
-    requests = (Request(names, Route.PIP, cpu=cpu) for cpu in (False, True))
+        return all(check_candidate(build, target, cpu=True).errors for build in builds)
+    requests = (Request(names, Installer.PIP, cpu=cpu) for cpu in (False, True))
     return not any(
         isinstance(solve(r, target, CATALOG, with_remedies=False), Plan) for r in requests
     )
@@ -163,25 +163,25 @@ def _is_hopeless(refusal):
 
 def _parts(plan, machine):
     """A plan is examined if its builds are new, or what goes with builds of their variants."""
-    kind = plan.request.route, machine.system, *(build.variant for build in plan.builds)
+    kind = plan.request.installer, machine.system, *(build.variant for build in plan.builds)
     warnings = frozenset(warning.code for warning in plan.warnings)
     supplies = plan.toolkit, plan.cudnn_supply
     return [(kind, part) for part in (plan.builds, plan.libraries, supplies, warnings)]
 
 
 def _formats(plan):
-    yield from ("summary", "json", plan.request.route.value)
+    yield from ("summary", "json", plan.request.installer.value)
     if plan.target.runtime.platform.is_linux:
         yield "docker"
-    if plan.request.route is Route.PIP:
+    if plan.request.installer is Installer.PIP:
         yield from ("uv", *["recipe"] * bool(plan.cuda))
 
 
 def _render(plan, form):
     if form == "json":
         return json_text(outcome_document(plan))
-    settings = emit.Settings(CATALOG, Addresses())
-    return uv.render(plan, settings) if form == "uv" else emit.render(plan, form, settings)
+    settings = emit.RenderOptions(CATALOG, IndexConfig())
+    return uv.render_uv(plan, settings) if form == "uv" else emit.render(plan, form, settings)
 
 
 def _cli(*words):

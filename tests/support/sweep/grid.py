@@ -4,21 +4,22 @@ from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
-from gpuresolve.catalog import images, nvidia
+from gpuresolve.catalog import images
+from gpuresolve.catalog.data import find_bundled_folder, load_table
 from gpuresolve.catalog.gpus import find_gpu
-from gpuresolve.catalog.paths import bundled_folder, curated
+from gpuresolve.catalog.known_issues import find_known_issues
 from gpuresolve.catalog.projects import Role, projects
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.traps import traps_of
-from gpuresolve.compat.driver import judge_driver_for_gpus
-from gpuresolve.compat.rules import judge, judge_companion, judge_system_toolkit
-from gpuresolve.compat.system import takes_toolkit
-from gpuresolve.machine.describe import NO_GPU, Description, describe
-from gpuresolve.model.build import Libraries, Source
+from gpuresolve.compat.rules import check_candidate, check_companion, check_system_toolkit
+from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
+from gpuresolve.model.candidate import Provision, Source
 from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import as_arch
+from gpuresolve.model.versions import parse_arch
+from gpuresolve.vendors.nvidia import tables
+from gpuresolve.vendors.nvidia.rules import check_driver_for_gpus
+from gpuresolve.vendors.nvidia.system import accepts_toolkit
 
-CATALOG = Catalog(bundled_folder())
+CATALOG = Catalog(find_bundled_folder())
 
 
 class System(NamedTuple):
@@ -37,7 +38,9 @@ class Machine(NamedTuple):
         """Linux has the images' glibc, so that one solve serves a Dockerfile too."""
         platform, wsl = self.system
         glibc = str(images.debian_image().glibc) if platform.is_linux else None
-        return Description([self.gpu], driver=self.driver, platform=platform, wsl=wsl, glibc=glibc)
+        return TargetOptions(
+            [self.gpu], driver=self.driver, platform=platform, wsl=wsl, glibc=glibc
+        )
 
     @property
     def arguments(self):
@@ -54,7 +57,7 @@ class Machine(NamedTuple):
 
 @cache
 def target_of(machine):
-    return describe(machine.description)
+    return build_target(machine.description)
 
 
 def swept_projects():
@@ -101,9 +104,9 @@ def machines(system):
     on_arm = system.platform is Platform.LINUX_AARCH64
     return [
         Machine(system, str(capability), driver)
-        for capability, support in nvidia.capabilities().items()
+        for capability, support in tables.capabilities().items()
         if (on_arm or not support.jetson) and find_gpu(str(capability))
-        for driver in (None, *(() if support.jetson else map(str, nvidia.branches())))
+        for driver in (None, *(() if support.jetson else map(str, tables.branches())))
     ]
 
 
@@ -120,9 +123,9 @@ def situations(project, version, system):
 def _builds(project, version, system):
     own = CATALOG.builds(project, system.platform, version)
     yield from own
-    if own and (leader := projects()[project].leader):
+    if own and (leader := projects()[project].built_against):
         for build in CATALOG.all_builds(leader, system.platform):
-            if any(not any(judge_companion(companion, build)) for companion in own):
+            if any(not any(check_companion(companion, build)) for companion in own):
                 yield build
 
 
@@ -132,7 +135,7 @@ class _Facts(tuple):
     @classmethod
     def of(cls, build):
         ranges = build.cuda_range, build.cudnn_range, build.libraries
-        traps = tuple(trap for trap in traps_of(build) if not trap.constraint)
+        traps = tuple(trap for trap in find_known_issues(build) if not trap.constraint)
         compiled = build.source is Source.SOURCE
         facts = cls((build.cuda, build.cudnn, build.sass, build.ptx, compiled, *ranges, traps))
         facts.build = build
@@ -153,15 +156,15 @@ def _verdicts(facts, system):
 @cache
 def _unfit_driver(machine):
     """Then no build runs, whatever it holds."""
-    return tuple(reason.why for reason in judge_driver_for_gpus(target_of(machine).hosts[0]))
+    return tuple(reason.why for reason in check_driver_for_gpus(target_of(machine).hosts[0]))
 
 
 def _verdict(build, machine):
-    reasons, warnings = judge(build, target_of(machine), cpu=True)
+    reasons, warnings = check_candidate(build, target_of(machine), cpu=True)
     if reasons:
         return min(reason.code for reason in reasons)
-    toolkits = build.libraries is Libraries.SYSTEM and tuple(
-        cuda for cuda in _toolkits(machine) if takes_toolkit(build, cuda)
+    toolkits = build.libraries is Provision.SYSTEM and tuple(
+        cuda for cuda in _toolkits(machine) if accepts_toolkit(build, cuda)
     )
     cudnn_floors = build.cudnn_range and _cudnn_floors_met(machine)
     return _Runs(frozenset(warning.why for warning in warnings), toolkits, cudnn_floors)
@@ -169,11 +172,13 @@ def _verdict(build, machine):
 
 @cache
 def _cudnn_floors_met(machine):
-    floors = [as_arch(row["capability"]) for row in curated("nvidia/architectures")["cudnn_floors"]]
+    floors = [
+        parse_arch(row["capability"]) for row in load_table("nvidia/architectures")["cudnn_floors"]
+    ]
     return sum(gpu.capability >= floor for gpu in target_of(machine).gpus for floor in floors)
 
 
 @cache
 def _toolkits(machine):
     target = target_of(machine)
-    return [cuda for cuda in nvidia.toolkits() if not judge_system_toolkit(cuda, target).reasons]
+    return [cuda for cuda in tables.toolkits() if not check_system_toolkit(cuda, target).errors]

@@ -5,8 +5,8 @@ from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.model.build import Source
-from gpuresolve.model.codes import Code
+from gpuresolve.model.candidate import Source
+from gpuresolve.model.issue import Code
 from tests.support.builds import is_known_from_pins
 from tests.support.sweep.grid import CATALOG
 

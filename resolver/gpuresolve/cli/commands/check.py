@@ -13,29 +13,29 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from gpuresolve.addresses import DEFAULT_VARIANT_INDEX, parse_address
 from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.specs import parse_spec, require_project
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.check.checker import Checker, subjects_at
-from gpuresolve.check.contents import Contents, Package, Supply
-from gpuresolve.check.prefix import Prefix, active_prefix
 from gpuresolve.check.probe import Run, run_frameworks
 from gpuresolve.check.reader import Reader
 from gpuresolve.check.report import Report
 from gpuresolve.cli.console import Colour, json_text, paint
 from gpuresolve.cli.findings import finding_document, print_findings
 from gpuresolve.cli.target_options import add_target_options, description_from, target_from
-from gpuresolve.compat.reasons import Why
-from gpuresolve.emit.documents import Document, build_document, target_document
-from gpuresolve.emit.summary import describe_target
+from gpuresolve.emit.header import format_target
+from gpuresolve.emit.report.documents import Document, build_document, target_document
+from gpuresolve.environment.contents import Environment, InstalledLibrary, Package
+from gpuresolve.environment.prefix import Prefix, active_prefix
 from gpuresolve.errors import InputError
-from gpuresolve.model.codes import Code
+from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, parse_location
 from gpuresolve.model.finding import Finding
+from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Remedy
-from gpuresolve.model.request import Route
+from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
-from gpuresolve.solve.specs import parse_spec, project_of
-from gpuresolve.text import abridged, listed, one_line
+from gpuresolve.text import join_truncated, join_words, to_one_line
+from gpuresolve.vendors.nvidia.issues import Why
 
 EXAMPLES = """\
   gpuresolve check                                       the active environment, on this machine
@@ -60,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     reading = parser.add_argument_group("reading")
     reading.add_argument(
         "--installer",
-        choices=[route.value for route in Route],
+        choices=[route.value for route in Installer],
         help="for --framework; default: pip",
     )
     reading.add_argument("--torch-index-url", metavar="URL", help="the mirror that the files name")
@@ -88,9 +88,9 @@ def run(options: argparse.Namespace) -> int:
     subjects = _subjects(options)
     requirements = [parse_spec(spec) for spec in options.framework]
     if requirements and not any(find_project(each.name) for each in requirements):
-        project_of(requirements[0])
+        require_project(requirements[0])
     checker = _checker(options)
-    route = Route(options.installer or Route.PIP)
+    route = Installer(options.installer or Installer.PIP)
     reports = [checker.specs(requirements, route)] if requirements else []
     runs: list[Run] = []
     for subject in subjects:
@@ -133,12 +133,12 @@ def _checker(options: argparse.Namespace) -> Checker:
         raise InputError(f"--build-arg {malformed[0]!r} has no value", hint="write NAME=VALUE")
     mirror = options.torch_index_url or os.environ.get("GPURESOLVE_TORCH_INDEX_URL")
     target = target_from(options, need_gpu=False)
-    has_nvidia = any(host.nvidia_gpus or host.driver for host in target.hosts)
+    has_nvidia = any(host.supported_gpus or host.driver for host in target.hosts)
     reader = Reader(
         target,
         Catalog.default(),
         wants_gpu=not options.cpu and (has_nvidia or bool(toolkit and toolkit.version)),
-        variant_index=parse_address(mirror, "--torch-index-url")
+        variant_index=parse_location(mirror, "--torch-index-url")
         if mirror
         else DEFAULT_VARIANT_INDEX,
         build_args=dict(each.split("=", 1) for each in options.build_arg),
@@ -148,20 +148,20 @@ def _checker(options: argparse.Namespace) -> Checker:
     return Checker(reader, is_local, toolkit, cudnn, options.strict_driver)
 
 
-def _supply(text: str | None, option: str) -> Supply | None:
+def _supply(text: str | None, option: str) -> InstalledLibrary | None:
     if text is None:
         return None
     if text.lower() == "none":
-        return Supply(None, "the system")
+        return InstalledLibrary(None, "the system")
     if not re.fullmatch(r"[0-9]{1,2}(\.[0-9]{1,4}){0,3}", text):
         raise InputError(
             f"{option} {text!r} is not a version", hint="write it like 11.8, or `none`"
         )
-    return Supply(Version(text), "the system")
+    return InstalledLibrary(Version(text), "the system")
 
 
 def _run_frameworks(
-    prefix: Prefix, contents: Contents, checker: Checker, options: argparse.Namespace
+    prefix: Prefix, contents: Environment, checker: Checker, options: argparse.Namespace
 ) -> list[Run]:
     from gpuresolve.diagnose.diagnosis import diagnose
 
@@ -213,10 +213,14 @@ def _print(report: Report, target: Target, runs: list[Run]) -> None:
     print_findings(report.warnings, "warning", Colour.YELLOW)
     for each in runs:
         if not each.failure:
-            did = f"ran a convolution on {listed(each.devices)}" if each.devices else "was imported"
-            print(one_line(f"{each.module} {did}"))
+            did = (
+                f"ran a convolution on {join_words(each.devices)}"
+                if each.devices
+                else "was imported"
+            )
+            print(to_one_line(f"{each.module} {did}"))
     count = len(report.findings)
     verdict = f"{count} problem{'s' * (count > 1)}:" if count else "ok:"
-    judged = abridged(dict.fromkeys(map(str, report.packages)), 6) or "no framework"
+    judged = join_truncated(dict.fromkeys(map(str, report.packages)), 6) or "no framework"
     colour = Colour.RED if count else Colour.GREEN
-    print(paint(verdict, colour, sys.stdout), one_line(f"{judged} on {describe_target(target)}"))
+    print(paint(verdict, colour, sys.stdout), to_one_line(f"{judged} on {format_target(target)}"))

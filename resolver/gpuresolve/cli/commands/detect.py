@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from gpuresolve.cli.console import json_text, warn
 from gpuresolve.cli.target_options import add_machine_option
 from gpuresolve.errors import InputError
-from gpuresolve.machine.describe import not_checked
-from gpuresolve.machine.document import to_document
+from gpuresolve.machine.describe import format_unchecked_gpus
+from gpuresolve.machine.document import dump_document
+from gpuresolve.machine.info import MachineInfo
 from gpuresolve.machine.local import detect
-from gpuresolve.machine.reading import Reading
-from gpuresolve.machine.sources import from_files
+from gpuresolve.machine.sources import load_machine_files
 from gpuresolve.model.target import Gpu, Vendor
-from gpuresolve.text import listed
+from gpuresolve.text import join_words
 
 EXAMPLES = """\
   gpuresolve detect
@@ -34,26 +34,26 @@ def run(options: argparse.Namespace) -> int:
     if others := [
         gpu for gpu in reading.gpus or () if gpu.vendor is not Vendor.NVIDIA and not gpu.integrated
     ]:
-        warn(not_checked(others))
+        warn(format_unchecked_gpus(others))
     if options.json:
-        print(json_text(to_document(reading)), end="")
+        print(json_text(dump_document(reading)), end="")
     else:
         for label, value in _rows(reading):
             print(f"{label:<14}{value or 'unknown'}")
     return 0
 
 
-def _one_machine(paths: list[str]) -> Reading:
-    machines = from_files(paths)
+def _one_machine(paths: list[str]) -> MachineInfo:
+    machines = load_machine_files(paths)
     if len(machines) > 1:
         raise InputError(
-            f"{listed(machine.label for machine in machines[:2])} describe different machines",
+            f"{join_words(machine.label for machine in machines[:2])} describe different machines",
             hint="detect shows one machine at a time",
         )
-    return machines[0].reading
+    return machines[0].info
 
 
-def _rows(reading: Reading) -> Iterator[tuple[str, object]]:
+def _rows(reading: MachineInfo) -> Iterator[tuple[str, object]]:
     if not reading.gpus:
         yield "GPU", None if reading.gpus is None else "none found"
     for gpu, count in Counter(reading.gpus or ()).items():
@@ -75,13 +75,13 @@ def _rows(reading: Reading) -> Iterator[tuple[str, object]]:
     yield "cuDNN", reading.cudnn
 
 
-def _about(gpu: Gpu, reading: Reading) -> str:
+def _about(gpu: Gpu, reading: MachineInfo) -> str:
     if gpu.vendor is not Vendor.NVIDIA:
         if gpu.integrated:
             return "integrated, not used"
         target = dict(reading.gfx_targets).get(gpu.name)
         return f"{target}, not checked" if target else "not checked"
     if gpu.meanings:
-        could_be = listed((meaning.capability for meaning in gpu.meanings), "or")
+        could_be = join_words((meaning.capability for meaning in gpu.meanings), "or")
         return f"compute capability unknown: the name fits {could_be}"
     return f"compute capability {gpu.capability or 'unknown'}"

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.cli.console import Colour, json_text, tell, warn
+from gpuresolve.cli.console import Colour, json_text, print_labelled, warn
 from gpuresolve.cli.findings import finding_document, print_findings
 from gpuresolve.cli.target_options import add_target_options, description_from
 from gpuresolve.diagnose.diagnosis import diagnose
@@ -37,7 +37,7 @@ def run(options: argparse.Namespace) -> int:
     if options.log == "-" and "-" in options.machine:
         raise InputError("standard input cannot be both the log and --machine")
     if options.log == "-" and sys.stdin.isatty():
-        tell("hint", "paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter)")
+        print_labelled("hint", "paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter)")
     diagnosis = diagnose(
         read_log(options.log), options.framework, description_from(options), Catalog.default(), warn
     )
@@ -53,7 +53,7 @@ def run(options: argparse.Namespace) -> int:
     if not any(finding.line for finding in findings):
         print("not recognised: the log has no known message of a GPU, driver or package problem")
     if not findings:
-        tell("hint", "`gpuresolve check` judges an environment without a log")
+        print_labelled("hint", "`gpuresolve check` judges an environment without a log")
     print_findings(findings, "cause", Colour.RED)
     print_findings(diagnosis.warnings, "warning", Colour.YELLOW)
     return 0

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 from gpuresolve.catalog.projects import find_project
 from gpuresolve.catalog.status import Coverage, coverage
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.cli.console import Colour, json_text, tell, warn
+from gpuresolve.cli.console import Colour, json_text, print_labelled, warn
 from gpuresolve.cli.network_options import add_network_options, client_from
 from gpuresolve.errors import ExternalError, InputError
-from gpuresolve.refresh.settings import refreshable_projects, settings_of
-from gpuresolve.text import aligned, did_you_mean, listed
+from gpuresolve.refresh.settings import list_refreshable_projects, load_refresh_settings
+from gpuresolve.text import align_columns, join_words, suggest_close_matches
 
 if TYPE_CHECKING:
-    from gpuresolve.refresh.update import Change
-    from gpuresolve.refresh.workers import Failure
+    from gpuresolve.refresh.update import RefreshResult
+    from gpuresolve.refresh.workers import SourceFailure
 
 EXAMPLES = """\
   gpuresolve index status
@@ -61,14 +61,20 @@ def _add_action(
 
 
 def _update(options: argparse.Namespace) -> int:
-    from gpuresolve.refresh.destination import Destination
-    from gpuresolve.refresh.update import Refresh, Scope
+    from gpuresolve.refresh.destination import CatalogDestination
+    from gpuresolve.refresh.update import CatalogUpdater, RefreshScope
 
-    projects = _projects(options.packages, refreshable_projects())
-    scope = Scope(projects, _sources(options, projects), _day(options.as_of), options.measure)
-    destination = Destination(options.into) if options.into else Destination.cache()
+    projects = _projects(options.packages, list_refreshable_projects())
+    scope = RefreshScope(
+        projects, _sources(options, projects), _day(options.as_of), options.measure
+    )
+    destination = (
+        CatalogDestination(options.into) if options.into else CatalogDestination.from_cache()
+    )
     with client_from(options) as client:
-        refresh = Refresh(client, destination, _show_progress if sys.stderr.isatty() else None)
+        refresh = CatalogUpdater(
+            client, destination, _show_progress if sys.stderr.isatty() else None
+        )
         try:
             for change in refresh.run(scope):
                 _report(change)
@@ -81,7 +87,8 @@ def _update(options: argparse.Namespace) -> int:
             _report_failures(refresh.failures)
     if failed := dict.fromkeys(failure.source for failure in refresh.failures):
         raise ExternalError(
-            f"{listed(failed)} could not be read in full; all else is updated and nothing is lost",
+            f"{join_words(failed)} could not be read in full; "
+            "all else is updated and nothing is lost",
             hint="--skip-source leaves out a source that cannot be reached from here",
         )
     return 0
@@ -97,9 +104,11 @@ def _projects(names: Sequence[str], known: Sequence[str]) -> Sequence[str]:
 
 def _sources(options: argparse.Namespace, projects: Iterable[str]) -> set[str]:
     def of(projects: Iterable[str]) -> set[str]:
-        return {feed.label for project in projects for feed in settings_of(project).feeds}
+        return {
+            feed.label for project in projects for feed in load_refresh_settings(project).sources
+        }
 
-    known = of(refreshable_projects())
+    known = of(list_refreshable_projects())
     only = {_one_of(name, known, "source") for name in options.source or ()}
     skipped = {_one_of(name, known, "source") for name in options.skip_source or ()}
     return (only or of(projects)) - skipped
@@ -107,7 +116,7 @@ def _sources(options: argparse.Namespace, projects: Iterable[str]) -> set[str]:
 
 def _one_of(name: str, known: Collection[str], kind: str) -> str:
     if name not in known:
-        hint = did_you_mean(name, known) or f"it has {listed(sorted(known))}"
+        hint = suggest_close_matches(name, known) or f"it has {join_words(sorted(known))}"
         raise InputError(f"the catalog has no {kind} {name!r}", hint)
     return name
 
@@ -128,30 +137,30 @@ def _show_progress(doing: str, done: int, total: int) -> None:
     print(f"{' ' * len(line) if done == total else line}\r", end="", file=sys.stderr, flush=True)
 
 
-def _report(change: "Change") -> None:
+def _report(change: "RefreshResult") -> None:
     for contradiction in change.contradictions:
-        tell("note", contradiction)
+        print_labelled("note", contradiction)
     for source in change.absent_from:
         warn(f"{source} lists nothing of {change.project}; what was known of it is kept")
     counts = {"added": len(change.added), "changed": change.changed, "yanked": change.removed}
     news = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     releases = sorted({build.version for build in change.added}, reverse=True)
-    named = f" (new in {listed(releases)})" if 0 < len(releases) <= _NAMED_RELEASES else ""
+    named = f" (new in {join_words(releases)})" if 0 < len(releases) <= _NAMED_RELEASES else ""
     read = f"; wheels read: {change.wheels_read}" if change.wheels_read else ""
-    summary = news or ("nothing new" if change.asked else "no source asked")
+    summary = news or ("nothing new" if change.queried_sources else "no source asked")
     print(f"{change.project}: {change.total} builds, {summary}{named}{read}")
 
 
-def _report_failures(failures: Sequence["Failure"]) -> None:
+def _report_failures(failures: Sequence["SourceFailure"]) -> None:
     """A source's first fault stands for its others, which mostly have the same cause."""
     by_source: dict[str, list[ExternalError]] = {}
     for source, error in failures:
         by_source.setdefault(source, []).append(error)
     for source, (first, *others) in by_source.items():
         more = f" (and {len(others)} more)" if others else ""
-        tell("error", f"{source}: {first}{more}", Colour.RED)
+        print_labelled("error", f"{source}: {first}{more}", Colour.RED)
         if first.hint:
-            tell("hint", first.hint)
+            print_labelled("hint", first.hint)
 
 
 def _status(options: argparse.Namespace) -> int:
@@ -164,7 +173,7 @@ def _status(options: argparse.Namespace) -> int:
         ("package", "source", "read", "builds", "releases", "architectures"),
         *map(_cells, rows),
     ]
-    print(*aligned(table), sep="\n")
+    print(*align_columns(table), sep="\n")
     return 0
 
 

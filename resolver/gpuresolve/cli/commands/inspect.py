@@ -6,23 +6,23 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpuresolve.addresses import is_url
-from gpuresolve.binaries.measure import measure, measure_link
-from gpuresolve.binaries.measurement import Measurement
+from gpuresolve.binaries.inspector import Measurement
+from gpuresolve.binaries.measure import measure_link, measure_wheel
+from gpuresolve.catalog.specs import parse_spec
 from gpuresolve.cli.console import json_text
 from gpuresolve.cli.network_options import add_network_options, client_from
-from gpuresolve.cli.wheel_choice import choose_wheel
 from gpuresolve.errors import InputError
-from gpuresolve.machine.this_system import default_platform
-from gpuresolve.machine.values import parse_platform, parse_python
-from gpuresolve.model.build import Grade
+from gpuresolve.index_config import is_url
+from gpuresolve.machine.info import parse_platform, parse_python
+from gpuresolve.machine.this_system import get_default_platform
+from gpuresolve.model.candidate import Grade
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import Arch
 from gpuresolve.net.archives import open_local_wheel, open_wheel
-from gpuresolve.net.folders import is_local, local_path
-from gpuresolve.net.links import link_to
-from gpuresolve.solve.specs import parse_spec
-from gpuresolve.text import one_line
+from gpuresolve.net.links import make_link
+from gpuresolve.net.local import is_local, url_to_path
+from gpuresolve.pipeline.wheel_choice import choose_wheel
+from gpuresolve.text import to_one_line
 
 EXAMPLES = """\
   gpuresolve inspect torch==2.8.0
@@ -52,15 +52,15 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         version = {"version": found.version.public, "local": found.version.local}
         extra = {"evidence": Grade.MEASURED, "file": filename}
-        print(json_text({**found.document(), **version, **extra}), end="")
+        print(json_text({**found.to_dict(), **version, **extra}), end="")
     else:
         for label, value in _rows(filename, found):
-            print(f"{label:<10}{one_line(value)}")
+            print(f"{label:<10}{to_one_line(value)}")
     return 0
 
 
 def _measure(text: str, options: argparse.Namespace) -> tuple[str, Measurement]:
-    platform = parse_platform(options.platform) if options.platform else default_platform()
+    platform = parse_platform(options.platform) if options.platform else get_default_platform()
     python = parse_python(options.python) if options.python else None
     if url := re.fullmatch(_URL, text.strip(), re.S):
         return _from_url(url[1], options)
@@ -75,21 +75,21 @@ def _measure(text: str, options: argparse.Namespace) -> tuple[str, Measurement]:
 
 def _from_file(path: Path, deep: bool) -> tuple[str, Measurement]:
     with open_local_wheel(path) as wheel:
-        return path.name, measure(wheel, path.name, deep)
+        return path.name, measure_wheel(wheel, path.name, deep)
 
 
 def _from_url(url: str, options: argparse.Namespace) -> tuple[str, Measurement]:
     if is_local(url) and is_url(url):
-        return _from_file(local_path(url), options.deep)
-    if not (link := link_to(url) or link_to(url, "download")):
+        return _from_file(url_to_path(url), options.deep)
+    if not (link := make_link(url) or make_link(url, "download")):
         raise InputError("the wheel's address is not a valid http, https or file URL")
     with client_from(options) as client:
-        client.credentials.take_from(url)
+        client.credentials.extract_login(url)
         if link.sha256:
             return link.filename, measure_link(client, link, options.deep)
         # Without a hash, tomorrow's file at this address may be another, so nothing is cached.
         with open_wheel(client, link) as wheel:
-            return link.filename, measure(wheel, link.filename, options.deep)
+            return link.filename, measure_wheel(wheel, link.filename, options.deep)
 
 
 def _rows(filename: str, found: Measurement) -> Iterator[tuple[str, str]]:

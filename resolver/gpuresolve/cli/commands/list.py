@@ -3,16 +3,16 @@
 import argparse
 import sys
 
+from gpuresolve.catalog.specs import parse_spec
 from gpuresolve.catalog.status import describe_gap
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.choice_options import add_choice_options, request_from
 from gpuresolve.cli.console import json_text
 from gpuresolve.cli.target_options import add_target_options, target_from
-from gpuresolve.emit.documents import survey_document
-from gpuresolve.emit.summary import describe_target
-from gpuresolve.emit.table import table_lines
-from gpuresolve.solve.specs import parse_spec
-from gpuresolve.solve.survey import survey
+from gpuresolve.emit.header import format_target
+from gpuresolve.emit.report.documents import survey_document
+from gpuresolve.emit.report.table import table_lines
+from gpuresolve.solve.survey import list_candidates
 
 EXAMPLES = """\
   gpuresolve list torch --gpu "GTX 1080 Ti"
@@ -32,7 +32,7 @@ def run(options: argparse.Namespace) -> int:
     request = request_from(options, [requirement])
     target = target_from(options, need_gpu=not request.cpu)
     catalog = Catalog.default()
-    standings = list(survey(requirement, request, target, catalog))
+    standings = list(list_candidates(requirement, request, target, catalog))
     if options.json:
         sys.stdout.write(json_text(survey_document(target, standings)))
         return 0
@@ -40,5 +40,5 @@ def run(options: argparse.Namespace) -> int:
     newest = max((each.build for each in standings), key=lambda b: b.version, default=None)
     if newest and (gap := describe_gap(catalog, newest.project, newest.version)):
         lines.append(f"{'-':7} none in the catalog; {gap}")
-    print(f"{requirement} on {describe_target(target)}", "", *lines, sep="\n")
+    print(f"{requirement} on {format_target(target)}", "", *lines, sep="\n")
     return 0

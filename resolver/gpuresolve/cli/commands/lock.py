@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.cli.console import Colour, tell, warn
-from gpuresolve.cli.refusals import tell_refusal
+from gpuresolve.cli.console import Colour, print_labelled, warn
+from gpuresolve.cli.refusals import print_refusal
 from gpuresolve.cli.whole_sets import connect
 from gpuresolve.errors import GpuResolveError, InputError
 from gpuresolve.files import write_outputs
-from gpuresolve.lock.drift import drift
-from gpuresolve.lock.ignored import ignored_settings
-from gpuresolve.lock.older import kept_from
-from gpuresolve.lock.project import PROJECT_FILE, Project, ProjectTarget, read_project
-from gpuresolve.lock.project_outputs import Written, check_replaceable, outputs_of
-from gpuresolve.lock.results import Kept
+from gpuresolve.finder.results import Preferences
+from gpuresolve.inputs.ignored import ignored_settings
 from gpuresolve.model.plan import Refusal
-from gpuresolve.text import listed, one_line
+from gpuresolve.pipeline.projects import Written, check_replaceable, outputs_of
+from gpuresolve.project.config import PROJECT_FILE, ProjectConfig, ProjectTarget, read_project
+from gpuresolve.project.drift import drift
+from gpuresolve.project.pins import read_existing_pins
+from gpuresolve.text import join_words, to_one_line
 
 if TYPE_CHECKING:
-    from gpuresolve.lock.fetcher import Fetcher
+    from gpuresolve.finder.client import IndexClient
 
 EXAMPLES = """\
   gpuresolve lock              write what is out of date, keeping the pins that still fit
@@ -89,21 +89,21 @@ def _folder(given: Path | None) -> Path:
     raise InputError(f"there is no {PROJECT_FILE} {where}", "`gpuresolve lock --help` shows one")
 
 
-def _check(project: Project) -> int:
+def _check(project: ProjectConfig) -> int:
     status = 0
     for target in project.targets:
         for path, changes in drift(target, project.addresses).items():
             status = 1
             for change in changes:
-                print(one_line(f"{path} ({target.name}): {change}"))
+                print(to_one_line(f"{path} ({target.name}): {change}"))
     if status:
-        tell("hint", "run `gpuresolve lock`")
+        print_labelled("hint", "run `gpuresolve lock`")
     else:
-        print(f"Up to date: {listed(target.name for target in project.targets)}")
+        print(f"Up to date: {join_words(target.name for target in project.targets)}")
     return status
 
 
-def _lock(project: Project, options: argparse.Namespace) -> int:
+def _lock(project: ProjectConfig, options: argparse.Namespace) -> int:
     anew = options.upgrade or options.upgrade_package
     due = [target for target in project.targets if anew or drift(target, project.addresses)]
     for target in due:
@@ -126,33 +126,39 @@ def _lock(project: Project, options: argparse.Namespace) -> int:
             continue
         for code, message in done.plan.warnings:
             warn(f"{target.name}: {message} [{code}]")
-        builds = f" ({listed(done.plan.builds)})" if done.plan.builds else ""
-        print(f"{target.name}: wrote {listed(done.texts)}{builds}")
+        builds = f" ({join_words(done.plan.builds)})" if done.plan.builds else ""
+        print(f"{target.name}: wrote {join_words(done.texts)}{builds}")
     return 0
 
 
 def _solve_all(
-    targets: list[ProjectTarget], project: Project, options: argparse.Namespace
+    targets: list[ProjectTarget], project: ProjectConfig, options: argparse.Namespace
 ) -> dict[str, Written] | None:
     """None after a refusal. The targets share one connection, and so what it has fetched."""
     catalog, written = Catalog.default(), {}
     with contextlib.ExitStack() as stack:
 
         @cache
-        def shared() -> contextlib.AbstractContextManager["Fetcher"]:
+        def shared() -> contextlib.AbstractContextManager["IndexClient"]:
             return contextlib.nullcontext(stack.enter_context(connect(options, project.addresses)))
 
         for target in targets:
-            kept = Kept() if options.upgrade else kept_from(target.outputs, options.upgrade_package)
+            kept = (
+                Preferences()
+                if options.upgrade
+                else read_existing_pins(target.outputs, options.upgrade_package)
+            )
             try:
                 outcome = outputs_of(target, project.addresses, kept, catalog, shared)
             except GpuResolveError as error:
                 raise _in_target(error, target) from error
             if isinstance(outcome, Refusal):
-                tell(target.name, "this target has no plan, so nothing was written", Colour.RED)
+                print_labelled(
+                    target.name, "this target has no plan, so nothing was written", Colour.RED
+                )
                 # A remedy's command line would leave the project's settings out.
                 remedies = tuple(each._replace(args=None) for each in outcome.remedies)
-                tell_refusal(outcome._replace(remedies=remedies))
+                print_refusal(outcome._replace(remedies=remedies))
                 return None
             written[target.name] = outcome
     return written

@@ -16,23 +16,23 @@ import sys
 from pathlib import Path
 
 from gpuresolve import __version__, emit
-from gpuresolve.catalog.paths import curated
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.specs import is_exact, parse_spec, require_project
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.choice_options import add_choice_options, request_from
-from gpuresolve.cli.console import json_text, tell, warn
+from gpuresolve.cli.console import json_text, print_labelled, warn
 from gpuresolve.cli.network_options import add_network_options, addresses_from
 from gpuresolve.cli.output_file import check_name, check_not_an_input, write_output
 from gpuresolve.cli.target_options import add_target_options, target_from
+from gpuresolve.emit import formats
 from gpuresolve.emit.header import warnings_for
 from gpuresolve.errors import InputError
-from gpuresolve.lock import formats
-from gpuresolve.model.codes import Code
+from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.solve import solve
-from gpuresolve.solve.specs import is_exact, parse_spec, project_of
 
 EXAMPLES = """\
   gpuresolve --framework torch                            for this machine
@@ -86,7 +86,7 @@ def run(options: argparse.Namespace) -> int:
     if output:
         check_name(output, options.emit)
         check_not_an_input(output, options.machine)
-    settings = emit.Settings(
+    settings = emit.RenderOptions(
         catalog,
         addresses_from(options),
         base_image=options.base_image,
@@ -120,7 +120,7 @@ def _request(options: argparse.Namespace) -> Request:
     requirements = [parse_spec(spec) for spec in options.framework]
     for requirement in requirements:
         if not (find_project(requirement.name) or _is_welcome(requirement.name, options)):
-            project_of(requirement)
+            require_project(requirement)
     return request_from(options, requirements, formats.ROUTES.get(options.emit))
 
 
@@ -132,7 +132,7 @@ def _is_welcome(name: str, options: argparse.Namespace) -> bool:
 
 
 def _answer(
-    options: argparse.Namespace, request: Request, settings: emit.Settings
+    options: argparse.Namespace, request: Request, settings: emit.RenderOptions
 ) -> tuple[Plan | Refusal, str | None]:
     only_catalog = all(find_project(each.name) for each in request.requirements)
     if only_catalog and not options.requirement and options.emit not in formats.FORMATS:
@@ -147,14 +147,14 @@ def _target(options: argparse.Namespace, request: Request) -> Target:
     target = target_from(options, need_gpu=not request.cpu)
     if options.emit != "docker":
         return target
-    from gpuresolve.emit.docker_base import in_container
+    from gpuresolve.emit.docker.base_image import in_container
 
     return in_container(target, keep_glibc=options.glibc is not None)
 
 
-def _text(plan: Plan, form: str | None, settings: emit.Settings) -> str:
+def _text(plan: Plan, form: str | None, settings: emit.RenderOptions) -> str:
     if form == "json":
-        from gpuresolve.emit.documents import outcome_document
+        from gpuresolve.emit.report.documents import outcome_document
 
         return json_text(outcome_document(plan))
     return emit.render(plan, form or "summary", settings)
@@ -162,10 +162,10 @@ def _text(plan: Plan, form: str | None, settings: emit.Settings) -> str:
 
 def _refuse(refusal: Refusal, options: argparse.Namespace) -> int:
     """An existing output file is left as it is, so JSON goes to standard output."""
-    from gpuresolve.cli.refusals import tell_refusal
-    from gpuresolve.emit.documents import outcome_document
+    from gpuresolve.cli.refusals import print_refusal
+    from gpuresolve.emit.report.documents import outcome_document
 
-    tell_refusal(refusal, in_full=options.explain)
+    print_refusal(refusal, in_full=options.explain)
     if options.emit == "json":
         sys.stdout.write(json_text(outcome_document(refusal)))
     return 1
@@ -173,9 +173,9 @@ def _refuse(refusal: Refusal, options: argparse.Namespace) -> int:
 
 def _remark_on(plan: Plan, options: argparse.Namespace, catalog: Catalog) -> None:
     if options.explain:
-        from gpuresolve.emit.explanation import explanation_lines
+        from gpuresolve.emit.report.explanation import explanation_lines
 
-        tell("explain", "\n".join(explanation_lines(plan)))
+        print_labelled("explain", "\n".join(explanation_lines(plan)))
     # A file's header has the warnings too, but a file on its way to disk is not being read.
     if options.output or (options.emit not in (None, "json") and not sys.stdout.isatty()):
         for code, message in warnings_for(plan, options.emit):
@@ -183,7 +183,7 @@ def _remark_on(plan: Plan, options: argparse.Namespace, catalog: Catalog) -> Non
     pinned = [find_project(each.name) for each in plan.request.requirements if is_exact(each)]
     for build in plan.builds:
         age = None if find_project(build.project) in pinned else catalog.age_days(build.project)
-        if age and age > curated("policy")["stale_after_days"]:
+        if age and age > load_table("policy")["stale_after_days"]:
             warn(
                 f"the catalog's listings of {build.project} are {age} days old; "
                 f"`gpuresolve index update` adds newer releases [{Code.STALE_CATALOG}]"

@@ -7,17 +7,17 @@ from gpuresolve.machine.formats.fields import (
     DRIVER,
     MINOR,
     REST_OF_LINE,
-    distinct_gpus,
     find_all,
-    oldest_driver,
+    find_oldest_driver,
+    find_value,
+    find_values,
+    identify_distinct_gpus,
+    parse_optional_version,
     search,
-    value,
-    values,
-    version_of,
 )
-from gpuresolve.machine.reading import Reading, System, cpu_named
+from gpuresolve.machine.info import MachineInfo, OperatingSystem, normalize_cpu
 from gpuresolve.model.target import DriverOS, Gpu, Vendor
-from gpuresolve.model.versions import as_version
+from gpuresolve.model.versions import parse_version
 
 # Pasted without a code fence, the report comes out as one line.
 _GPU_ROW = (
@@ -25,13 +25,13 @@ _GPU_ROW = (
     r"(?= ?(?:$|\(uuid|\bgpu [0-9]{1,3} ?:|\bmig [0-9]|nvidia driver version))"
 )
 _SYSTEMS = {
-    System.LINUX: r"linux|ubuntu|debian|centos|fedora|red hat|suse|rocky|euler|nixos",
-    System.WINDOWS: r"windows",
-    System.MAC: r"mac ?os|darwin",
+    OperatingSystem.LINUX: r"linux|ubuntu|debian|centos|fedora|red hat|suse|rocky|euler|nixos",
+    OperatingSystem.WINDOWS: r"windows",
+    OperatingSystem.MAC: r"mac ?os|darwin",
 }
 
 
-def read_collect_env(text: str) -> Reading | None:
+def read_collect_env(text: str) -> MachineInfo | None:
     if not search(r"gpu models and configuration|nvidia driver version ?:|is cuda available", text):
         return None
     gpus = _parse_gpus(text)
@@ -39,23 +39,23 @@ def read_collect_env(text: str) -> Reading | None:
         gpus = intel
     # `Python platform` is the more exact, but old releases print only `OS`.
     about = " ".join(
-        values("python platform", REST_OF_LINE, text) + values("os", REST_OF_LINE, text)
+        find_values("python platform", REST_OF_LINE, text) + find_values("os", REST_OF_LINE, text)
     )
     system = next((system for system, words in _SYSTEMS.items() if search(words, about)), None)
     cpu = search(r"x86_64|aarch64|arm64|ppc64le", about)
-    glibcs = values("libc version", rf"glibc-{MINOR}", text)
+    glibcs = find_values("libc version", rf"glibc-{MINOR}", text)
     python = search(r"\bpython version ?: ?([23]\.[0-9]{1,2})([^\n]{0,200})", text)
-    return Reading(
+    return MachineInfo(
         gpus=gpus,
-        driver=oldest_driver(values("nvidia driver version", DRIVER, text)),
+        driver=find_oldest_driver(find_values("nvidia driver version", DRIVER, text)),
         driver_os=DriverOS.WINDOWS if search(r"windows|microsoft|wsl", about) else None,
         driver_seen=bool(gpus),
-        system=system or (System.LINUX if glibcs else None),
-        cpu=cpu_named(cpu[0]) if cpu else None,
+        system=system or (OperatingSystem.LINUX if glibcs else None),
+        cpu=normalize_cpu(cpu[0]) if cpu else None,
         glibc=min(filter(None, map(_parse_glibc, glibcs)), default=None),
         python=python[1] + ("t" if "free-threading" in python[2] else "") if python else None,
         # This is nvcc's version. The framework's own CUDA version is on another line.
-        toolkit=version_of(value("cuda runtime version", MINOR, text)),
+        toolkit=parse_optional_version(find_value("cuda runtime version", MINOR, text)),
         cudnn=_parse_cudnn(text),
     )
 
@@ -65,7 +65,7 @@ def _parse_gpus(text: str) -> tuple[Gpu, ...] | None:
     if not fields:
         return None
     rows = find_all(_GPU_ROW, text[fields[0].start() :])
-    listed = distinct_gpus((row[1], row[2]) for row in rows) or ()
+    listed = identify_distinct_gpus((row[1], row[2]) for row in rows) or ()
     # A single GPU is printed on the same line as the label.
     alone = (identify(field[1]) for field in fields if not search(_GPU_ROW, field[1]))
     known = (
@@ -80,13 +80,15 @@ def _parse_intel_gpus(text: str) -> tuple[Gpu, ...]:
 
 
 def _parse_glibc(text: str) -> Version | None:
-    version = as_version(text.partition("-")[2])
+    version = parse_version(text.partition("-")[2])
     # Before 3.8, Python read its own binary's oldest symbols and not the system's library.
-    return version if version >= as_version("2.12") else None
+    return version if version >= parse_version("2.12") else None
 
 
 def _parse_cudnn(text: str) -> Version | None:
     """Return the newest cuDNN version. The report lists every copy that it found."""
     number = r"[0-9]{1,2}(?:\.[0-9]{1,2}){1,2}"
     files = [match[1] for match in find_all(rf"libcudnn\w{{0,30}}\.so\.({number})", text)]
-    return max(map(as_version, files or values("cudnn version", number, text)), default=None)
+    return max(
+        map(parse_version, files or find_values("cudnn version", number, text)), default=None
+    )

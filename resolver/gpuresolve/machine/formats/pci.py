@@ -11,7 +11,7 @@ from gpuresolve.catalog.gpus import (
     is_integrated,
 )
 from gpuresolve.machine.formats.fields import find_all, search
-from gpuresolve.machine.reading import Reading, System
+from gpuresolve.machine.info import MachineInfo, OperatingSystem
 from gpuresolve.model.target import DriverOS, Gpu, Vendor
 
 _BRANDS = {Vendor.NVIDIA: "NVIDIA", Vendor.AMD: "AMD", Vendor.INTEL: "Intel"}
@@ -28,7 +28,7 @@ _DEVICE = (
 )
 
 
-def read_lspci(text: str) -> Reading | None:
+def read_lspci(text: str) -> MachineInfo | None:
     rows = find_all(_DEVICE, text)
     if not rows:
         return None
@@ -36,7 +36,7 @@ def read_lspci(text: str) -> Reading | None:
         search(r"^\"?microsoft.{0,30}(basic render|device \[?(1414:)?008e)", row[3]) for row in rows
     ):
         # WSL shows only its own virtual adapter, whatever the GPU.
-        return Reading(system=System.LINUX, driver_os=DriverOS.WINDOWS)
+        return MachineInfo(system=OperatingSystem.LINUX, driver_os=DriverOS.WINDOWS)
     devices = {(row[1] or number, row[3]): row[2].lower() for number, row in enumerate(rows)}
     gpus = (
         gpu
@@ -44,10 +44,10 @@ def read_lspci(text: str) -> Reading | None:
         if (gpu := _parse_device(description))
         and not (kind.startswith("processing") and gpu.vendor is Vendor.INTEL)
     )
-    return Reading(tuple(gpus), system=System.LINUX)
+    return MachineInfo(tuple(gpus), system=OperatingSystem.LINUX)
 
 
-def gpu_of(vendor: Vendor, device_id: str | None, description: str = "") -> Gpu:
+def identify_pci_device(vendor: Vendor, device_id: str | None, description: str = "") -> Gpu:
     """Return the GPU for a device id and a pci.ids name such as `GP102 [GeForce GTX 1080 Ti]`."""
     product = search(r"\[([^]]+)\]", description)
     name = product[1] if product else description
@@ -64,7 +64,7 @@ def gpu_of(vendor: Vendor, device_id: str | None, description: str = "") -> Gpu:
 def _parse_device(description: str) -> Gpu | None:
     if numeric := search(r"^([0-9a-f]{4}):([0-9a-f]{4})\b", description):
         owner = PCI_VENDORS.get(numeric[1].lower())
-        return gpu_of(owner, numeric[2]) if owner else None
+        return identify_pci_device(owner, numeric[2]) if owner else None
     # `-mm` quotes the vendor and the device, and goes on to the subsystem.
     description = " ".join(re.findall(r'"([^"]*)"', description)[:2]) or description
     for vendor, pattern in _VENDOR_NAMES.items():
@@ -72,5 +72,7 @@ def _parse_device(description: str) -> Gpu | None:
             rest = re.split(r" ?\((?:rev|prog-if) ", description[maker.end() :], flags=re.I)[0]
             ids = search(r"(?:\[(?:[0-9a-f]{4}:)?|^device )([0-9a-f]{4})\b\]?", rest)
             name = (rest[: ids.start()] if ids else rest).strip()
-            return gpu_of(vendor, ids[1] if ids else None, "" if name.lower() == "device" else name)
+            return identify_pci_device(
+                vendor, ids[1] if ids else None, "" if name.lower() == "device" else name
+            )
     return None

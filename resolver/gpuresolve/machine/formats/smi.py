@@ -2,22 +2,24 @@
 
 import re
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.gpus import identify
 from gpuresolve.machine.formats.fields import (
     DRIVER,
     MINOR,
     REST_OF_LINE,
-    device_id_of,
-    distinct_gpus,
     find_all,
-    oldest_driver,
+    find_oldest_driver,
+    find_value,
+    find_values,
+    identify_distinct_gpus,
+    parse_device_id,
+    parse_optional_version,
     search,
-    sections,
-    value,
-    values,
-    version_of,
+    split_sections,
 )
-from gpuresolve.machine.reading import Reading, System
+from gpuresolve.machine.info import MachineInfo, OperatingSystem
+from gpuresolve.model.issue import Code, Remark
 from gpuresolve.model.target import DriverOS
 from gpuresolve.model.versions import Driver
 
@@ -33,7 +35,7 @@ _GPU_ROW = (
 )
 
 
-def read_table(text: str) -> Reading | None:
+def read_table(text: str) -> MachineInfo | None:
     """Parse the default table, its header alone, or `--version`."""
     headers = find_all(r"nvidia-smi (?:version ?: ?)?([0-9][0-9.]{2,12})", text)
     rows = find_all(_GPU_ROW, text)
@@ -41,23 +43,26 @@ def read_table(text: str) -> Reading | None:
         return None
     # Only the lines by the header count: a log may hold other programs' `CUDA version`.
     head = "\n".join(text[header.end() : header.end() + 300] for header in headers)
-    driver = oldest_driver(values(_DRIVER_LABEL, DRIVER, head))
+    driver = find_oldest_driver(find_values(_DRIVER_LABEL, DRIVER, head))
     if not driver and not rows:
         return None
-    info = Reading(
-        gpus=distinct_gpus((row[1] + row[4], row[2]) for row in rows),
+    info = MachineInfo(
+        gpus=identify_distinct_gpus((row[1] + row[4], row[2]) for row in rows),
         driver=driver,
         driver_seen=bool(rows),
         driver_cuda=min(
-            filter(None, map(version_of, values(_CUDA_LABEL, MINOR, head))), default=None
+            filter(None, map(parse_optional_version, find_values(_CUDA_LABEL, MINOR, head))),
+            default=None,
         ),
     )
     modes = {row[3].lower() for row in rows if row[3]}
     if modes & set(_WINDOWS_MODELS.split("|")) or search(r"tcc/wddm|driver-model", head):
-        return info._replace(system=System.WINDOWS, driver_os=DriverOS.WINDOWS)
+        return info._replace(system=OperatingSystem.WINDOWS, driver_os=DriverOS.WINDOWS)
     if driver and _is_wsl({header[1] for header in headers}, driver, text):
-        return info._replace(system=System.LINUX, driver_os=DriverOS.WINDOWS)
-    return info._replace(system=System.LINUX if modes or "persistence-m" in head.lower() else None)
+        return info._replace(system=OperatingSystem.LINUX, driver_os=DriverOS.WINDOWS)
+    return info._replace(
+        system=OperatingSystem.LINUX if modes or "persistence-m" in head.lower() else None
+    )
 
 
 def _is_wsl(tools: set[str], driver: Driver, text: str) -> bool:
@@ -68,28 +73,32 @@ def _is_wsl(tools: set[str], driver: Driver, text: str) -> bool:
     if driver.text in tools or not re.fullmatch(r"[0-9]{3}\.[0-9]{2}", driver.text):
         return False
     same_branch = any(tool.startswith(f"{driver.branch}.") for tool in tools)
-    return same_branch or only_on_windows(driver) or bool(search(r" /xwayland|/usr/lib/wsl", text))
+    return same_branch or is_windows_only(driver) or bool(search(r" /xwayland|/usr/lib/wsl", text))
 
 
-def only_on_windows(driver: Driver) -> bool:
+def is_windows_only(driver: Driver) -> bool:
     """Return whether a version is Windows-only. After 418, Linux's start with a multiple of 5."""
     return len(driver.parts) == 2 and driver.branch > 418 and driver.branch % 5 != 0
 
 
-def read_list(text: str) -> Reading | None:
+def read_list(text: str) -> MachineInfo | None:
     rows = find_all(
         r"\bgpu ([0-9]{1,3}) ?: ?([^\n]{1,120}?) ?\((?:uuid|s/n) ?: ?([^)\n]{0,60})", text
     )
-    gpus = distinct_gpus((row[1] + row[3], row[2]) for row in rows)
-    return Reading(gpus, driver_seen=True) if gpus else None
+    gpus = identify_distinct_gpus((row[1] + row[3], row[2]) for row in rows)
+    return MachineInfo(gpus, driver_seen=True) if gpus else None
 
 
-def read_log(text: str) -> Reading | None:
+def read_log(text: str) -> MachineInfo | None:
     """Parse `-q` output, whole or filtered through grep."""
-    blocks = sections(rf"\bproduct name ?: ?({REST_OF_LINE})", text)
+    blocks = split_sections(rf"\bproduct name ?: ?({REST_OF_LINE})", text)
     found = {
-        (value("gpu uuid", r"\S{1,60}", body) or number, value("bus id", _BUS_ID, body), name[1]): (
-            identify(name[1], device_id=device_id_of(value("device id", r"\w{8,10}", body)))
+        (
+            find_value("gpu uuid", r"\S{1,60}", body) or number,
+            find_value("bus id", _BUS_ID, body),
+            name[1],
+        ): (
+            identify(name[1], device_id=parse_device_id(find_value("device id", r"\w{8,10}", body)))
         )
         for number, (name, body) in enumerate(blocks)
     }
@@ -99,17 +108,17 @@ def read_log(text: str) -> Reading | None:
         gpus = tuple(gpu for gpu in gpus if gpu.capability or gpu.meanings)
         if not gpus:
             return None
-    info = Reading(
+    info = MachineInfo(
         gpus=gpus or None,
-        driver=oldest_driver(values(_DRIVER_LABEL, DRIVER, text)),
+        driver=find_oldest_driver(find_values(_DRIVER_LABEL, DRIVER, text)),
         driver_seen=bool(gpus),
-        driver_cuda=version_of(value(_CUDA_LABEL, MINOR, text)),
+        driver_cuda=parse_optional_version(find_value(_CUDA_LABEL, MINOR, text)),
     )
-    model = value(r"driver model ?\n[^\n]{0,40}?current", r"[\w/]{1,8}", text)
-    return with_driver_model(info, model, value("persistence mode", r"[\w/]{1,8}", text))
+    model = find_value(r"driver model ?\n[^\n]{0,40}?current", r"[\w/]{1,8}", text)
+    return apply_driver_model(info, model, find_value("persistence mode", r"[\w/]{1,8}", text))
 
 
-def read_xml(text: str) -> Reading | None:
+def read_xml(text: str) -> MachineInfo | None:
     """Parse `-q -x` output. An XML parser would reject truncated and quoted pastes."""
 
     def find_element(tag: str, within: str, pattern: str = r"[^<]{1,200}?") -> str | None:
@@ -117,29 +126,43 @@ def read_xml(text: str) -> Reading | None:
         return match[1] if match else None
 
     gpus = tuple(
-        identify(name, device_id=device_id_of(find_element("pci_device_id", body)))
-        for _, body in sections(r"<gpu(?: id ?=|>)", text)
+        identify(name, device_id=parse_device_id(find_element("pci_device_id", body)))
+        for _, body in split_sections(r"<gpu(?: id ?=|>)", text)
         if (name := find_element("product_name", body))
     )
     stated = find_all(rf"<(?:driver|kmd)_version>\s{{0,20}}({DRIVER})", text)
-    driver = oldest_driver(match[1] for match in stated)
+    driver = find_oldest_driver(match[1] for match in stated)
     if not gpus and not driver:
         return None
-    info = Reading(
+    info = MachineInfo(
         gpus=gpus or None,
         driver=driver,
         driver_seen=bool(gpus),
-        driver_cuda=version_of(find_element("cuda_version|cuda_umd_version", text, MINOR)),
+        driver_cuda=parse_optional_version(
+            find_element("cuda_version|cuda_umd_version", text, MINOR)
+        ),
     )
-    return with_driver_model(
+    return apply_driver_model(
         info, find_element("current_dm", text), find_element("persistence_mode", text)
     )
 
 
-def with_driver_model(info: Reading, model: str | None, persistence: str | None) -> Reading:
+def apply_driver_model(
+    info: MachineInfo, model: str | None, persistence: str | None
+) -> MachineInfo:
     """Set the system: a driver model means Windows, persistence mode Linux, and both WSL."""
     persists = (persistence or "").lower() in ("enabled", "disabled")
     if model and search(_WINDOWS_MODELS, model):
-        system = System.LINUX if persists else System.WINDOWS
+        system = OperatingSystem.LINUX if persists else OperatingSystem.WINDOWS
         return info._replace(system=system, driver_os=DriverOS.WINDOWS)
-    return info._replace(system=System.LINUX) if model or persists else info
+    return info._replace(system=OperatingSystem.LINUX) if model or persists else info
+
+
+def read_failures(text: str) -> MachineInfo | None:
+    """Explain known errors. A version in one is never the running driver's, so none is read."""
+    found = tuple(
+        Remark(Code(row["code"]), row["means"])
+        for row in load_table("machine_failures")["failure"]
+        if search(row["pattern"], text)
+    )
+    return MachineInfo(problems=found) if found else None

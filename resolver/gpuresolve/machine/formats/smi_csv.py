@@ -6,13 +6,13 @@ import re
 from gpuresolve.catalog.gpus import find_gpu, identify
 from gpuresolve.machine.formats.fields import (
     DRIVER,
-    capability_of,
-    device_id_of,
-    oldest_driver,
+    find_oldest_driver,
+    parse_capability,
+    parse_device_id,
     search,
 )
-from gpuresolve.machine.formats.smi import with_driver_model
-from gpuresolve.machine.reading import Reading
+from gpuresolve.machine.formats.smi import apply_driver_model
+from gpuresolve.machine.info import MachineInfo
 from gpuresolve.model.target import Gpu, Vendor
 
 Row = dict[str, str]
@@ -26,7 +26,7 @@ _MAX_LINE = 20_000
 _MAX_BARE_LINES = 300
 
 
-def read_with_header(text: str) -> Reading | None:
+def read_with_header(text: str) -> MachineInfo | None:
     """Parse rows whose columns are named by a header, or by the command if it is shown."""
     rows: list[Row] = []
     header: list[str] = []
@@ -48,7 +48,7 @@ def read_with_header(text: str) -> Reading | None:
     return _parse_rows(rows)
 
 
-def read_bare(text: str) -> Reading | None:
+def read_without_header(text: str) -> MachineInfo | None:
     """Parse `noheader` output, guessing each column from the form of its values."""
     lines = text.split("\n", _MAX_BARE_LINES)
     if len(lines) > _MAX_BARE_LINES:
@@ -91,8 +91,8 @@ def _guess_columns(cells: list[str]) -> Row:
     shapes = {
         "name": [cell for cell in cells if _is_name(cell)],
         "driver_version": list(drivers),
-        "compute_cap": [cell for cell in cells if capability_of(cell) and find_gpu(cell)],
-        "pci.device_id": [cell for cell in cells if device_id_of(cell)],
+        "compute_cap": [cell for cell in cells if parse_capability(cell) and find_gpu(cell)],
+        "pci.device_id": [cell for cell in cells if parse_device_id(cell)],
     }
     row = {column: found[0] for column, found in shapes.items() if len(found) == 1}
     named = find_gpu(row.get("name", ""))
@@ -120,9 +120,9 @@ def _parse_driver(row: Row) -> str | None:
 
 
 def _parse_gpu(row: Row) -> Gpu | None:
-    capability = capability_of(row.get("compute_cap", "").replace(",", "."))
+    capability = parse_capability(row.get("compute_cap", "").replace(",", "."))
     name = row.get("name") or (str(capability) if capability else None)
-    return identify(name, capability, device_id_of(row.get("pci.device_id"))) if name else None
+    return identify(name, capability, parse_device_id(row.get("pci.device_id"))) if name else None
 
 
 def _is_data(row: Row) -> bool:
@@ -131,7 +131,7 @@ def _is_data(row: Row) -> bool:
     return bool(_parse_driver(row) or (gpu and (gpu.capability or gpu.meanings)))
 
 
-def _parse_rows(rows: list[Row]) -> Reading | None:
+def _parse_rows(rows: list[Row]) -> MachineInfo | None:
     if not any(map(_is_data, rows)):
         return None
     rows = [
@@ -145,8 +145,12 @@ def _parse_rows(rows: list[Row]) -> Reading | None:
         for n, row in enumerate(rows)
     }
     gpus = tuple(filter(None, map(_parse_gpu, distinct.values())))
-    info = Reading(
-        gpus or None, oldest_driver(filter(None, map(_parse_driver, rows))), driver_seen=bool(gpus)
+    info = MachineInfo(
+        gpus or None,
+        find_oldest_driver(filter(None, map(_parse_driver, rows))),
+        driver_seen=bool(gpus),
     )
     first = rows[0]
-    return with_driver_model(info, first.get("driver_model.current"), first.get("persistence_mode"))
+    return apply_driver_model(
+        info, first.get("driver_model.current"), first.get("persistence_mode")
+    )

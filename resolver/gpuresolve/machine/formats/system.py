@@ -6,62 +6,64 @@ from gpuresolve.machine.formats.fields import (
     MINOR,
     REST_OF_LINE,
     find_all,
-    oldest_driver,
+    find_oldest_driver,
+    find_value,
+    find_values,
     search,
-    sections,
-    value,
-    values,
+    split_sections,
 )
-from gpuresolve.machine.reading import AARCH64, Reading, System, cpu_named
+from gpuresolve.machine.info import AARCH64, MachineInfo, OperatingSystem, normalize_cpu
 from gpuresolve.model.target import DriverOS, Gpu, Vendor
-from gpuresolve.model.versions import as_version
+from gpuresolve.model.versions import parse_version
 
 
-def read_kernel_module(text: str) -> Reading | None:
+def read_kernel_module(text: str) -> MachineInfo | None:
     """Parse /proc/driver/nvidia/version, or the same line in the kernel log."""
     matches = find_all(rf"nvidia unix ([^\n]{{0,60}}?) ({DRIVER})", text)
     if not matches:
         return None
     cpu = search(r"x86_64|aarch64|ppc64le", matches[0][1])
-    return Reading(
-        driver=oldest_driver(match[2] for match in matches),
+    return MachineInfo(
+        driver=find_oldest_driver(match[2] for match in matches),
         driver_os=DriverOS.LINUX,
-        system=System.LINUX,
-        cpu=cpu_named(cpu[0]) if cpu else None,
+        system=OperatingSystem.LINUX,
+        cpu=normalize_cpu(cpu[0]) if cpu else None,
     )
 
 
-def read_models(text: str) -> Reading | None:
+def read_models(text: str) -> MachineInfo | None:
     """Parse /proc/driver/nvidia/gpus/*/information, ignoring the `Model` line of lscpu."""
-    listed = map(identify, values("model", REST_OF_LINE, text))
+    listed = map(identify, find_values("model", REST_OF_LINE, text))
     gpus = tuple(
         gpu for gpu in listed if (gpu.capability or gpu.meanings) and gpu.name[0].isalpha()
     )
-    return Reading(gpus, system=System.LINUX) if gpus else None
+    return MachineInfo(gpus, system=OperatingSystem.LINUX) if gpus else None
 
 
-def read_tegra_release(text: str) -> Reading | None:
+def read_tegra_release(text: str) -> MachineInfo | None:
     match = search(r"\br([0-9]{2}) \(release\), revision ?: ?([0-9]{1,3}(?:\.[0-9]{1,3})?)", text)
     return (
-        Reading(system=System.LINUX, cpu=AARCH64, l4t=f"{match[1]}.{match[2]}") if match else None
+        MachineInfo(system=OperatingSystem.LINUX, cpu=AARCH64, l4t=f"{match[1]}.{match[2]}")
+        if match
+        else None
     )
 
 
-def read_ldd(text: str) -> Reading | None:
+def read_ldd(text: str) -> MachineInfo | None:
     found = [
-        as_version(match[1]) for match in find_all(rf"\bldd \([^)\n]{{1,80}}\) ({MINOR})", text)
+        parse_version(match[1]) for match in find_all(rf"\bldd \([^)\n]{{1,80}}\) ({MINOR})", text)
     ]
-    return Reading(system=System.LINUX, glibc=min(found)) if found else None
+    return MachineInfo(system=OperatingSystem.LINUX, glibc=min(found)) if found else None
 
 
-def read_rocminfo(text: str) -> Reading | None:
-    agents = [body for _, body in sections(r"\bagent [0-9]{1,3}\b", text)]
+def read_rocminfo(text: str) -> MachineInfo | None:
+    agents = [body for _, body in split_sections(r"\bagent [0-9]{1,3}\b", text)]
     found = [
-        (clean_name(value("marketing name", r"[^\n]{0,200}", body) or target), target.lower())
+        (clean_name(find_value("marketing name", r"[^\n]{0,200}", body) or target), target.lower())
         for body in agents
-        if (target := value("name", r"gfx[0-9a-f]{3,4}\b", body))
+        if (target := find_value("name", r"gfx[0-9a-f]{3,4}\b", body))
     ]
     if not found:
         return None
     gpus = tuple(Gpu(name, vendor=Vendor.AMD) for name, _ in found)
-    return Reading(gpus, system=System.LINUX, gfx_targets=tuple(dict.fromkeys(found)))
+    return MachineInfo(gpus, system=OperatingSystem.LINUX, gfx_targets=tuple(dict.fromkeys(found)))

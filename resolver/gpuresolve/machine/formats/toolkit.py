@@ -3,14 +3,14 @@
 from gpuresolve.catalog.gpus import identify
 from gpuresolve.machine.formats.fields import (
     MINOR,
-    capability_of,
+    find_value,
+    parse_capability,
+    parse_optional_version,
     search,
-    sections,
-    value,
-    version_of,
+    split_sections,
 )
-from gpuresolve.machine.reading import Reading, System
-from gpuresolve.model.versions import as_version
+from gpuresolve.machine.info import MachineInfo, OperatingSystem
+from gpuresolve.model.versions import parse_version
 
 _TOOLKIT = (
     rf"cuda compilation tools, ?release ({MINOR})",
@@ -21,23 +21,23 @@ _TOOLKIT = (
 )
 
 
-def read_toolkit(text: str) -> Reading | None:
+def read_toolkit(text: str) -> MachineInfo | None:
     for pattern in _TOOLKIT:
         if match := search(pattern, text):
-            return Reading(toolkit=as_version(match[1]))
+            return MachineInfo(toolkit=parse_version(match[1]))
     if number := _find_macro_value("CUDA_VERSION|CUDART_VERSION", text):
         major, rest = divmod(int(number), 1000)
-        return Reading(toolkit=as_version(f"{major}.{rest // 10}"))
+        return MachineInfo(toolkit=parse_version(f"{major}.{rest // 10}"))
     return None
 
 
-def read_cudnn_header(text: str) -> Reading | None:
+def read_cudnn_header(text: str) -> MachineInfo | None:
     major, minor, patch = (
         _find_macro_value(f"CUDNN_{part}", text) for part in ("MAJOR", "MINOR", "PATCHLEVEL")
     )
     if not major:
         return None
-    return Reading(cudnn=as_version(".".join(filter(None, (major, minor, minor and patch)))))
+    return MachineInfo(cudnn=parse_version(".".join(filter(None, (major, minor, minor and patch)))))
 
 
 def _find_macro_value(macro: str, text: str) -> str | None:
@@ -45,11 +45,13 @@ def _find_macro_value(macro: str, text: str) -> str | None:
     return match[1] if match else None
 
 
-def read_device_query(text: str) -> Reading | None:
+def read_device_query(text: str) -> MachineInfo | None:
     """Parse the deviceQuery sample. Its `Driver Version` is the CUDA that the driver supports."""
     gpus = tuple(
-        identify(name[1], capability_of(value("major/minor version number", MINOR, body)))
-        for name, body in sections(r"\bdevice [0-9]{1,3} ?: ?[\"“]([^\"”\n]{1,120})[\"”]", text)
+        identify(name[1], parse_capability(find_value("major/minor version number", MINOR, body)))
+        for name, body in split_sections(
+            r"\bdevice [0-9]{1,3} ?: ?[\"“]([^\"”\n]{1,120})[\"”]", text
+        )
     )
     versions = search(
         rf"driver version / runtime version:? ({MINOR}) ?/ ?({MINOR})", text
@@ -57,14 +59,14 @@ def read_device_query(text: str) -> Reading | None:
     if not versions and not gpus:
         return None
     windows = search(r"devicequery\.exe|tcc or wddm", text)
-    return Reading(
+    return MachineInfo(
         gpus=gpus or None,
         driver_seen=bool(gpus),
-        driver_cuda=version_of(versions[1] if versions else None),
-        toolkit=version_of(versions[2] if versions else None),
-        system=System.WINDOWS
+        driver_cuda=parse_optional_version(versions[1] if versions else None),
+        toolkit=parse_optional_version(versions[2] if versions else None),
+        system=OperatingSystem.WINDOWS
         if windows
-        else System.LINUX
+        else OperatingSystem.LINUX
         if search("/devicequery", text)
         else None,
     )

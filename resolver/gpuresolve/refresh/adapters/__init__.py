@@ -7,23 +7,27 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
-from gpuresolve.model.build import Build
-from gpuresolve.refresh import conda_sets
-from gpuresolve.refresh.conda_sets import Package
-from gpuresolve.refresh.settings import Settings
-from gpuresolve.refresh.wheel import Wheel, describe
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.refresh import conda_packages
+from gpuresolve.refresh.conda_packages import CondaPackageFile
+from gpuresolve.refresh.settings import RefreshSettings
+from gpuresolve.refresh.wheels import SampleWheel, make_wheel_builds
 
 
 class Adapter(NamedTuple):
-    describe_wheel: Callable[[Wheel], Iterable[Build]] = describe
+    describe_wheel: Callable[[SampleWheel], Iterable[Candidate]] = make_wheel_builds
     """Return the builds, perhaps none, for a set of wheels."""
-    draft_package: Callable[[Build, Package], Build | None] = lambda draft, _: draft
+    draft_package: Callable[[Candidate, CondaPackageFile], Candidate | None] = lambda draft, _: (
+        draft
+    )
     """Return a conda package's draft with its variant corrected, or None to skip the package."""
-    describe_packages: Callable[[Build, Sequence[Package]], Build] = conda_sets.describe
+    describe_packages: Callable[[Candidate, Sequence[CondaPackageFile]], Candidate] = (
+        conda_packages.make_conda_build
+    )
     """Return the build for the conda packages that share a draft."""
 
 
-def adapter_of(settings: Settings) -> Adapter:
+def load_adapter(settings: RefreshSettings) -> Adapter:
     """Return the project's adapter, with the defaults for the hooks that it does not define."""
     if settings.adapter is None:
         return Adapter()

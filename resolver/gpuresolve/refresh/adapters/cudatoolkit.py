@@ -1,9 +1,9 @@
 """Adapter for conda's CUDA runtime libraries, whose version is the toolkit's."""
 
 from gpuresolve.catalog.variants import variant_of, with_variant
-from gpuresolve.model.build import Build
-from gpuresolve.refresh.conda_sets import REPODATA, Package
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.refresh.conda_packages import REPODATA, CondaPackageFile
 
 
-def draft_package(draft: Build, _: Package) -> Build:
+def draft_package(draft: Candidate, _: CondaPackageFile) -> Candidate:
     return with_variant(draft, variant_of(draft.version), REPODATA)

@@ -4,24 +4,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gpuresolve.catalog.facts import with_fact
-from gpuresolve.model.build import Build
-from gpuresolve.refresh.conda_sets import REPODATA, Package, describe, lowest
-from gpuresolve.refresh.settings import shared_setting
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.refresh.conda_packages import (
+    REPODATA,
+    CondaPackageFile,
+    find_lower_bound,
+    make_conda_build,
+)
+from gpuresolve.refresh.settings import get_shared_setting
 
 _MINORS = range(10)
 
 
-def draft_package(draft: Build, package: Package) -> Build | None:
-    toolkit = lowest(package.range_of(shared_setting("conda_toolkits")))
+def draft_package(draft: Candidate, package: CondaPackageFile) -> Candidate | None:
+    toolkit = find_lower_bound(package.get_required_range(get_shared_setting("conda_toolkits")))
     return replace(draft, variant=f"cu{toolkit.major}") if toolkit else None
 
 
-def describe_packages(draft: Build, packages: Sequence[Package]) -> Build:
+def describe_packages(draft: Candidate, packages: Sequence[CondaPackageFile]) -> Candidate:
     major = int(draft.variant.removeprefix("cu"))
     minors = {package: _list_supported_minors(package, major) for package in packages}
     supported = sorted(set().union(*minors.values()))
     complete = [package for package in packages if minors[package] == set(supported)]
-    build = describe(draft, complete or packages)
+    build = make_conda_build(draft, complete or packages)
     if not complete:
         # No single build string supports every toolkit, so conda picks one for the plan.
         build = replace(build, conda_builds={}, conda_depends=())
@@ -29,9 +34,9 @@ def describe_packages(draft: Build, packages: Sequence[Package]) -> Build:
     return with_fact(build, "cudnn", REPODATA, cudnn=draft.version)
 
 
-def _list_supported_minors(package: Package, major: int) -> set[int]:
-    toolkits = package.range_of(shared_setting("conda_toolkits"))
-    first = lowest(toolkits)
+def _list_supported_minors(package: CondaPackageFile, major: int) -> set[int]:
+    toolkits = package.get_required_range(get_shared_setting("conda_toolkits"))
+    first = find_lower_bound(toolkits)
     assert toolkits is not None
     assert first is not None
     return {first.minor, *(minor for minor in _MINORS if f"{major}.{minor}" in toolkits)}

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from gpuresolve.catalog.facts import with_fact
 from gpuresolve.catalog.variants import cuda_of
-from gpuresolve.model.build import Build, Evidence, Grade, Libraries
-from gpuresolve.refresh.adapters.system_cuda import documented
-from gpuresolve.refresh.extras import extras_of
-from gpuresolve.refresh.requirements import decided
-from gpuresolve.refresh.wheel import METADATA, Wheel, with_archs
+from gpuresolve.model.candidate import Candidate, Evidence, Grade, Provision
+from gpuresolve.refresh.adapters.system_cuda import apply_project_facts
+from gpuresolve.refresh.requirements import evaluate_requirements
+from gpuresolve.refresh.settings import get_cuda_extras
+from gpuresolve.refresh.wheels import METADATA, SampleWheel, add_archs
 
 _PACKAGE_NAME = Evidence(Grade.DOCUMENTED, "package name")
 
 
-def describe_wheel(wheel: Wheel) -> Iterator[Build]:
+def describe_wheel(wheel: SampleWheel) -> Iterator[Candidate]:
     variant = wheel.draft.name.replace("cupy-cuda", "cu")
     cuda = cuda_of(variant.replace("x", "0"))
     assert cuda is not None
@@ -22,10 +22,10 @@ def describe_wheel(wheel: Wheel) -> Iterator[Build]:
     build = with_fact(wheel.draft, "cuda", _PACKAGE_NAME, cuda=cuda, cuda_range=cuda_range)
     measurement = wheel.measurement
     if measurement.sass or measurement.ptx:
-        build = with_archs(build, measurement)
-    extras = extras_of(build)
+        build = add_archs(build, measurement)
+    extras = get_cuda_extras(build)
     # The metapackage is not expanded, because the solver chooses its release.
-    requires = decided(wheel.requirements, build, extras)
-    libraries = Libraries.PACKAGES if extras else Libraries.SYSTEM
+    requires = evaluate_requirements(wheel.requirements, build, extras)
+    libraries = Provision.PACKAGES if extras else Provision.SYSTEM
     build = replace(build, variant=variant, extras=extras, libraries=libraries)
-    yield documented(with_fact(build, "requires", METADATA, requires=requires))
+    yield apply_project_facts(with_fact(build, "requires", METADATA, requires=requires))

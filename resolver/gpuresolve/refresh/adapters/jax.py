@@ -6,22 +6,21 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 
 from gpuresolve.catalog.facts import with_fact
-from gpuresolve.model.build import CPU, Build, Evidence, Grade, Libraries, Source
-from gpuresolve.refresh.adapters.system_cuda import with_cudnn_floor
-from gpuresolve.refresh.extras import extras_rows
-from gpuresolve.refresh.requirements import decided, name_of
-from gpuresolve.refresh.settings import Row
-from gpuresolve.refresh.wheel import METADATA, Wheel, with_archs, with_required_cudnn
+from gpuresolve.model.candidate import CPU, Candidate, Evidence, Grade, Provision, Source
+from gpuresolve.refresh.adapters.system_cuda import add_cudnn_floor
+from gpuresolve.refresh.requirements import evaluate_requirements, parse_requirement_name
+from gpuresolve.refresh.settings import Row, select_extras_rows
+from gpuresolve.refresh.wheels import METADATA, SampleWheel, add_archs, add_required_cudnn
 
 _VENDOR_JAXLIB = Evidence(Grade.INFERRED, "jax's requirement on the vendor's jaxlib")
 
 
-def describe_wheel(wheel: Wheel) -> Iterator[Build]:
-    for row in extras_rows(wheel.draft):
+def describe_wheel(wheel: SampleWheel) -> Iterator[Candidate]:
+    for row in select_extras_rows(wheel.draft):
         yield from _describe_extras(wheel, row)
 
 
-def _describe_extras(wheel: Wheel, row: Row) -> Iterator[Build]:
+def _describe_extras(wheel: SampleWheel, row: Row) -> Iterator[Candidate]:
     """Yield the row's build, unless the index lacks a compiled dependency for this platform."""
     build = replace(wheel.draft, variant=row["variant"], extras=tuple(row["extras"]))
     if "find_links" in row:
@@ -29,27 +28,27 @@ def _describe_extras(wheel: Wheel, row: Row) -> Iterator[Build]:
         build = replace(build, source=Source.FIND_LINKS, location=row["find_links"])
         pythons = tuple(python for python in build.pythons if python in row["pythons"])
         build = with_fact(build, "listing", _VENDOR_JAXLIB, pythons=pythons)
-        yield _add_requires(build, decided(wheel.requirements, build, build.extras))
+        yield _add_requires(build, evaluate_requirements(wheel.requirements, build, build.extras))
         return
     dependencies = []
-    for text in decided(wheel.requirements, build, build.extras):
-        if name_of(text).startswith("jax"):
-            if (dependency := wheel.find(Requirement(text))) is None:
+    for text in evaluate_requirements(wheel.requirements, build, build.extras):
+        if parse_requirement_name(text).startswith("jax"):
+            if (dependency := wheel.find_dependency(Requirement(text))) is None:
                 return
             dependencies.append((dependency, Requirement(text).extras))
             build = _restrict_to(build, dependency.draft)
-    requires = [*decided(wheel.requirements, build, build.extras)]
+    requires = [*evaluate_requirements(wheel.requirements, build, build.extras)]
     for dependency, extras in dependencies:
-        requires += decided(dependency.requirements, build, sorted(extras))
+        requires += evaluate_requirements(dependency.requirements, build, sorted(extras))
         if dependency.draft.name.endswith("-plugin"):
             measurement = dependency.measurement
             source = f"{measurement.how} in {measurement.name} {measurement.version}"
-            build = with_archs(build, measurement, source)
+            build = add_archs(build, measurement, source)
     if dependencies and build.pythons:
         yield _add_requires(build, requires)
 
 
-def _restrict_to(build: Build, dependency: Build) -> Build:
+def _restrict_to(build: Candidate, dependency: Candidate) -> Candidate:
     """Return the build restricted to the Pythons and glibc that a dependency supports."""
     pythons = tuple(python for python in build.pythons if python in dependency.pythons)
     build = replace(build, pythons=pythons)
@@ -58,10 +57,10 @@ def _restrict_to(build: Build, dependency: Build) -> Build:
     return build
 
 
-def _add_requires(build: Build, requires: Sequence[str]) -> Build:
+def _add_requires(build: Candidate, requires: Sequence[str]) -> Candidate:
     build = with_fact(build, "requires", METADATA, requires=tuple(sorted(set(requires))))
     if build.variant == CPU:
         return build
-    if not any(name_of(text).startswith("nvidia-") for text in requires):
-        return replace(build, libraries=Libraries.SYSTEM)
-    return with_cudnn_floor(with_required_cudnn(replace(build, libraries=Libraries.PACKAGES)))
+    if not any(parse_requirement_name(text).startswith("nvidia-") for text in requires):
+        return replace(build, libraries=Provision.SYSTEM)
+    return add_cudnn_floor(add_required_cudnn(replace(build, libraries=Provision.PACKAGES)))

@@ -1,0 +1,240 @@
+"""Inspect a package's build headers and libraries, as its recipe in `measuring.toml` directs."""
+
+import json
+import re
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from fnmatch import fnmatchcase
+from posixpath import basename
+from typing import Any, NamedTuple, Protocol
+
+from packaging.metadata import RawMetadata
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from gpuresolve.binaries.cuda_versions import (
+    find_pinned_cudnn,
+    parse_cuda_from_name,
+    parse_library_names,
+)
+from gpuresolve.binaries.fatbins import MAX_HEADERS, FatbinTargets, TooManyHeadersError
+from gpuresolve.binaries.headers import NO_GPU_CODE, CudaFacts, read_header
+from gpuresolve.binaries.scan import (
+    MIN_SHARE,
+    LibraryScan,
+    count_by_arch,
+    find_dominant_targets,
+    find_main_targets,
+    scan_library,
+)
+from gpuresolve.catalog.data import load_table
+from gpuresolve.errors import GpuResolveError
+from gpuresolve.model.versions import Arch, parse_arch
+from gpuresolve.text import decode
+
+
+class Measurement(NamedTuple):
+    """What was read from a wheel. None is unknown; empty `sass` and `ptx` mean no GPU code."""
+
+    name: str
+    version: Version
+    """Includes the local version, if any."""
+    cuda: Version | None
+    """`X.Y`, or only `X` if the wheel gives no minor version."""
+    cudnn: Version | None
+    """The version that it pins, or else bundles or was built with. May be only a major."""
+    sass: tuple[Arch, ...] | None
+    ptx: tuple[Arch, ...] | None
+    how: str
+    """A description of where the architectures were read from."""
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, object]:
+        """Return the fields as JSON values."""
+        return {
+            **self._asdict(),
+            "version": str(self.version),
+            "cuda": self.cuda and str(self.cuda),
+            "cudnn": self.cudnn and str(self.cudnn),
+            "sass": self.sass and [str(arch) for arch in self.sass],
+            "ptx": self.ptx and [str(arch) for arch in self.ptx],
+        }
+
+    @classmethod
+    def from_json(cls, text: bytes) -> "Measurement":
+        fields = json.loads(text)
+        for key in ("version", "cuda", "cudnn"):
+            fields[key] = fields[key] and Version(fields[key])
+        for key in ("sass", "ptx"):
+            fields[key] = None if fields[key] is None else tuple(map(parse_arch, fields[key]))
+        return cls(**{**fields, "notes": tuple(fields["notes"])})
+
+
+class Recipe(NamedTuple):
+    """The files to read in a package. The comment atop `measuring.toml` describes the fields."""
+
+    headers: tuple[dict[str, str], ...] = ()
+    libraries: tuple[str, ...] = ()
+    linking: tuple[str, ...] = ()
+
+
+def load_recipes() -> dict[str, Any]:
+    return load_table("measuring")
+
+
+def find_recipe(package: str) -> Recipe:
+    name = canonicalize_name(package)
+    for entry in load_recipes()["recipes"]:
+        if any(fnmatchcase(name, pattern) for pattern in entry["packages"]):
+            return Recipe(*(tuple(entry.get(field, ())) for field in Recipe._fields))
+    return Recipe()
+
+
+def is_library(member: str) -> bool:
+    return bool(re.search(r"\.(so(\.[0-9]+)*|dll|pyd)$", member))
+
+
+def is_vendored(member: str) -> bool:
+    """Return whether a library is a third party's, whose kernels say nothing of the package."""
+    return any(fnmatchcase(f"/{member}", pattern) for pattern in load_recipes()["vendored"])
+
+
+# A library's first fatbins may lack some of its SASS, but they have all of its PTX.
+_PTX_SAMPLE_SIZE = 50
+_NOTABLE_SHARE = 0.1
+
+
+class PackageFiles(Protocol):
+    """The files of a wheel or of an installed package."""
+
+    def find(self, pattern: str) -> list[str]: ...
+
+    def read(self, name: str) -> bytes: ...
+
+    def iter_chunks(self, name: str) -> Generator[bytes]: ...
+
+    def make_error(self, cause: str, /) -> GpuResolveError: ...
+
+
+class WheelInspector:
+    """Collects facts about one package. Each step fills in what earlier steps left unknown."""
+
+    def __init__(self, files: PackageFiles, name: str, version: Version) -> None:
+        self.facts = CudaFacts()
+        self._files, self._name, self._version = files, name, version
+        self._recipe = find_recipe(name)
+        self._how = "no build header states the architectures"
+        self._notes: list[str] = []
+        self._scans: dict[tuple[str, int | None], LibraryScan] = {}
+
+    def to_measurement(self) -> Measurement:
+        return Measurement(self._name, self._version, *self.facts, self._how, tuple(self._notes))
+
+    def read_headers(self) -> None:
+        for header in self._recipe.headers:
+            for member in self._find(header["path"])[:1]:
+                stated = read_header(decode(self._files.read(member)), header)
+                if self.facts.sass is None and stated.sass is not None:
+                    self._how = f"build header {basename(member)}"
+                self.facts = self.facts.merge(stated)
+            # A CPU build may ship the other headers all the same, filled with defaults.
+            if self.facts == NO_GPU_CODE:
+                return
+
+    def sample_ptx(self) -> None:
+        """Read PTX targets from the start of the main library, for headers that list only SASS."""
+        if found := self._scan_main_library(_PTX_SAMPLE_SIZE):
+            member, scan = found
+            self.facts = self.facts._replace(ptx=find_main_targets(scan.main_counts).ptx)
+            self._how += f", and the first fatbins of {basename(member)} for PTX"
+
+    def scan(self, all_members: Iterable[str] | None = None) -> None:
+        """Scan the recipe's library, or else the one in `all_members` with the most fatbins."""
+        found = self._scan_main_library()
+        if not found and all_members is not None:
+            own = (name for name in all_members if is_library(name) and not is_vendored(name))
+            if not (found := self._scan_best(own, None)):
+                self._record_no_gpu_code()
+        if found:
+            self._record_scan(*found)
+
+    def read_library_names(self, names: Iterable[str]) -> None:
+        self.facts = self.facts.merge(parse_library_names(names))
+
+    def read_metadata(self, metadata: RawMetadata, filename: str) -> None:
+        """Read the wheel's name and pins. A pinned cuDNN overrides the build's, as it is loaded."""
+        facts = self.facts.merge(CudaFacts(cuda=parse_cuda_from_name(self._name, self._version)))
+        if facts.cuda and str(facts.cuda) != str(self.facts.cuda):
+            self._notes.append(f"CUDA {facts.cuda} is what the wheel's name says")
+        self.facts = facts._replace(cudnn=find_pinned_cudnn(metadata, filename) or facts.cudnn)
+
+    def _record_scan(self, member: str, scan: LibraryScan) -> None:
+        """Record the scan's targets, which override a header's, and the libraries it links."""
+        main = find_main_targets(scan.main_counts)
+        stated = self.facts
+        if stated.sass is not None and (
+            stated.sass != main.sass or stated.ptx not in (None, main.ptx)
+        ):
+            targets = _format_targets(stated.sass, stated.ptx)
+            self._notes.append(f"the {self._how} says otherwise: {targets}")
+        self.facts = stated._replace(sass=main.sass, ptx=main.ptx)
+        self._how = f"scan of {basename(member)}"
+        self._notes += _describe_outliers(main, scan)
+        others = [name for pattern in self._recipe.linking for name in self._find(pattern)]
+        for name in (member, *others):
+            self.read_library_names(self._scan(name).linked)
+
+    def _record_no_gpu_code(self) -> None:
+        if self.facts.sass or self.facts.ptx:
+            self._notes.append("the scan found no fatbin to confirm the header")
+            return
+        self.facts = self.facts.merge(NO_GPU_CODE)
+        self._how = "scan of the wheel's own libraries"
+        self.read_library_names(name for scan in self._scans.values() for name in scan.linked)
+
+    def _scan_main_library(self, limit: int | None = None) -> tuple[str, LibraryScan] | None:
+        """Return the first library of the recipe that has GPU code, and its scan."""
+        scans = (self._scan_best(self._find(pattern), limit) for pattern in self._recipe.libraries)
+        return next(filter(None, scans), None)
+
+    def _scan_best(self, names: Iterable[str], limit: int | None) -> tuple[str, LibraryScan] | None:
+        """Return the member with the most fatbins, and its scan."""
+        scans = [(member, self._scan(member, limit)) for member in names]
+        with_code = [pair for pair in scans if pair[1].main_counts]
+        return max(with_code, key=lambda pair: pair[1].main_counts.total(), default=None)
+
+    def _scan(self, member: str, limit: int | None = None) -> LibraryScan:
+        if (member, limit) not in self._scans:
+            try:
+                with closing(self._files.iter_chunks(member)) as chunks:
+                    self._scans[member, limit] = scan_library(chunks, limit)
+            except TooManyHeadersError:
+                cause = f"{member} has more fatbin headers than the limit of {MAX_HEADERS:,}"
+                raise self._files.make_error(cause) from None
+        return self._scans[member, limit]
+
+    def _find(self, pattern: str) -> list[str]:
+        # Some old wheels keep their packages under `.data/purelib` or `.data/platlib`.
+        return self._files.find(pattern) or self._files.find(f"*.data/p*lib/{pattern}")
+
+
+def _describe_outliers(main: FatbinTargets, scan: LibraryScan) -> list[str]:
+    """Return notes on significant differences between a library and its main targets."""
+    notes, total, embedded_count = [], scan.main_counts.total(), scan.embedded.total()
+    if not find_dominant_targets(scan.main_counts):
+        notes.append(f"no set of targets dominates, so each in {MIN_SHARE:.0%} of fatbins counts")
+    sass_counts = sorted(count_by_arch(scan.main_counts, "sass").items())
+    if partial := ", ".join(
+        f"{arch} in {count:,}" for arch, count in sass_counts if arch not in main.sass
+    ):
+        notes.append(f"not counted, as only some of {total:,} fatbins have it: {partial}")
+    embedded = find_main_targets(scan.embedded)
+    if embedded != main and embedded_count >= total * _NOTABLE_SHARE:
+        targets = _format_targets(*embedded)
+        notes.append(f"{embedded_count:,} more fatbins, embedded as data, mostly have {targets}")
+    return notes
+
+
+def _format_targets(sass: tuple[Arch, ...], ptx: tuple[Arch, ...] | None) -> str:
+    text = f"SASS {' '.join(map(str, sass)) or 'none'}"
+    return text if ptx is None else f"{text} and PTX {' '.join(map(str, ptx)) or 'none'}"

@@ -1,0 +1,48 @@
+"""Where the catalog's files lie."""
+
+import json
+import os
+import tomllib
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+
+@cache
+def find_data_folder(package: str) -> Path:
+    """The folder of a data package. importlib.resources would cost a tenth of a whole run."""
+    spec = find_spec(package)
+    assert spec is not None
+    assert spec.origin is not None
+    return Path(spec.origin).parent
+
+
+def find_bundled_folder() -> Path:
+    return find_data_folder("gpuresolve.indexes")
+
+
+def find_cache_folder() -> Path:
+    if chosen := os.environ.get("GPURESOLVE_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_path("gpuresolve", appauthor=False)
+
+
+@cache
+def load_table(name: str) -> dict[str, Any]:
+    """A curated TOML file of the bundled catalog: `curated("nvidia/drivers")`."""
+    return tomllib.loads((find_bundled_folder() / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+@cache
+def _lines(table: str) -> list[tuple[str, str]]:
+    """Each record's line, and the same in lower case."""
+    text = (find_bundled_folder() / "nvidia" / f"{table}.jsonl").read_text(encoding="utf-8")
+    return list(zip(text.splitlines(), text.lower().splitlines(), strict=True))[1:]
+
+
+def search_records(table: str, holding: str = "") -> list[dict[str, Any]]:
+    """The records whose line holds a lower-case text, in any letter case."""
+    return [json.loads(line) for line, lowered in _lines(table) if holding in lowered]

@@ -1,0 +1,140 @@
+"""Reading a requirement as people type it, and matching it against builds."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from gpuresolve.catalog.projects import Project, find_project, known_names
+from gpuresolve.errors import InputError
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.text import join_words, suggest_close_matches
+
+_CONDA_SPELLING = r"([\w.-]+)(?:\s*=\s*|\s+)(\d[\w.+]*?)(?:\.?\*)?(?:[=\s]([\w.*]+))?"
+
+
+def parse_spec(text: str) -> Requirement:
+    """A PEP 508 requirement, or conda's `pytorch=1.7.1` with or without a build string."""
+    spec = text.strip()
+    if "::" in spec:
+        channel, _, rest = spec.partition("::")
+        raise InputError(
+            f"{text!r} names a channel", hint=f"write `--framework {rest} --channel {channel}`"
+        )
+    if conda := re.fullmatch(_CONDA_SPELLING, spec):
+        spec = _from_conda(*conda.groups())
+    try:
+        if not spec.isprintable():
+            raise InvalidRequirement("it holds a control character")
+        return Requirement(spec)
+    except (InvalidRequirement, RecursionError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"{text[:200]!r} is not a requirement: {cause}",
+            hint="write NAME, NAME==1.2.3 or 'NAME>=1.2,<2'",
+        ) from None
+
+
+def _from_conda(name: str, version: str, build: str | None) -> str:
+    if cuda := re.search(r"cu(?:da)?(\d+)\.?(\d)", build or ""):
+        return f"{name}=={version}+cu{cuda[1]}{cuda[2]}"
+    if "cpu" in (build or ""):
+        return f"{name}=={version}+cpu"
+    # To conda, `=1.7` is any 1.7.x.
+    return f"{name}=={version}.*" if re.fullmatch(r"\d+(\.\d+)?", version) else f"{name}=={version}"
+
+
+def require_project(requirement: Requirement) -> Project:
+    """The catalog's project for a requirement that must name one."""
+    project = find_project(requirement.name)
+    if project is None:
+        names = [name for name in known_names() if not name.startswith("nvidia-")]
+        known = (
+            suggest_close_matches(requirement.name.lower(), names)
+            or f"it knows {join_words(names)}."
+        )
+        raise InputError(
+            f"{requirement.name!r} is not a package that the catalog knows",
+            hint=f"{known} Other packages go in a file for `-r`",
+        )
+    return project
+
+
+def check_requirements(requirements: Iterable[Requirement]) -> None:
+    for requirement in requirements:
+        if requirement.url and find_project(requirement.name):
+            raise InputError(
+                f"{requirement.name} is given by URL, which leaves no build to choose",
+                hint="name a version instead; `gpuresolve inspect URL` reads that file",
+            )
+
+
+def get_local_tag(requirement: Requirement) -> str | None:
+    """`cu110` for `torch==1.7.1+cu110`."""
+    for clause in requirement.specifier:
+        if clause.operator in ("==", "===") and "+" in clause.version:
+            return clause.version.partition("+")[2].lower()
+    return None
+
+
+def is_exact(requirement: Requirement) -> bool:
+    return any(
+        clause.operator in ("==", "===") and not clause.version.endswith("*")
+        for clause in requirement.specifier
+    )
+
+
+@cache
+def strip_local_versions(specifier: SpecifierSet) -> SpecifierSet:
+    """What a specifier says of releases, leaving out what it says of their variants."""
+    clauses = []
+    for clause in specifier:
+        public, plus, _ = clause.version.partition("+")
+        if clause.operator == "===" and is_version(public):
+            clauses.append(f"=={public}")
+        elif not (plus and clause.operator == "!="):
+            clauses.append(clause.operator + public)
+    return SpecifierSet(",".join(clauses))
+
+
+def matches_release(requirement: Requirement, version: Version) -> bool:
+    return strip_local_versions(requirement.specifier).contains(version, prereleases=True)
+
+
+def matches_build(requirement: Requirement, build: Candidate) -> bool:
+    """Whether the name, the release and any local tag mean this build."""
+    name = canonicalize_name(requirement.name)
+    project = find_project(name)
+    if project and name in project.packages and name != build.name:
+        return False
+    if not all(fnmatchcase(build.variant, glob) for glob in get_named_variants(requirement)):
+        return False
+    if build.channel:
+        tag_fits = get_local_tag(requirement) in (None, build.variant)
+        return tag_fits and matches_release(requirement, build.version)
+    return requirement.specifier.contains(build.full_version, prereleases=True)
+
+
+def get_named_variants(requirement: Requirement) -> list[str]:
+    """A glob of variants for each of its extras that chooses CUDA."""
+    project = find_project(requirement.name) if requirement.extras else None
+    known = project.extras if project else {}
+    return [known[name] for name in map(canonicalize_name, requirement.extras) if name in known]
+
+
+def replace_specifier(requirement: Requirement, specifier: str) -> Requirement:
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    return Requirement(f"{requirement.name}{extras}{specifier}")
+
+
+def is_version(text: str) -> bool:
+    try:
+        Version(text)
+    except InvalidVersion:
+        return False
+    return True

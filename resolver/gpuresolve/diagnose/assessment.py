@@ -1,0 +1,258 @@
+"""Assess causes by applying the compatibility rules to the possible builds and the log's facts.
+
+Each error code is confirmed, excluded, unlikely, undecidable or left open.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from gpuresolve.check.fitness import findings_from, judge_build, mismatches
+from gpuresolve.compat.rules import check_candidate, check_system_toolkit
+from gpuresolve.compat.targets import list_possible_targets, normalize_target
+from gpuresolve.diagnose.builds import PossibleBuilds
+from gpuresolve.diagnose.facts import LogFacts
+from gpuresolve.model.candidate import Candidate, Provision, Source
+from gpuresolve.model.finding import Finding
+from gpuresolve.model.issue import Code
+from gpuresolve.model.target import Target
+from gpuresolve.model.versions import Arch
+from gpuresolve.vendors.nvidia import tables
+from gpuresolve.vendors.nvidia.rules import (
+    check_cudnn,
+    check_driver_for_gpus,
+    check_kernels,
+    get_capability,
+)
+
+FindingsByCode = dict[Code, Finding]
+
+# cuBLAS and cuDNN each need a few hundred megabytes to start.
+_MIN_FREE_BYTES = 300 * 2**20
+_LOGGED_BUILD = "the build in the log"
+
+
+def check_possible_builds(
+    packages: Sequence[PossibleBuilds], target: Target
+) -> Iterator[list[FindingsByCode]]:
+    """Yield, for each package and each pair, the findings for every possible build."""
+    for package in packages:
+        yield [_check_build(build, target) for build in package.builds]
+        if not package.exists:
+            message = f"{package.requirement} has no build for {target.runtime.platform}"
+            yield [_index_by_code([Finding(Code.NO_SUCH_BUILD, message)])]
+    for extension, framework in product(packages, packages):
+        if extension.project.built_against == framework.project.name:
+            pairs = product(extension.builds, framework.builds)
+            yield [_index_by_code(found for _, found in mismatches(pair)) for pair in pairs]
+
+
+def check_log_facts(
+    facts: LogFacts, packages: Sequence[PossibleBuilds], target: Target
+) -> FindingsByCode:
+    """Return the findings from the log alone. They need no catalog, so any framework gets them."""
+    return _index_by_code(
+        (
+            *_check_logged_kernels(facts, target),
+            *_cite_log(_check_capability_range(facts, target), facts, "lowest", "capability"),
+            *_cite_log(_check_cuda(facts, target), facts, "cuda", "capability", "driver"),
+            *(
+                finding
+                for host in target.hosts
+                for finding in findings_from(check_driver_for_gpus(host), "the machine")
+            ),
+            *_check_cudnn(facts, packages, target),
+            *_cite_log(_check_free_memory(facts), facts, "free"),
+        )
+    )
+
+
+def intersect_findings(groups: Sequence[FindingsByCode]) -> FindingsByCode:
+    """Return the findings that are in every group."""
+    first = groups[0] if groups else {}
+    return {code: first[code] for code in first if all(code in group for group in groups)}
+
+
+def _index_by_code(findings: Iterable[Finding]) -> FindingsByCode:
+    return {finding.code: finding for finding in reversed(list(findings))}
+
+
+def _check_build(build: Candidate, target: Target) -> FindingsByCode:
+    """Return a build's findings. Keep a rejected build's warnings: the log may be about one."""
+    warnings = findings_from(check_candidate(build, target).warnings, build)
+    return _index_by_code((*judge_build(build, target).findings, *warnings))
+
+
+def _check_logged_kernels(facts: LogFacts, target: Target) -> Iterator[Finding]:
+    cuda, cudnn, archs = facts.cuda, facts.cudnn, facts.archs
+    for gpu in target.gpus:
+        if archs:
+            kernels = findings_from(check_kernels(*archs, cuda, gpu), _LOGGED_BUILD)
+            yield from _cite_log(kernels, facts, "archs", "capability")
+        if cudnn:
+            floors = findings_from(check_cudnn(cudnn, cuda or Version("0"), gpu), _LOGGED_BUILD)
+            yield from _cite_log(floors, facts, "cudnn", "capability")
+
+
+def _check_capability_range(facts: LogFacts, target: Target) -> Iterator[Finding]:
+    lowest, highest = facts.get_capability("lowest"), facts.get_capability("highest")
+    for capability in map(get_capability, target.gpus):
+        if lowest and capability < lowest:
+            message = f"{_LOGGED_BUILD} needs capability {lowest} or more, not {capability}"
+            yield Finding(Code.GPU_TOO_OLD, message)
+        elif highest and capability > highest:
+            message = f"{_LOGGED_BUILD} goes up to capability {highest}, not {capability}"
+            yield Finding(Code.GPU_TOO_NEW, message)
+
+
+def _check_cuda(facts: LogFacts, target: Target) -> Iterator[Finding]:
+    if cuda := facts.cuda:
+        verdict = check_system_toolkit(cuda, target)
+        # The warnings depend on the minor version, which a library's file name does not give.
+        warnings = verdict.warnings if len(cuda.release) > 1 else ()
+        yield from findings_from(verdict.errors + warnings, _LOGGED_BUILD)
+
+
+def _check_cudnn(
+    facts: LogFacts, packages: Sequence[PossibleBuilds], target: Target
+) -> Iterator[Finding]:
+    asked = set(map(int, facts.get_values("cudnn_asked")))
+    builds = filter(None, (package.build for package in packages))
+    present = [
+        *(host.cudnn for host in target.hosts),
+        facts.machine.cudnn,
+        *(build.cudnn for build in builds if build.libraries is not Provision.SYSTEM),
+    ]
+    majors = {cudnn.major for cudnn in present if cudnn}
+    if asked and majors and not asked & majors:
+        message = f"cuDNN {max(asked)} is asked for, but cuDNN {max(majors)} is installed"
+        yield Finding(Code.CUDNN_MISMATCH, message)
+
+
+def _check_free_memory(facts: LogFacts) -> Iterator[Finding]:
+    if (free := facts.free_bytes) is not None and free < _MIN_FREE_BYTES:
+        yield Finding(Code.OUT_OF_MEMORY, f"only {free / 2**20:.0f} MiB of GPU memory was free")
+
+
+def _cite_log(findings: Iterable[Finding], facts: LogFacts, *names: str) -> Iterator[Finding]:
+    lines = tuple(line.text for line in facts.get_lines(*names))
+    return (finding._replace(evidence=lines + finding.evidence) for finding in findings)
+
+
+# A build that is accepted with one of these warnings may still fail with the matching error.
+_ERROR_FOR_WARNING = {
+    Code.PTX_JIT: Code.GPU_TOO_NEW,
+    Code.TOOLKIT_PREDATES_GPU: Code.GPU_TOO_NEW,
+    Code.MINOR_VERSION_COMPAT: Code.DRIVER_TOO_OLD,
+}
+
+
+class CauseAssessment(NamedTuple):
+    confirmed: FindingsByCode
+    excluded: set[Code]
+    unlikely: set[Code]
+    undecidable: set[Code]
+    """Codes that depend on an unknown fact about the machine."""
+
+
+def assess_causes(
+    facts: LogFacts, packages: Sequence[PossibleBuilds], target: Target
+) -> CauseAssessment:
+    """Return the assessment. For an ambiguous GPU, keep only what holds for every model."""
+    targets = list(list_possible_targets(target)) or [normalize_target(target)]
+    assessments = [_assess_target(facts, packages, possible) for possible in targets]
+    return CauseAssessment(
+        intersect_findings([assessment.confirmed for assessment in assessments]),
+        set.intersection(*(assessment.excluded for assessment in assessments)),
+        set.intersection(*(assessment.unlikely for assessment in assessments)),
+        assessments[0].undecidable,
+    )
+
+
+def find_undecidable_codes(target: Target) -> dict[Code, str]:
+    """Map each code that depends on an unknown machine fact to the option that supplies it."""
+    has_driver = all(host.driver for host in target.hosts)
+    return {
+        code: option
+        for code, option, known in (
+            (Code.GPU_TOO_NEW, "--gpu", target.gpus),
+            (Code.GPU_TOO_OLD, "--gpu", target.gpus),
+            (Code.DRIVER_TOO_OLD, "--driver", has_driver),
+            (Code.DRIVER_ADVISORY, "--driver", has_driver),
+            (Code.PYTHON_ABI, "--python", target.runtime.python),
+            (Code.GLIBC, "--glibc", target.runtime.glibc),
+        )
+        if not known
+    }
+
+
+def _assess_target(
+    facts: LogFacts, packages: Sequence[PossibleBuilds], target: Target
+) -> CauseAssessment:
+    groups = [*check_possible_builds(packages, target), [check_log_facts(facts, packages, target)]]
+    unknown = set(find_undecidable_codes(target))
+    confirmed = {
+        code: finding
+        for alternatives in reversed(groups)
+        for code, finding in intersect_findings(alternatives).items()
+        # An advisory applies to every driver that is not known to be safe.
+        if code is not Code.DRIVER_ADVISORY or code not in unknown
+    }
+    possible = _add_implied_errors([code for group in groups for found in group for code in found])
+    excluded = set(_iter_checked_codes(facts, packages)) - possible - unknown
+    # No build is too old for the oldest generation.
+    if {get_capability(gpu).major for gpu in target.gpus} == {min(tables.capabilities()).major}:
+        excluded.add(Code.GPU_TOO_NEW)
+    unlikely = set(_iter_unlikely_codes(facts, packages, target, confirmed))
+    return CauseAssessment(confirmed, excluded, unlikely - _add_implied_errors(confirmed), unknown)
+
+
+def _add_implied_errors(codes: Collection[Code]) -> set[Code]:
+    return {*codes, *(_ERROR_FOR_WARNING[code] for code in codes if code in _ERROR_FOR_WARNING)}
+
+
+def _iter_checked_codes(facts: LogFacts, packages: Sequence[PossibleBuilds]) -> Iterator[Code]:
+    """Yield the codes for which enough is known about the build to run the rule."""
+    frameworks = (package for package in packages if not package.project.built_against)
+    builds = [build for package in frameworks for build in package.builds]
+    # The architectures of a source build depend on who compiled it.
+    prebuilt = bool(builds) and all(build.source is not Source.SOURCE for build in builds)
+    if facts.archs or (prebuilt and all(build.sass for build in builds)):
+        yield Code.GPU_TOO_NEW
+        # A separately installed cuDNN may have dropped the GPU.
+        if facts.cudnn or not any(build.cudnn_range for build in builds):
+            yield Code.GPU_TOO_OLD
+    if facts.cuda or (prebuilt and all(build.cuda for build in builds)):
+        yield Code.DRIVER_TOO_OLD
+    if prebuilt:
+        yield from (Code.CPU_BUILD, Code.DRIVER_ADVISORY, Code.PYTHON_ABI)
+
+
+def _iter_unlikely_codes(
+    facts: LogFacts, packages: Sequence[PossibleBuilds], target: Target, confirmed: FindingsByCode
+) -> Iterator[Code]:
+    """Yield the codes that the age of the GPU or of the driver makes unlikely."""
+    known = (package.build.cuda for package in packages if package.build)
+    cuda = facts.cuda or next(filter(None, known), None) or facts.cuda_at_most
+    is_old = {_is_old_gpu(get_capability(gpu), cuda) for gpu in target.gpus}
+    if is_old == {False} or Code.GPU_TOO_NEW in _add_implied_errors(confirmed):
+        yield Code.GPU_TOO_OLD
+    elif is_old == {True}:
+        yield Code.GPU_TOO_NEW
+    newest = Version(f"{tables.toolkits()[-1].major}.0")
+    drivers = Target(tuple(host._replace(gpus=()) for host in target.hosts))
+    is_known = Code.DRIVER_TOO_OLD not in find_undecidable_codes(target)
+    if is_known and not check_system_toolkit(newest, drivers).errors:
+        yield Code.DRIVER_TOO_OLD
+
+
+def _is_old_gpu(capability: Arch, cuda: Version | None) -> bool:
+    """Return whether builds may omit the GPU. They drop one about a major release before CUDA."""
+    support = tables.capabilities().get(capability)
+    if support is None:
+        return False
+    if support.last_cuda:
+        return cuda is None or cuda.major >= support.last_cuda.major - 1
+    return cuda is not None and cuda.major >= support.first_cuda.major + 2

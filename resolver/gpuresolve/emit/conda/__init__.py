@@ -1,0 +1,1 @@
+"""Write the files that conda installs from: environment.yml and conda-lock.yml."""

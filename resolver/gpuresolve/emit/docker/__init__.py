@@ -1,0 +1,1 @@
+"""Write a Dockerfile, and choose its base image."""

@@ -1,0 +1,1 @@
+"""Write the files that pip and uv install from."""

@@ -1,0 +1,1 @@
+"""Describe a plan or a refusal, for a person or as JSON."""

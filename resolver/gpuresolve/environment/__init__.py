@@ -1,0 +1,1 @@
+"""Work out what is installed, or what a file would install."""

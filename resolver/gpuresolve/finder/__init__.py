@@ -1,0 +1,1 @@
+"""Find the candidates for a package name, in the catalog and on package indexes."""

@@ -1,0 +1,52 @@
+"""Whole files, for what an index's listing does not tell."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from typing import BinaryIO, cast
+
+from gpuresolve.net import limits
+from gpuresolve.net.client import HttpClient
+from gpuresolve.net.links import Link, check_hash, hash_file
+from gpuresolve.net.local import is_local, translate_os_errors, url_to_path
+
+
+@contextlib.contextmanager
+def downloaded(client: HttpClient, link: Link) -> Iterator[BinaryIO]:
+    """The file, checked against the hash that its link gives."""
+    with _opened(client, link.url) as file:
+        check_hash(file, link.url, link.sha256)
+        file.seek(0)
+        yield file
+
+
+def digest_of(client: HttpClient, link: Link, algorithm: str = "sha256") -> str:
+    """What lies behind a URL may change, so a remembered digest serves only offline."""
+    key = f"{algorithm} {link.cache_key}"
+    if client.offline and not is_local(link.url) and (cached := client.cache.get(key)):
+        return cached.body.decode()
+    with downloaded(client, link) as file:
+        digest = hash_file(file, algorithm)
+    client.cache.put(key, digest.encode())
+    return digest
+
+
+@contextlib.contextmanager
+def _opened(client: HttpClient, url: str) -> Iterator[BinaryIO]:
+    if is_local(url):
+        with translate_os_errors(url):
+            local = url_to_path(url).open("rb")
+        with local:
+            yield local
+        return
+    transport = client.transport
+    with tempfile.TemporaryFile() as copy:
+
+        def attempt() -> None:
+            copy.seek(0)
+            copy.truncate()
+            response = transport.open(url, {"Accept-Encoding": "identity"})
+            copy.writelines(transport.iter_body(url, response, limits.DOWNLOAD))
+
+        transport.call_with_retries(url, attempt)
+        yield cast(BinaryIO, copy)

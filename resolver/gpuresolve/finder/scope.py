@@ -1,0 +1,54 @@
+"""The places where a package's files are looked for."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+from gpuresolve.index_config import join_url
+
+
+class LocationKind(Enum):
+    MAIN_INDEX = auto()
+    INDEX = auto()
+    """A further index, or a folder of PyTorch's."""
+    PAGE = auto()
+    """A page or folder of links."""
+    URL = auto()
+
+
+class IndexLocation(NamedTuple):
+    kind: LocationKind
+    url: str
+    """May hold credentials."""
+
+    def get_page_url(self, name: str) -> str:
+        return (
+            join_url(self.url, name)
+            if self.kind in (LocationKind.MAIN_INDEX, LocationKind.INDEX)
+            else self.url
+        )
+
+
+class SearchScope(NamedTuple):
+    main: IndexLocation
+    """The main index, whether or not it is searched."""
+    searched: tuple[IndexLocation, ...]
+    """In order: of two that have one release, the first serves it."""
+    explicit_sources: Mapping[str, IndexLocation]
+    """The packages that have one place of their own."""
+    tiers: Mapping[IndexLocation, int]
+    """A lower tier's releases come first. A place without one is searched beside each."""
+    first_index: bool
+    """A package comes only from the first tier that has it."""
+
+    def get_locations(self, name: str) -> tuple[IndexLocation, ...]:
+        return (self.explicit_sources[name],) if name in self.explicit_sources else self.searched
+
+    def get_tier(self, place: IndexLocation) -> int:
+        return self.tiers.get(place, 0)
+
+    def is_unlike_pip(self, name: str) -> bool:
+        """Whether pip, which merges all places, could take the package from another."""
+        if name in self.explicit_sources:
+            return self.explicit_sources[name].kind is not LocationKind.URL
+        return any(self.tiers.values())

@@ -1,0 +1,122 @@
+"""What a source archive says of its requirements, without running any of it."""
+
+import lzma
+import re
+import tarfile
+import tomllib
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import BinaryIO, NamedTuple
+
+from packaging.metadata import parse_email
+
+from gpuresolve.net import limits
+from gpuresolve.net.archives import ZipArchive
+from gpuresolve.net.errors import FetchError
+from gpuresolve.net.links import Link
+from gpuresolve.text import decode
+
+_TELLING = r"[^/]+/(PKG-INFO|pyproject\.toml|(?:[^/]+/)?[^/]+\.egg-info/(?:PKG-INFO|requires\.txt))"
+
+
+class Metadata(NamedTuple):
+    name: str | None
+    version: str | None
+    requires_python: str | None
+    requires: list[str] | None
+    """None where only a build would tell."""
+    is_static: bool = True
+    """False where they are what the publisher's build found, which another's need not."""
+    extras: Sequence[str] = ()
+    """Those that a wheel declares, even if they need nothing."""
+
+
+def sdist_metadata(file: BinaryIO, link: Link) -> Metadata:
+    members = dict(_members(file, link))
+    fields = parse_email(members.get("PKG-INFO", ""))[0]
+    project = _project_table(members.get("pyproject.toml", ""))
+    name, version = fields.get("name", project.get("name")), project.get("version")
+    known = Metadata(
+        name if isinstance(name, str) else None,
+        fields.get("version", version if isinstance(version, str) else None),
+        fields.get("requires_python"),
+        fields.get("requires_dist", []),
+    )
+    dynamic = [field.lower() for field in fields.get("dynamic", ())]
+    # Only from metadata 2.2 on does PKG-INFO promise to hold for every build (PEP 643).
+    promises = fields.get("metadata_version", "1.0") not in ("1.0", "1.1", "1.2", "2.0", "2.1")
+    if promises and "requires-dist" not in dynamic:
+        return known
+    if (declared := _declared(project)) is not None:
+        return known._replace(requires=declared)
+    recorded = known.requires or _recorded(members)
+    return known._replace(requires=recorded, is_static=False)
+
+
+def _members(file: BinaryIO, link: Link) -> Iterator[tuple[str, str]]:
+    """The few files that matter, by their paths below the archive's one folder."""
+    if link.filename.endswith(".zip"):
+        zipped = ZipArchive(file, lambda cause: FetchError(link.url, cause))
+        for name in zipped.find("*"):
+            if match := re.fullmatch(_TELLING, name):
+                yield match[1], decode(zipped.read(name))
+        return
+    try:
+        with tarfile.open(fileobj=file, mode="r|*") as archive:
+            for count, member in enumerate(archive):
+                if (
+                    count > limits.ZIP_MEMBERS
+                    or member.offset + member.size > limits.DOWNLOAD.max_bytes
+                ):
+                    raise FetchError(link.url, f"unpacked, it exceeds {limits.DOWNLOAD}")
+                match = re.fullmatch(_TELLING, member.name.removeprefix("./"))
+                is_text = member.isfile() and member.size <= limits.TEXT_MEMBER.max_bytes
+                if match and is_text and (stream := archive.extractfile(member)):
+                    yield match[1], decode(stream.read())
+    except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError):
+        raise FetchError(link.url, "it is not a source archive, or is cut short") from None
+
+
+def _project_table(text: str) -> Mapping[str, object]:
+    try:
+        table = tomllib.loads(text).get("project")
+    except (ValueError, RecursionError):
+        return {}
+    return table if isinstance(table, dict) else {}
+
+
+def _declared(project: Mapping[str, object]) -> list[str] | None:
+    dynamic = project.get("dynamic", [])
+    needed, extras = project.get("dependencies", []), project.get("optional-dependencies", {})
+    if not (isinstance(dynamic, list) and isinstance(needed, list) and isinstance(extras, dict)):
+        return None
+    if not project or "dependencies" in dynamic or "optional-dependencies" in dynamic:
+        return None
+    optional = [
+        _only_if(str(line), f"extra == '{extra}'")
+        for extra, lines in extras.items()
+        if isinstance(lines, list)
+        for line in lines
+    ]
+    return [*map(str, needed), *optional]
+
+
+def _recorded(members: Mapping[str, str]) -> list[str] | None:
+    """setuptools leaves its findings in an .egg-info folder, with no requires.txt for none."""
+    folders = sorted((name.rpartition("/")[0] for name in members if ".egg-info/" in name), key=len)
+    if not folders:
+        return None
+    requires, conditions = [], []
+    for line in map(str.strip, members.get(f"{folders[0]}/requires.txt", "").split("\n")):
+        if line.startswith("["):
+            extra, _, marker = line.strip("[]").partition(":")
+            conditions = [*([f"extra == '{extra}'"] if extra else []), *filter(None, [marker])]
+        elif line and not line.startswith("#"):
+            requires.append(_only_if(line, *conditions))
+    return requires
+
+
+def _only_if(requirement: str, *conditions: str) -> str:
+    requirement, _, marker = requirement.partition(";")
+    every = " and ".join(f"({each})" for each in (marker, *conditions) if each.strip())
+    return f"{requirement} ; {every}" if every else requirement

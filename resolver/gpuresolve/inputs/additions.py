@@ -1,0 +1,68 @@
+"""What a user's files add to an output, with their variables left as variables."""
+
+from collections.abc import Iterator, Mapping
+
+from packaging.utils import canonicalize_name
+
+from gpuresolve.emit.settings import Additions
+from gpuresolve.finder.results import Solved
+from gpuresolve.inputs.conda import channels_of
+from gpuresolve.inputs.request import Inputs
+from gpuresolve.model.request import Installer
+from gpuresolve.redaction import redact_url
+
+
+def added_by(inputs: Inputs, solved: Solved) -> Additions:
+    manifest, plan = inputs.manifest, solved.plan
+    options = tuple(_options(inputs))
+    releases = {release.name for release in plan.releases}
+    by_file = {**solved.contested, **solved.urls}
+    urls = {n: inputs.variables.restore(url) for n, url in by_file.items() if url and n in releases}
+    urls |= {
+        canonicalize_name(entry.requirement.name): _written(entry.requirement.url)
+        for entry in manifest.requirements
+        if entry.requirement.url
+    }
+    by_conda = plan.request.installer is Installer.CONDA
+    return Additions(
+        options=options,
+        urls=urls,
+        requirements=tuple(_further_requirements(inputs, solved, urls)),
+        no_deps=solved.no_deps,
+        oldest_python=solved.oldest_python,
+        conda_specs=tuple(_written(spec.text) for spec in inputs.conda.others),
+        channels=tuple(_written(channel.value) for channel in channels_of(manifest)),
+        name=manifest.name.value if manifest.name and by_conda else None,
+        variables=dict(each.value.partition("=")[::2] for each in manifest.variables if by_conda),
+    )
+
+
+def _options(inputs: Inputs) -> Iterator[tuple[str, str]]:
+    manifest, indexes = inputs.manifest, inputs.indexes
+    entries = (*manifest.requirements, *manifest.overrides, *manifest.sources)
+    tied = indexes.tied([each for each in entries if not each.requirement.url])
+    for option, urls in (
+        ("--index-url", filter(None, [indexes.main])),
+        ("--extra-index-url", indexes.extras),
+        ("--find-links", [place.url for place in indexes.pages]),
+        ("--find-links", [place.get_page_url(name) for name, place in tied.items()]),
+    ):
+        yield from ((option, inputs.variables.restore(redact_url(url))) for url in urls)
+
+
+def _further_requirements(inputs: Inputs, solved: Solved, urls: Mapping[str, str]) -> Iterator[str]:
+    """Packages that nobody asked for, but that an installer must not choose freely."""
+    plan = solved.plan
+    asked = {canonicalize_name(each.name) for each in plan.request.requirements}
+    limits = (*inputs.request.constraints, *(e.requirement for e in inputs.manifest.overrides))
+    limited = {*urls, *solved.contested, *(canonicalize_name(each.name) for each in limits)}
+    for name, version in plan.releases:
+        if name not in asked and (name in limited or solved.no_deps):
+            yield f"{name} @ {urls[name]}" if name in urls else f"{name}=={version}"
+    for setting in inputs.unhashable:
+        if "://" in setting.value:
+            yield _written(setting.value.removeprefix("-e "))
+
+
+def _written(url: str) -> str:
+    return redact_url(url, keep_variables=True)

@@ -1,0 +1,126 @@
+"""An environment.yml's conda packages: those that a plan chooses, and the others."""
+
+import re
+from typing import NamedTuple
+
+from packaging.ranges import VersionRange
+from packaging.requirements import InvalidRequirement, Requirement
+
+from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.projects import Role, find_project, project_name
+from gpuresolve.catalog.specs import get_local_tag, parse_spec, strip_local_versions
+from gpuresolve.manifests.parsed import CondaSpec, LocatedText, Manifest, ParsedRequirement
+from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.request import Installer
+
+_CPU_SWITCH = "cpuonly"
+
+
+class CondaInputs(NamedTuple):
+    requirements: list[ParsedRequirement]
+    """The frameworks."""
+    others: list[CondaSpec]
+    constraints: list[ParsedRequirement]
+    """What the others mean for a package of the same name in the `pip:` section."""
+    toolkits: list[CondaSpec]
+    """CUDA and cuDNN, which are the plan's to choose."""
+    python: str | None
+    python_range: LocatedText | None
+    cpu: bool
+    remarks: list[Remark]
+
+
+def conda_inputs(manifest: Manifest, route: Installer) -> CondaInputs:
+    requirements, others, toolkits = [], [], []
+    python = python_range = None
+    for spec in manifest.conda:
+        project = find_project(spec.name)
+        if spec.name == "python":
+            minor = re.fullmatch(r"(?:==)?(\d\.\d+)(\.\d+)?(\.\*)?", spec.version or "")
+            python = minor[1] if minor else None
+            python_range = None if minor else LocatedText(_specifier(spec), spec.origin)
+        elif project and project.role is not Role.LIBRARY:
+            requirements.append(ParsedRequirement(_framework(spec), spec.origin))
+        elif project or spec.name in load_table("conda")["toolkit"]["packages"]:
+            toolkits.append(spec)
+        elif spec.name not in ("pip", _CPU_SWITCH):
+            others.append(spec)
+    if others and route is Installer.PIP:
+        raise others[0].origin.make_error(
+            f"{others[0].name} is a conda package, and pip's of that name may be another thing",
+            "use `--emit conda` or `--emit conda-lock`, or move it to the `pip:` section",
+        )
+    constraints = [
+        ParsedRequirement(each, spec.origin) for spec in others if (each := _as_standard(spec))
+    ]
+    cpu = any(spec.name == _CPU_SWITCH for spec in manifest.conda)
+    replaced = {
+        entry: by for entry in (*requirements, *constraints) if (by := _replacing(entry, manifest))
+    }
+    remarks = [
+        Remark(
+            Code.OTHER, f"{by.origin}: pip's {by.requirement.name} replaces that of {entry.origin}"
+        )
+        for entry, by in replaced.items()
+    ]
+    requirements, constraints = (
+        [each for each in entries if each not in replaced]
+        for entries in (requirements, constraints)
+    )
+    return CondaInputs(
+        requirements, others, constraints, toolkits, python, python_range, cpu, remarks
+    )
+
+
+def channels_of(manifest: Manifest) -> list[LocatedText]:
+    """Return the channels to search. conda also expands `$NAME`, which becomes pip's `${NAME}`."""
+    return [
+        LocatedText(re.sub(r"\$([A-Z_][A-Z0-9_]*)\b", r"${\1}", channel), origin)
+        for channel, origin in manifest.channels
+        if channel != "nodefaults"
+    ]
+
+
+def _replacing(conda: ParsedRequirement, manifest: Manifest) -> ParsedRequirement | None:
+    """Return the `pip:` line that conda's package cannot meet. pip runs last, and so wins."""
+    name, versions = project_name(conda.requirement.name), _releases_of(conda.requirement)
+    same = (each for each in manifest.requirements if project_name(each.requirement.name) == name)
+    return next(
+        (
+            each
+            for each in same
+            if each.requirement.url
+            or get_local_tag(each.requirement)
+            or versions.is_disjoint(_releases_of(each.requirement))
+        ),
+        None,
+    )
+
+
+def _releases_of(requirement: Requirement) -> VersionRange:
+    return strip_local_versions(requirement.specifier).to_range()
+
+
+def _framework(spec: CondaSpec) -> Requirement:
+    exact = re.fullmatch(r"==(\d[\w.]*)", spec.version or "")
+    if exact and spec.build and re.fullmatch(r"[\w.*]+", spec.build):
+        return parse_spec(f"{spec.name}={exact[1]}={spec.build}")
+    return Requirement(spec.name + _specifier(spec))
+
+
+def _specifier(spec: CondaSpec) -> str:
+    if (requirement := _as_standard(spec)) is None:
+        raise spec.origin.make_error(
+            f"{spec.text!r} cannot be read as one range of versions", "write it like >=2.1,<2.4"
+        )
+    return str(requirement.specifier)
+
+
+def _as_standard(spec: CondaSpec) -> Requirement | None:
+    clauses = [each for each in (spec.version or "").split(",") if each not in ("", "*")]
+    try:
+        return Requirement(
+            spec.name + ",".join("==" * each[0].isdigit() + each for each in clauses)
+        )
+    except InvalidRequirement:
+        return None

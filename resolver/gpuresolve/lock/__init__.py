@@ -1,1 +1,0 @@
-"""Whole requirement sets: solving them against indexes, locking them, and projects."""

@@ -1,0 +1,1 @@
+"""Work out what a Dockerfile installs, without running any of it."""

@@ -1,0 +1,1 @@
+"""Parse pyproject.toml: the standard tables, and those of uv and Poetry."""

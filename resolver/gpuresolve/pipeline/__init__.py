@@ -1,0 +1,1 @@
+"""Run a solve for a set of files."""

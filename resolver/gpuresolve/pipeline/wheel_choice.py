@@ -1,0 +1,159 @@
+"""The one wheel that `inspect` reads for a requirement."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.tags import Tag
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+
+from gpuresolve.catalog.projects import find_project, known_names
+from gpuresolve.catalog.specs import get_local_tag, is_exact
+from gpuresolve.catalog.tags import compatible_wheels, platforms_of, pythons_of
+from gpuresolve.errors import InputError
+from gpuresolve.index_config import DEFAULT_VARIANT_INDEX
+from gpuresolve.model.candidate import Source
+from gpuresolve.model.target import Platform, PythonEnvironment
+from gpuresolve.model.versions import sort_pythons
+from gpuresolve.net.client import HttpClient
+from gpuresolve.net.links import Link
+from gpuresolve.net.simple_api import fetch_variant_links, find_project_links
+from gpuresolve.refresh.settings import (
+    SourceConfig,
+    list_refreshable_projects,
+    load_refresh_settings,
+)
+from gpuresolve.text import join_words, suggest_close_matches
+
+_NAMES_IN_A_HINT = 6
+
+
+class _Wheel(NamedTuple):
+    link: Link
+    version: Version
+    tags: frozenset[Tag]
+
+    @property
+    def pythons(self) -> tuple[str, ...]:
+        return pythons_of(self.tags, self.link.requires_python)
+
+
+def choose_wheel(
+    client: HttpClient, requirement: Requirement, platform: Platform, python: str | None
+) -> Link:
+    """Of the newest release that has a wheel for the platform, that for the newest Python."""
+    name = _package_name(requirement)
+    seen: list[_Wheel] | None = None
+    for wheels in _listings(client, name, get_local_tag(requirement)):
+        seen = [*(seen or ()), *wheels]
+        fitting = [
+            wheel
+            for wheel in _admitted(requirement, wheels)
+            if platform in platforms_of(wheel.tags) and (not python or python in wheel.pythons)
+        ]
+        if finals := [wheel for wheel in fitting if not wheel.version.is_prerelease] or fitting:
+            return _best(finals, platform, python)
+    if seen is None and get_local_tag(requirement) and find_project(name):
+        raise InputError(f"no index has {requirement}", hint=f"see `gpuresolve list {name}`")
+    if seen is None:
+        hint = suggest_close_matches(name, set(known_names()) - {name})
+        raise InputError(f"no index has a package named {name}", hint=hint)
+    raise _why_none(requirement, seen, platform, python)
+
+
+def _package_name(requirement: Requirement) -> str:
+    """`torch` for conda's `pytorch`."""
+    name = canonicalize_name(requirement.name)
+    project = find_project(name)
+    is_on_pypi = any(feed.source is Source.PYPI for feed in _feeds(name))
+    return project.name if project and name in project.aliases and not is_on_pypi else name
+
+
+def _feeds(package: str) -> list[SourceConfig]:
+    project = find_project(package)
+    if not project or project.name not in list_refreshable_projects():
+        return []
+    return [feed for feed in load_refresh_settings(project.name).sources if feed.package == package]
+
+
+def _listings(client: HttpClient, name: str, tag: str | None) -> Iterator[list[_Wheel]]:
+    """A mirror that the user has set is asked before any public host."""
+    folders: list[str | None] = [None]
+    if tag and any(feed.source is Source.VARIANT_INDEX for feed in _feeds(name)):
+        is_mirrored = client.index_config.variant_index != DEFAULT_VARIANT_INDEX
+        folders = [tag] if is_mirrored else [None, tag]
+    for folder in folders:
+        links = (
+            fetch_variant_links(client, folder, name)
+            if folder
+            else find_project_links(client, name)
+        )
+        if links is not None:
+            yield list(_wheels(links, name, folder))
+
+
+def _wheels(links: list[Link], name: str, folder: str | None) -> Iterator[_Wheel]:
+    for link in links:
+        try:
+            project, version, _, tags = parse_wheel_filename(link.filename)
+        except InvalidWheelFilename:
+            continue
+        # An old default variant has no tag: only its folder tells it from the root's files.
+        if folder and not version.local and f"/{folder}/" in link.url:
+            version = Version(f"{version}+{folder}")
+        if project == name:
+            yield _Wheel(link, version, tags)
+
+
+def _admitted(requirement: Requirement, wheels: list[_Wheel]) -> list[_Wheel]:
+    return [
+        wheel
+        for wheel in wheels
+        if requirement.specifier.contains(wheel.version, prereleases=True)
+        and (is_exact(requirement) or not wheel.link.yanked)
+    ]
+
+
+def _preference(wheel: _Wheel) -> tuple[Version, bool, bool]:
+    return (
+        Version(wheel.version.public),
+        not wheel.link.yanked,
+        not wheel.version.local,
+    )
+
+
+def _best(wheels: list[_Wheel], platform: Platform, python: str | None) -> Link:
+    """Return the file that an installer takes of the preferred release."""
+    preferred = max(map(_preference, wheels))
+    release = [wheel for wheel in wheels if _preference(wheel) == preferred]
+    # A pure wheel claims Pythons that the compiled ones lack, so it does not choose the Python.
+    compiled = [wheel for wheel in release if not wheel.link.filename.endswith("-any.whl")]
+    pythons = sort_pythons(each for wheel in compiled or release for each in wheel.pythons)
+    ordinary = [each for each in pythons if not each.endswith("t")] or pythons
+    links = sorted((wheel.link for wheel in release), reverse=True)
+    for each in [python] if python else ordinary[-1:]:
+        runtime = PythonEnvironment(platform, python=each)
+        links = compatible_wheels(((link, link.filename) for link in links), runtime) or links
+    return links[0]
+
+
+def _why_none(
+    requirement: Requirement, wheels: list[_Wheel], platform: Platform, python: str | None
+) -> InputError:
+    admitted = _admitted(requirement, wheels)
+    if here := [wheel for wheel in admitted if platform in platforms_of(wheel.tags)]:
+        pythons = sort_pythons(one for wheel in here for one in wheel.pythons)
+        message = f"{requirement} has no {platform} wheel for Python {python}"
+        return InputError(message, hint=f"it has Python {join_words(pythons)}" if pythons else None)
+    if admitted:
+        others = platforms_of(tag for wheel in admitted for tag in wheel.tags)
+        hint = f"give --platform {join_words(others, 'or')}" if others else None
+        return InputError(f"{requirement} has no wheel for {platform}", hint=hint)
+    if versions := sorted({wheel.version for wheel in wheels if not wheel.link.yanked}):
+        hint = f"the newest are {join_words(versions[-_NAMES_IN_A_HINT:])}"
+        return InputError(f"no wheel matches {requirement}", hint=hint)
+    project = find_project(requirement.name)
+    packages = project.packages[-_NAMES_IN_A_HINT:] if project else ()
+    hint = f"name its package, such as {join_words(packages, 'or')}" if packages else None
+    return InputError(f"{requirement.name} has no wheels on the index", hint=hint)

@@ -1,0 +1,136 @@
+"""Collect one project's builds and files during a refresh."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+
+from gpuresolve.catalog.facts import best_of, grade_of, rank_of, without_fact
+from gpuresolve.catalog.jsonl import ProjectRecords
+from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.records import FileSet
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.model.candidate import Candidate, File, Grade
+from gpuresolve.model.versions import sort_pythons
+from gpuresolve.refresh.documented import (
+    apply_documented_facts,
+    apply_documented_pins,
+    parse_declared_build,
+)
+from gpuresolve.refresh.inference import infer_facts, share_measurements
+from gpuresolve.refresh.requirements import parse_requirement_name
+from gpuresolve.refresh.settings import RefreshSettings
+
+
+class CatalogBuilder:
+    """A project's builds and files. Starts from a catalog, and drops only yanked files."""
+
+    def __init__(self, settings: RefreshSettings, catalog: Catalog) -> None:
+        self.settings = settings
+        self.dates: dict[str, date] = catalog.source_dates(settings.project)
+        self._files = catalog.every_file(settings.project)
+        self._builds: dict[FileSet, list[Candidate]] = {}
+        for build in catalog.every_build(settings.project):
+            self._builds.setdefault(FileSet.of(build), []).append(self._drop_inferred(build))
+
+    def get_builds(self, key: FileSet) -> Sequence[Candidate]:
+        return self._builds.get(key, ())
+
+    def get_files(self, key: FileSet) -> Sequence[File]:
+        return self._files.get(key, ())
+
+    def get_locations(self) -> set[str]:
+        return {key.location for key in self._files}
+
+    def record(self, key: FileSet, files: Sequence[File], builds: Iterable[Candidate]) -> None:
+        """Replace a file set's builds, keeping the old facts that have better evidence.
+
+        Files that make no build are kept too, so that they are not read again.
+        """
+        older = {build.identity: build for build in self.get_builds(key)}
+        self._files[key] = files
+        self._builds[key] = [
+            best_of(build, older[build.identity]) if build.identity in older else build
+            for build in builds
+        ]
+
+    def replace_files(self, key: FileSet, files: Sequence[File]) -> None:
+        """Replace a file set's files, and update only the Pythons of its builds."""
+        before, after = _collect_pythons(self.get_files(key)), _collect_pythons(files)
+        builds = [
+            replace(
+                build, pythons=sort_pythons({*build.pythons, *(after - before)} - (before - after))
+            )
+            if build.pythons
+            else build
+            for build in self.get_builds(key)
+        ]
+        self.record(key, files, builds if files else ())
+
+    def finish(self) -> ProjectRecords:
+        """Return the project's records, with documented facts applied and unknown ones inferred."""
+        self._add_declared()
+        rows = self.settings.facts
+        builds = share_measurements(self._deduplicate_builds(), self._files)
+        builds = [apply_documented_facts(build, rows) for build in builds]
+        builds = [
+            apply_documented_pins(build, rows) for build in infer_facts(builds, self.settings.infer)
+        ]
+        excluded = {FileSet.of(build) for build in builds if not _has_framework_requirement(build)}
+        return ProjectRecords(
+            [build for build in builds if FileSet.of(build) not in excluded],
+            {key: files for key, files in self._files.items() if files and key not in excluded},
+            self.dates,
+        )
+
+    def _add_declared(self) -> None:
+        """Add the builds that the settings declare."""
+        for row in self.settings.builds:
+            build, files = parse_declared_build(self.settings.project, row)
+            key = FileSet.of(build)
+            others = {known.identity: known for known in self.get_builds(key)}
+            known = others.pop(build.identity, None)
+            # A row may name only some of the files, so none that is known is dropped.
+            if known is None or _has_precedence(build, known):
+                merged, builds = merge_files(self.get_files(key), files), [*others.values(), build]
+            else:
+                merged, builds = merge_files(files, self.get_files(key)), [*self.get_builds(key)]
+            self.record(key, list(merged.values()), builds)
+
+    def _deduplicate_builds(self) -> list[Candidate]:
+        """Return one build per identity, preferring one with a local tag, which can be pinned."""
+        found: dict[object, Candidate] = {}
+        for key in sorted(self._builds):
+            found.update((build.identity, build) for build in self._builds[key])
+        return list(found.values())
+
+    def _drop_inferred(self, build: Candidate) -> Candidate:
+        """Return the build without inferred facts, which a new neighbour may change."""
+        for fact in self.settings.infer:
+            if grade_of(build, fact) is Grade.INFERRED:
+                build = without_fact(build, fact)
+        return build
+
+
+def merge_files(known: Iterable[File], listed: Iterable[File]) -> Mapping[str, File]:
+    """Return the files by name. A listed file without a hash does not replace a known one."""
+    files = {file.name: file for file in known}
+    for file in listed:
+        if file.sha256 or file.name not in files:
+            files[file.name] = file
+    return files
+
+
+def _collect_pythons(files: Iterable[File]) -> set[str]:
+    return {python for file in files for python in file.pythons}
+
+
+def _has_precedence(row: Candidate, known: Candidate) -> bool:
+    is_same_row = row.evidence["listing"] == known.evidence.get("listing")
+    return is_same_row or rank_of(row, "listing") < rank_of(known, "listing")
+
+
+def _has_framework_requirement(build: Candidate) -> bool:
+    """Return False for an extension that omits its framework: it would pair with any release."""
+    project = find_project(build.project)
+    framework = project.built_against if project else None
+    return framework is None or framework in map(parse_requirement_name, build.requires)

@@ -1,0 +1,1 @@
+"""Explain a solve: why candidates were rejected, and which changes would give a plan."""
