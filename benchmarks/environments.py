@@ -32,7 +32,7 @@ def figures() -> Iterator[Figure]:
 
 
 def _pins() -> list[str]:
-    builds = Catalog.default().builds("torch", Platform.LINUX_64, parse_version("2.5.1"))
+    builds = Catalog.default().list_builds("torch", Platform.LINUX_64, parse_version("2.5.1"))
     requires = next(build for build in builds if build.source is Source.PYPI).requires
     pins = [*FRAMEWORKS, "numpy==2.1.3", *(each for each in requires if "nvidia" in each)]
     return pins + [f"package-{number}==1.{number}" for number in range(PACKAGES - len(pins))]

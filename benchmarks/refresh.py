@@ -48,7 +48,7 @@ def repeated_update() -> Iterator[Figure]:
 
 def filled_cache() -> Iterator[Figure]:
     """The worst cache: every bundled build of torch changed, and as many again added."""
-    builds = Catalog(find_bundled_folder()).every_build("torch")
+    builds = Catalog(find_bundled_folder()).list_all_builds("torch")
     changed = [
         replace(b, evidence={**b.evidence, "listing": Evidence(b.evidence["listing"].grade, "new")})
         for b in builds

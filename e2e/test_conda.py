@@ -42,7 +42,7 @@ def channel(module_work):
 def plans(project):
     """One for each of the channel's builds, on the Python that a user gets unasked."""
     target = build_target(TargetOptions([NO_GPU], platform=Platform.LINUX_64))
-    for build in CATALOG.all_builds(project, Platform.LINUX_64):
+    for build in CATALOG.list_platform_builds(project, Platform.LINUX_64):
         if build.channel == CHANNEL:
             variant = build.variant if build.cuda or build.variant == CPU else None
             asked = (Requirement(f"{project}=={build.version}"),)

@@ -1,6 +1,7 @@
 import re
 
-from gpuresolve.catalog.projects import Role, projects
+from gpuresolve.catalog.bundled import projects
+from gpuresolve.catalog.projects import Role
 from tests.support.shared import ROOT
 
 

@@ -21,7 +21,7 @@ def recent_machines(system):
 @pytest.mark.parametrize("project", grid.swept_projects())
 def test_each_cell_ends_in_sound_files_or_in_remedies_that_resolve(project, tmp_path):
     chance, audit = random.Random(project), Audit(tmp_path)
-    builds = grid.CATALOG.every_build(project)
+    builds = grid.CATALOG.list_all_builds(project)
     for build in chance.sample(builds, min(CELLS, len(builds))):
         machine = chance.choice(recent_machines(grid.System(build.platform)))
         audit.cell(project, build.version, chance.choice(list(Installer)), machine)

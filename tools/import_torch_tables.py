@@ -20,12 +20,12 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.records import compact_json
-from gpuresolve.catalog.variants import cuda_of, is_variant
+from gpuresolve.catalog.variants import is_variant, parse_cuda_variant
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.candidate import Source
+from gpuresolve.model.files import Link
 from gpuresolve.model.target import Platform
 from gpuresolve.net.client import HttpClient
-from gpuresolve.net.links import Link
 from gpuresolve.refresh.conda_packages import CondaPackageFile
 from gpuresolve.refresh.destination import CatalogDestination
 from gpuresolve.refresh.settings import load_refresh_settings
@@ -133,7 +133,7 @@ def announced_rows(rows: list[Row], companion: dict[str, Row]) -> Iterator[Row]:
             continue
         if not companion and row["evidence"] != "release_matrix":
             continue
-        cuda = cuda_of(row["variant"])
+        cuda = parse_cuda_variant(row["variant"])
         tags = (row if row["evidence"] == "release_matrix" else plan)["python_tags"]
         yield {
             "version": versions[row["torch"]] if companion else row["torch"],

@@ -14,7 +14,6 @@ from conda_package_streaming.package_streaming import (  # type: ignore[import-u
 )
 from rattler import MatchSpec, RepoDataRecord
 
-from gpuresolve.binaries.headers import CudaFacts, read_header
 from gpuresolve.binaries.inspector import find_recipe
 from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.records import compact_json
@@ -25,6 +24,7 @@ from gpuresolve.model.target import Platform
 from gpuresolve.net.channels import Repodata, fetch_repodata
 from gpuresolve.net.client import HttpClient
 from gpuresolve.net.remote_file import RemoteFile
+from gpuresolve.vendors.nvidia.headers import CudaFacts, read_header
 
 CHANNEL = "conda-forge"
 TABLE = find_bundled_folder() / "documented" / "torch" / "conda-forge.jsonl"
@@ -39,7 +39,7 @@ def main() -> None:
         for platform in Platform:
             builds = [
                 build
-                for build in catalog.all_builds("torch", platform)
+                for build in catalog.list_platform_builds("torch", platform)
                 if build.channel == CHANNEL
                 and build.cuda
                 and not any(selecting(build).items() <= row.items() for row in done)

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gpuresolve.catalog.bundled import projects
 from gpuresolve.catalog.data import find_bundled_folder
-from gpuresolve.catalog.facts import grade_of
-from gpuresolve.catalog.projects import Role, projects
+from gpuresolve.catalog.facts import get_grade
+from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate, Grade
 from gpuresolve.model.target import Platform
@@ -26,7 +27,9 @@ def _rows() -> Iterator[Sequence[str]]:
     catalog = Catalog(find_bundled_folder())
     for project in projects().values():
         for platform in Platform if project.role is not Role.LIBRARY else ():
-            if builds := [b for b in catalog.all_builds(project.name, platform) if b.cuda]:
+            if builds := [
+                b for b in catalog.list_platform_builds(project.name, platform) if b.cuda
+            ]:
                 yield project.name, platform, *_cells(builds)
 
 
@@ -34,7 +37,7 @@ def _cells(builds: Sequence[Candidate]) -> Iterator[str]:
     for values in ({b.version for b in builds}, {b.cuda for b in builds if b.cuda}):
         yield " to ".join(dict.fromkeys(map(str, (min(values), max(values)))))
     yield str(len(builds))
-    yield str(sum(grade_of(build, "archs") is Grade.MEASURED for build in builds))
+    yield str(sum(get_grade(build, "archs") is Grade.MEASURED for build in builds))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from packaging.requirements import Requirement
 
 from gpuresolve import emit
-from gpuresolve.catalog.specs import parse_spec, require_project
+from gpuresolve.catalog.bundled import require_project
+from gpuresolve.catalog.specs import parse_spec
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.emit.report.explanation import refusal_lines
 from gpuresolve.errors import GpuResolveError, InputError

@@ -5,9 +5,6 @@ import zipfile
 import pytest
 from packaging.version import Version
 
-from gpuresolve.binaries import fatbins
-from gpuresolve.binaries.cuda_versions import parse_library_names
-from gpuresolve.binaries.headers import read_header
 from gpuresolve.binaries.inspector import Recipe, find_recipe, load_recipes
 from gpuresolve.binaries.measure import measure_installed, measure_link, measure_wheel
 from gpuresolve.errors import InputError
@@ -15,6 +12,8 @@ from gpuresolve.index_config import IndexConfig
 from gpuresolve.net.archives import ZipArchive
 from gpuresolve.net.client import HttpClient
 from gpuresolve.net.simple_api import find_project_links
+from gpuresolve.vendors.nvidia import fatbins
+from gpuresolve.vendors.nvidia.headers import parse_library_names, read_header
 from tests.support.fatbins import elf, fatbin, pe
 from tests.support.index_server import IndexServer
 from tests.support.wheels import LINUX, WINDOWS, torch_wheel, wheel

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuresolve.binaries.fatbins import FatbinTargets, find_fatbins
 from gpuresolve.binaries.scan import find_main_targets, scan_library
 from gpuresolve.model.versions import parse_arch
+from gpuresolve.vendors.nvidia.fatbins import FatbinTargets, find_fatbins
 from tests.support.fatbins import container, elf, entry, fatbin, pe
 from tests.support.mutation import mutations
 

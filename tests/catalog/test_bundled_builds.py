@@ -8,13 +8,13 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.data import find_bundled_folder
-from gpuresolve.catalog.facts import FIELDS, grade_of, values_of
+from gpuresolve.catalog.facts import FIELDS, get_fact_values, get_grade
 from gpuresolve.catalog.jsonl import BUILDS, FILES, read_checked_sheet, sheet_path
-from gpuresolve.catalog.projects import find_project
 from gpuresolve.catalog.records import FileSet, to_line
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.variants import cuda_of
+from gpuresolve.catalog.variants import parse_cuda_variant
 from gpuresolve.model.candidate import CPU, NEUTRAL, Grade, Source
 from gpuresolve.refresh.builder import CatalogBuilder
 from gpuresolve.refresh.documented import FACT_KEYS
@@ -22,12 +22,12 @@ from gpuresolve.refresh.settings import list_refreshable_projects, load_refresh_
 from tests.support.builds import is_known_from_pins
 
 CATALOG = Catalog(find_bundled_folder())
-every_project = pytest.mark.parametrize("project", CATALOG.projects_held())
+every_project = pytest.mark.parametrize("project", CATALOG.list_stored_projects())
 as_requirement = cache(Requirement)
 
 
 def test_every_project_has_settings_and_builds():
-    assert CATALOG.projects_held() == list_refreshable_projects()
+    assert CATALOG.list_stored_projects() == list_refreshable_projects()
 
 
 @every_project
@@ -41,22 +41,22 @@ def test_the_sheets_are_what_their_settings_make(project):
     assert not [row for row in settings.facts if not {"cite"} < set(row) <= FACT_KEYS]
     settled = CatalogBuilder(settings, CATALOG).finish()
     assert set(map(to_line, settled.builds)) ^ set(sheets[0].lines) == set()
-    assert len(sheets[0].lines) == len(CATALOG.every_build(project)) > 0
+    assert len(sheets[0].lines) == len(CATALOG.list_all_builds(project)) > 0
 
 
 @every_project
 def test_every_fact_has_its_evidence(project):
-    for build in CATALOG.every_build(project):
-        stated = {fact for fact in FIELDS if any(values_of(build, fact).values())}
+    for build in CATALOG.list_all_builds(project):
+        stated = {fact for fact in FIELDS if any(get_fact_values(build, fact).values())}
         assert {"listing", *stated} <= set(build.evidence) <= set(FIELDS), build
         assert all(evidence.source for evidence in build.evidence.values()), build
 
 
 @every_project
 def test_builds_agree_with_themselves_and_their_files(project):
-    files = CATALOG.every_file(project)
+    files = CATALOG.list_all_files(project)
     leader = getattr(find_project(project), "built_against", None)
-    for build in CATALOG.every_build(project):
+    for build in CATALOG.list_all_builds(project):
         requirements = [as_requirement(text) for text in build.requires]
         assert leader is None or leader in {each.name for each in requirements}, build
         assert not [r for r in requirements if re.search(r"platform|extra", str(r.marker))], build
@@ -73,20 +73,22 @@ def test_builds_agree_with_themselves_and_their_files(project):
 
 @pytest.mark.parametrize("project", ["torch", "torchvision", "torchaudio"])
 def test_pytorchs_builds_are_listed_and_named_for_their_cuda(project):
-    files = CATALOG.every_file(project)
-    for build in CATALOG.every_build(project):
-        assert build.cuda == cuda_of(build.variant), build
+    files = CATALOG.list_all_files(project)
+    for build in CATALOG.list_all_builds(project):
+        assert build.cuda == parse_cuda_variant(build.variant), build
         assert build.local in (None, build.variant), build
         assert build.glibc or build.channel or not build.platform.is_linux, build
-        if grade_of(build, "listing") is not Grade.INFERRED:
+        if get_grade(build, "listing") is not Grade.INFERRED:
             listed = {each for file in files.get(FileSet.of(build), ()) for each in file.pythons}
             assert listed <= set(build.pythons) != set(), build
             assert listed == set(build.pythons) or is_known_from_pins(build), build
 
 
 def test_every_pypi_release_of_torch_is_measured():
-    builds = [b for b in CATALOG.all_builds("torch", "linux-64") if b.source is Source.PYPI]
-    assert {grade_of(build, "archs") for build in builds} == {Grade.MEASURED}
+    builds = [
+        b for b in CATALOG.list_platform_builds("torch", "linux-64") if b.source is Source.PYPI
+    ]
+    assert {get_grade(build, "archs") for build in builds} == {Grade.MEASURED}
     assert all(build.cudnn for build in builds)
     assert str(builds[-1].version) == "1.0.0"
 
@@ -109,14 +111,14 @@ def test_every_pypi_release_of_torch_is_measured():
 def test_variants_that_file_names_hide(project, platform, version, where, variant, local):
     found = [
         (build.variant, build.local)
-        for build in CATALOG.all_builds(project, platform)
+        for build in CATALOG.list_platform_builds(project, platform)
         if (str(build.version), build.location or build.source) == (version, where)
     ]
     assert found == [(variant, local)]
 
 
 def test_a_curated_row_adds_a_hash_to_a_listing_and_drops_none_of_its_files():
-    builds = CATALOG.builds("torch", "win-64", Version("2.15.0"))
-    files = CATALOG.files(next(build for build in builds if build.variant == "cu132"))
+    builds = CATALOG.list_builds("torch", "win-64", Version("2.15.0"))
+    files = CATALOG.list_files(next(build for build in builds if build.variant == "cu132"))
     assert len(files) > 1
     assert next(file for file in files if "-cp313-cp313-" in file.name).sha256.startswith("7b5477")

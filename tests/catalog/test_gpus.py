@@ -18,7 +18,7 @@ from gpuresolve.errors import InputError
 from gpuresolve.model.candidate import Grade
 from gpuresolve.model.target import Vendor
 from gpuresolve.model.versions import Arch
-from gpuresolve.vendors.nvidia.tables import capabilities
+from gpuresolve.vendors.nvidia.tables import load_capabilities
 from tests.support.shared import SHARED, needs_shared
 from tools.compile_gpus import compile_tables
 
@@ -104,7 +104,7 @@ def test_every_known_name_finds_itself():
     for model in models():
         gpu = parse_gpu(f"NVIDIA {model.name}")
         assert model.capability in [each.capability for each in gpu.meanings or (gpu,)], model
-        assert model.capability in capabilities()
+        assert model.capability in load_capabilities()
 
 
 def test_a_stated_capability_beats_the_id_and_the_id_the_name():

@@ -40,17 +40,17 @@ def cache(tmp_path, own):
 
 
 def seen(catalog):
-    return {str(each.version): str(each.sass[0]) for each in catalog.every_build("demo")}
+    return {str(each.version): str(each.sass[0]) for each in catalog.list_all_builds("demo")}
 
 
 def test_a_cache_overlays_the_catalog_that_it_was_made_from(own, cache):
     catalog = Catalog(own, cache)
     assert seen(catalog) == {"2": "8.6", "3": "9.0"}
-    assert catalog.source_dates("demo") == {"pypi": date(2026, 2, 1)}
-    newest, older = catalog.every_build("demo")
-    assert catalog.files(newest) == (File("demo-3.whl", ("3.12",), "ab"),)
-    assert catalog.files(older) == ()
-    assert catalog.projects_held() == ["demo"]
+    assert catalog.get_source_dates("demo") == {"pypi": date(2026, 2, 1)}
+    newest, older = catalog.list_all_builds("demo")
+    assert catalog.list_files(newest) == (File("demo-3.whl", ("3.12",), "ab"),)
+    assert catalog.list_files(older) == ()
+    assert catalog.list_stored_projects() == ["demo"]
 
 
 def test_a_cache_hides_nothing_of_a_newer_catalog_but_keeps_its_measurements(own, cache):
@@ -58,7 +58,7 @@ def test_a_cache_hides_nothing_of_a_newer_catalog_but_keeps_its_measurements(own
     write_catalog(own, builds, dates={"pypi": date(2026, 3, 1)})
     catalog = Catalog(own, cache)
     assert seen(catalog) == {"1": "8.0", "2": "8.9", "3": "9.0", "4": "8.0"}
-    assert catalog.source_dates("demo") == {"pypi": date(2026, 3, 1)}
+    assert catalog.get_source_dates("demo") == {"pypi": date(2026, 3, 1)}
 
 
 def test_a_cache_holds_only_what_differs(own, tmp_path):
@@ -88,4 +88,4 @@ def test_a_broken_cache_is_a_miss(own, cache, damage):
 
 
 def test_a_project_without_sources_has_no_age(own):
-    assert Catalog(own).age_days("other") is None
+    assert Catalog(own).get_age_days("other") is None

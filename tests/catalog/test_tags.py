@@ -1,7 +1,7 @@
 import pytest
 from packaging.tags import parse_tag
 
-from gpuresolve.catalog.tags import glibc_of, platforms_of, pythons_of
+from gpuresolve.catalog.tags import get_glibc_floor, get_platforms, get_pythons
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ from gpuresolve.catalog.tags import glibc_of, platforms_of, pythons_of
     ],
 )
 def test_pythons(tag, requires_python, expected):
-    assert " ".join(pythons_of(parse_tag(tag), requires_python)) == expected
+    assert " ".join(get_pythons(parse_tag(tag), requires_python)) == expected
 
 
 @pytest.mark.parametrize(
@@ -36,5 +36,5 @@ def test_pythons(tag, requires_python, expected):
 )
 def test_platforms_and_glibc(platform, platforms, glibc):
     tags = parse_tag(f"py3-none-{platform}")
-    assert " ".join(platforms_of(tags)) == platforms
-    assert str(glibc_of(tags)) == str(glibc)
+    assert " ".join(get_platforms(tags)) == platforms
+    assert str(get_glibc_floor(tags)) == str(glibc)

@@ -3,8 +3,8 @@
 import pytest
 from packaging.requirements import Requirement
 
+from gpuresolve.catalog.bundled import load_known_issues
 from gpuresolve.catalog.data import find_bundled_folder
-from gpuresolve.catalog.known_issues import load_known_issues
 from gpuresolve.catalog.store import Catalog
 
 PROJECTS = sorted(path.stem for path in (find_bundled_folder() / "traps").glob("*.toml"))
@@ -12,7 +12,7 @@ PROJECTS = sorted(path.stem for path in (find_bundled_folder() / "traps").glob("
 
 @pytest.mark.parametrize("project", PROJECTS)
 def test_each_trap_covers_a_build_and_says_what_it_must(project):
-    builds = Catalog(find_bundled_folder()).every_build(project)
+    builds = Catalog(find_bundled_folder()).list_all_builds(project)
     for trap in load_known_issues(project):
         is_finding = bool(trap.warning or trap.refuses)
         is_need = trap.advice or trap.needs_compiler or trap.needs_library_path
@@ -20,6 +20,6 @@ def test_each_trap_covers_a_build_and_says_what_it_must(project):
         assert trap.source, trap
         assert trap.constraint or is_finding or is_need, trap
         assert bool(trap.reason) == bool(trap.constraint or is_finding), trap
-        assert bool(trap.firmness) == is_finding, trap
+        assert bool(trap.confidence) == is_finding, trap
         if trap.constraint:
             assert Requirement(trap.constraint).specifier, trap

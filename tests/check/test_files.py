@@ -14,9 +14,9 @@ PY38 = "--gpu A100 --python 3.8"
 
 def wheel_of(version, variant, python="3.10", platform=Platform.LINUX_64, source="pypi"):
     catalog = Catalog.default()
-    builds = catalog.builds("torch", platform, parse_version(version))
+    builds = catalog.list_builds("torch", platform, parse_version(version))
     build = next(each for each in builds if (each.variant, each.source) == (variant, source))
-    return next(file for file in catalog.files(build) if python in file.pythons)
+    return next(file for file in catalog.list_files(build) if python in file.pythons)
 
 
 @pytest.mark.parametrize(

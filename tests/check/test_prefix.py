@@ -21,7 +21,7 @@ CUDA_10 = "37 50 60 70 75"
 @pytest.fixture
 def torch_with_libraries(install, install_torch):
     """torch 2.5.1 from PyPI, which takes its CUDA from NVIDIA's wheels."""
-    builds = Catalog.default().builds("torch", Platform.LINUX_64, parse_version("2.5.1"))
+    builds = Catalog.default().list_builds("torch", Platform.LINUX_64, parse_version("2.5.1"))
     for text in next(build for build in builds if build.source == "pypi").requires:
         if text.startswith("nvidia-"):
             install(str(parse_pep508(text)))
@@ -119,7 +119,7 @@ def test_shadows(check, torch_with_libraries, save, monkeypatch, name, codes, wa
     monkeypatch.setenv(
         "LD_LIBRARY_PATH", ":".join(map(str, torch_with_libraries.glob("nvidia/*/lib"))) + ":cuda"
     )
-    assert check("env --gpu A100").to_dict["status"] == "ok"
+    assert check("env --gpu A100").document["status"] == "ok"
 
 
 def test_the_loaders_libraries(tmp_path, save):

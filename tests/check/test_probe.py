@@ -40,14 +40,14 @@ def run(check, install, install_torch, save):
 def test_every_gpu_is_tried(run, save):
     save("torch.py", "raise SystemExit('the current folder was imported from')")
     result = run(on_import="print('noise' * 100_000)")
-    assert result.to_dict["runs"] == [
+    assert result.document["runs"] == [
         {"module": "torch", "devices": ["GPU 0 (A100)", "GPU 1 (T4)"], "failure": None}
     ]
 
 
 def test_one_gpu_fails_and_the_cause_is_named(run):
     result = run(on_convolving=f"if index == 0: raise RuntimeError({NO_KERNEL!r})")
-    assert result.to_dict["runs"][0]["devices"] == ["GPU 1 (T4)"]
+    assert result.document["runs"][0]["devices"] == ["GPU 1 (T4)"]
     assert "failed on GPU 0 (A100)" in result.findings[0]["message"]
     assert NO_KERNEL in " ".join(result.findings[0]["evidence"])
 

@@ -5,10 +5,10 @@ import shlex
 
 import pytest
 
-from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.specs import parse_spec
 from gpuresolve.model.versions import parse_version
-from gpuresolve.vendors.nvidia.tables import driver_reporting
+from gpuresolve.vendors.nvidia.tables import find_driver_reporting
 from tests.support.shared import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -50,7 +50,7 @@ def command(report, side):
     words = [word for spec in report[side] for word in ("--framework", with_cuda(spec, cuda))]
     words += [word for each in report["compute_capability"] or () for word in ("--gpu", each)]
     figure = report["driver_cuda"]
-    driver = report["driver"] or (figure and driver_reporting(parse_version(figure)))
+    driver = report["driver"] or (figure and find_driver_reporting(parse_version(figure)))
     arm = report["arch"] == "aarch64"
     options = {
         "--gpu": None if report["compute_capability"] else "none",

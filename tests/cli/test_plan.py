@@ -122,11 +122,11 @@ def test_a_stale_catalog_is_told_only_of_unpinned_requests_and_never_in_the_outp
     cli, monkeypatch
 ):
     fresh = cli("--framework torch --gpu H100 --emit json").out
-    monkeypatch.setattr(Catalog, "age_days", lambda *_: 91)
+    monkeypatch.setattr(Catalog, "get_age_days", lambda *_: 91)
     _, out, err = cli("--framework torch --gpu H100 --emit json")
     assert (out, "stale-catalog" in err) == (fresh, True)
     assert cli("--framework pytorch=2.8.0 --gpu H100 --emit json").err == ""
-    monkeypatch.setattr(Catalog, "age_days", lambda *_: 90)
+    monkeypatch.setattr(Catalog, "get_age_days", lambda *_: 90)
     assert cli("--framework torch --gpu H100 --emit json").err == ""
 
 
@@ -226,7 +226,7 @@ def test_wsl_needs_a_later_driver_than_windows(cli, machine, warned):
 def test_a_newer_release_that_gave_way_is_the_one_explained(cli):
     asked = "--framework torch --framework tensorflow==2.20.0 --gpu A100"
     document = json.loads(cli(f"{asked} --emit json").out)
-    newest = Catalog.default().releases("torch", Platform.LINUX_64)[0]
+    newest = Catalog.default().list_releases("torch", Platform.LINUX_64)[0]
     causes = {each["build"]: each["message"] for each in document["rejected"]}
     assert any(f"torch {newest}" in build and "tensorflow" in why for build, why in causes.items())
     assert f"No torch after {document['packages'][0]['version']} fits" in cli(asked).out

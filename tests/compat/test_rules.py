@@ -1,13 +1,18 @@
-import pytest
+from dataclasses import replace
 
+import pytest
+from packaging.version import Version
+
+from gpuresolve.catalog.gpus import parse_gpu
 from gpuresolve.compat.rules import check_candidate, check_companion
 from gpuresolve.model.candidate import CPU, NEUTRAL, Evidence, Grade, Source
-from gpuresolve.model.target import Platform, Target
-from tests.support.builds import build, host, target
+from gpuresolve.model.gpu import GpuCode, Kernels, Library
+from gpuresolve.model.target import Host, Platform, Target, Vendor
+from tests.support.builds import CATALOG, build, host, target
 
 
 def codes(candidate, machine, **options):
-    verdict = check_candidate(candidate, machine, **options)
+    verdict = check_candidate(candidate, machine, CATALOG, **options)
     return " ".join(sorted({each.code for each in verdict.errors or verdict.warnings}))
 
 
@@ -128,7 +133,7 @@ def test_wsl_is_judged_by_windows_numbers():
 )
 def test_driver_against_gpu(gpu, driver, windows, expected):
     wheel = build(cuda="11.4", sass=gpu)
-    reasons = check_candidate(wheel, Target((host(gpu, driver, windows),))).errors
+    reasons = check_candidate(wheel, Target((host(gpu, driver, windows),)), CATALOG).errors
     assert " ".join(reason.code for reason in reasons) == expected
 
 
@@ -161,9 +166,9 @@ def test_a_cpu_build_must_be_asked_for():
 
 
 def test_unknown_never_passes_and_inferred_warns():
-    assert [reason.code for reason in check_candidate(build(sass=None), target()).errors] == [
-        "other"
-    ]
+    assert [
+        reason.code for reason in check_candidate(build(sass=None), target(), CATALOG).errors
+    ] == ["other"]
     for fact in ("archs", "listing"):
         guessed = build(evidence={fact: Evidence(Grade.INFERRED, "a neighbour")})
         assert codes(guessed, target()) == "unverified-build"
@@ -184,4 +189,19 @@ def test_unknown_never_passes_and_inferred_warns():
 )
 def test_companions(version, cuda, fields, suits):
     companion = build("torchvision", version, cuda, **fields)
-    assert any(check_companion(companion, build())) is not suits
+    assert any(check_companion(companion, build(), CATALOG)) is not suits
+
+
+def test_each_vendor_judges_its_own_kernels():
+    code = GpuCode(Vendor.AMD, Library("ROCm", Version("6.2")), kernels=Kernels(("gfx90a:xnack-",)))
+    rocm = replace(build(), variant="rocm6.2", gpu=(code,))
+
+    def on(name):
+        return Target((Host((parse_gpu(name),)),))
+
+    assert codes(rocm, on("gfx90a")) == ""
+    assert codes(rocm, on("gfx1100")) == "gpu-unsupported"
+    assert codes(rocm, on("RX 7900 XTX")) == "other"
+    assert codes(rocm, on("A100")) == codes(build(), on("gfx90a")) == "wrong-vendor"
+    both = replace(rocm, gpu=(code, *build().gpu))
+    assert codes(both, on("A100")) == codes(both, on("gfx90a")) == ""

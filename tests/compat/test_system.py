@@ -4,7 +4,7 @@ import pytest
 from packaging.version import Version
 
 from gpuresolve.catalog.gpus import parse_gpu
-from gpuresolve.model.candidate import Candidate, Provision, Source
+from gpuresolve.model.candidate import Candidate, Provision, Source, make_cuda_code
 from gpuresolve.model.target import Host, Platform, Target
 from gpuresolve.vendors.nvidia.system import describe_system_cuda
 
@@ -16,9 +16,7 @@ BUILD = Candidate(
     platform=Platform.LINUX_64,
     source=Source.PYPI,
     libraries=Provision.SYSTEM,
-    cuda=Version("11.2"),
-    cuda_range=">=11.2,<12",
-    cudnn_range=">=8.1,<9",
+    gpu=make_cuda_code(Version("11.2"), ">=11.2,<12", cudnn_range=">=8.1,<9"),
 )
 
 

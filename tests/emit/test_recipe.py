@@ -2,8 +2,8 @@
 
 import pytest
 
+from gpuresolve.catalog.bundled import projects
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.projects import projects
 
 
 @pytest.fixture

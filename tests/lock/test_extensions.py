@@ -4,9 +4,8 @@ import pytest
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from gpuresolve.catalog.bundled import find_extension, find_project
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.extensions import find_extension
-from gpuresolve.catalog.projects import find_project
 from gpuresolve.model.candidate import Grade
 from tests.support.builds import build
 

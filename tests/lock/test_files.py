@@ -8,7 +8,7 @@ import pytest
 from packaging.version import Version
 
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.tags import compatible_wheels
+from gpuresolve.catalog.tags import select_compatible_wheels
 from gpuresolve.model.target import Platform, PythonEnvironment
 from tests.support.wheels import torch_wheel, wheel
 
@@ -25,8 +25,8 @@ def list_without_hash(shop, page, made):
 def test_a_hash_that_pytorchs_index_lacks_comes_from_the_catalog(shop):
     made, catalog = torch_wheel("2.5.1+cu118", "cp311-cp311-linux_x86_64"), Catalog.default()
     list_without_hash(shop, "/whl/cu118/torch/", made)
-    builds = catalog.builds("torch", Platform.LINUX_64, Version("2.5.1"))
-    (known,) = [f for build in builds for f in catalog.files(build) if f.name == made.filename]
+    builds = catalog.list_builds("torch", Platform.LINUX_64, Version("2.5.1"))
+    (known,) = [f for build in builds for f in catalog.list_files(build) if f.name == made.filename]
     assert f"--hash=sha256:{known.sha256}\n" in shop.run("torch==2.5.1", target=OLD_DRIVER).out
     assert shop.server.paths("/bare/*.whl") == []
 
@@ -99,7 +99,7 @@ def test_inspect_reads_the_compiled_wheel(shop, cli):
 )
 def test_wheels_are_in_an_installers_order(runtime, best_first, unfit):
     wheels = [(tags, f"a-1-{tags}.whl") for tags in sorted(f"{best_first} {unfit}".split())]
-    assert compatible_wheels(wheels, runtime) == best_first.split()
+    assert select_compatible_wheels(wheels, runtime) == best_first.split()
 
 
 def test_a_pin_by_url_names_the_file_that_pip_would_take(cli):

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan, Release
 from gpuresolve.solve import solve
 from tests.support.builds import request, target
@@ -37,7 +37,7 @@ class Listed:
         return True
 
     def absence(self, requirement, runtime):
-        return Remark(Code.NO_SUCH_BUILD, "there is none")
+        return Issue(Code.NO_SUCH_BUILD, "there is none")
 
     def obstacle(self, subject, target):
         return None

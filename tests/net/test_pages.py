@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pypi_simple import ProjectPage
 
-from gpuresolve.net.links import Link
+from gpuresolve.model.files import Link
 from gpuresolve.net.pages import parse_folder_names, parse_links
 from tests.support.index_server import LOGIN_PAGE
 from tests.support.mutation import mutations

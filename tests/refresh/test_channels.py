@@ -31,7 +31,7 @@ def test_each_python_gets_its_best_build(sources, update, known):
     assert build.conda_depends == tuple(sorted((TOOLKIT, *shared)))
     assert (build.cuda_range, build.cudnn_range) == ("<14.0,>=13.0", "<10.0,>=9.12.0.46")
     assert (build.name, build.libraries, str(build.glibc)) == ("pytorch", "packages", "2.28")
-    assert len(Catalog.default().files(build)) == 2
+    assert len(Catalog.default().list_files(build)) == 2
     assert build.sass is None, "the publisher's wheels say nothing of conda-forge's builds"
 
 

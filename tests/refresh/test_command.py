@@ -64,7 +64,7 @@ def test_status_gives_each_sources_age_and_coverage(sources, update, cli):
     }
     assert announced["read_on"] is None
     assert f"{day} (100 days ago)" in cli("index status torch").out
-    assert Catalog.default().age_days("torch") == 100
+    assert Catalog.default().get_age_days("torch") == 100
 
 
 @needs_shared

@@ -66,7 +66,7 @@ def test_a_failed_source_keeps_its_date(sources, update):
     sources.fail("/simple/*", status(500))
     update("torch --source pypi")
     update("torch --source pypi --offline")
-    assert str(Catalog.default().source_dates("torch")["pypi"]) == "2026-01-01"
+    assert str(Catalog.default().get_source_dates("torch")["pypi"]) == "2026-01-01"
 
 
 @pytest.mark.parametrize("path", ["/whl/*", "/conda-forge/*"])
@@ -113,9 +113,9 @@ def test_names_and_requirements_from_an_index_stay_inert(sources, update, known)
     sources.add(good)
     sources.add(wheel("other", "3.3.0", LINUX)._replace(project="torch"))
     update("torch --source pypi")
-    assert [str(v) for v in Catalog.default().releases("torch", "linux-64") if v.major > 2] == [
-        "3.0.0"
-    ]
+    assert [
+        str(v) for v in Catalog.default().list_releases("torch", "linux-64") if v.major > 2
+    ] == ["3.0.0"]
     assert known("torch", "3.0.0")["cu124 pypi"].requires == ("extra",)
 
 

@@ -37,7 +37,9 @@ def test_an_untagged_wheel_gets_the_variant_that_it_is_measured_to_have(sources,
     assert build.evidence["archs"].grade == "measured"
     assert build.requires == ("nvidia-cudnn-cu13==9.30.0.1", 'setuptools; python_version >= "3.12"')
     assert (str(build.cudnn), build.libraries) == ("9.30.0.1", "packages")
-    assert {f.sha256 for f in Catalog.default().files(build)} == {each.sha256 for each in linux}
+    assert {f.sha256 for f in Catalog.default().list_files(build)} == {
+        each.sha256 for each in linux
+    }
     assert known("torch", "3.0.0", "win-64")["cpu pypi"].requires == ("colorama",)
 
 
@@ -98,7 +100,7 @@ def test_a_rebuild_stands_for_the_wheel_that_it_replaces(sources, update, known)
     update()
     (build,) = known("torch", "3.0.0").values()
     assert build.variant == "cpu"
-    assert [file.sha256 for file in Catalog.default().files(build)] == [rebuilt.sha256]
+    assert [file.sha256 for file in Catalog.default().list_files(build)] == [rebuilt.sha256]
 
 
 def test_a_measurement_beats_a_document_and_the_run_says_so(sources, update, known):

@@ -9,19 +9,20 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.known_issues import find_known_issues
-from gpuresolve.catalog.projects import Role, find_project
+from gpuresolve.catalog.bundled import find_known_issues, find_project
+from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.python import evaluate_marker
-from gpuresolve.compat.rules import check_candidate, check_companion, check_system_toolkit
+from gpuresolve.compat.rules import check_candidate, check_companion
 from gpuresolve.model.candidate import Provision
 from gpuresolve.model.request import Installer
 from gpuresolve.solve.assumed_pins import assumed_pins
 from gpuresolve.solve.shelf import Shelf
 from gpuresolve.solve.supplies import ranged_libraries
 from gpuresolve.vendors.nvidia import tables
-from gpuresolve.vendors.nvidia.conda import conda_serves
-from gpuresolve.vendors.nvidia.rules import check_cudnn
+from gpuresolve.vendors.nvidia.conda import can_conda_supply
+from gpuresolve.vendors.nvidia.rules import check_cudnn, check_system_toolkit
 from gpuresolve.vendors.nvidia.system import accepts_toolkit
+from tests.support.builds import CATALOG
 
 parse = cache(Requirement)
 PYTHONS = ["2.7", *(f"3.{minor}" for minor in range(3, 17))]
@@ -47,7 +48,7 @@ class BruteForce:
         leaders = {build.project: build for build in builds}
         for build in builds:
             leader = find_project(build.project).built_against
-            if leader and any(check_companion(build, leaders[leader])):
+            if leader and any(check_companion(build, leaders[leader], CATALOG)):
                 return False
         if len({build.cuda.major for build in builds if build.cuda}) > 1:
             return False
@@ -58,9 +59,9 @@ class BruteForce:
         strict = self.request.strict_driver
         return [
             build
-            for build in self.catalog.all_builds(project, self.platform)
+            for build in self.catalog.list_platform_builds(project, self.platform)
             if not build.version.is_prerelease
-            and not check_candidate(build, self.target, strict_driver=strict).errors
+            and not check_candidate(build, self.target, CATALOG, strict_driver=strict).errors
         ]
 
     def _by_release(self, requirement):
@@ -139,7 +140,7 @@ class BruteForce:
 
         return (
             any(each.name == name for build in builds for each in ranged_libraries(build))
-            and meeting(self.catalog.all_builds(project.name, self.platform))
+            and meeting(self.catalog.list_platform_builds(project.name, self.platform))
             and not meeting(self.running(project.name))
         )
 
@@ -169,14 +170,14 @@ class BruteForce:
             and all(self._is_supplied(build, cuda) for build in needy)
             and not check_system_toolkit(cuda, self.target, strict_driver=strict).errors
             and self._system_cudnn(builds, needy, cuda)
-            for cuda in tables.toolkits()
+            for cuda in tables.list_toolkits()
         )
 
     def _is_supplied(self, build, cuda):
         is_users_job = (
             self.request.installer is Installer.PIP or build.libraries is not Provision.SYSTEM
         )
-        return is_users_job or conda_serves(self.catalog, build, cuda)
+        return is_users_job or can_conda_supply(self.catalog, build, cuda)
 
     def _system_cudnn(self, builds, needy, cuda):
         ranges = [SpecifierSet(build.cudnn_range) for build in needy if build.cudnn_range]
@@ -187,5 +188,5 @@ class BruteForce:
             and cuda in SpecifierSet(supply.cuda_range or "")
             and not any(any(check_cudnn(supply.version, cuda, gpu)) for gpu in self.target.gpus)
             and self._one_cudnn(builds, f">={supply.version.major},<={supply.version}")
-            for supply in self.catalog.all_builds("cudnn", self.platform)
+            for supply in self.catalog.list_platform_builds("cudnn", self.platform)
         )

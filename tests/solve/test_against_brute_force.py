@@ -6,7 +6,8 @@ from collections import Counter
 
 import pytest
 
-from gpuresolve.catalog.projects import Role, projects
+from gpuresolve.catalog.bundled import projects
+from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import check_candidate
 from gpuresolve.model.request import Installer
@@ -50,10 +51,10 @@ def compare(catalog, asked, machine):
     driver = machine.hosts[0].driver
     for each in chosen:
         assert not check_candidate(
-            each, Target(machine.hosts, runtime), strict_driver=asked.strict_driver
+            each, Target(machine.hosts, runtime), CATALOG, strict_driver=asked.strict_driver
         ).errors
     assert oracle.agree(chosen, plan.python)
-    assert driver is None or tables.meets(driver, plan.driver_floor)
+    assert driver is None or tables.meets_floor(driver, plan.driver_floor)
     assert plan.driver_recommended >= plan.driver_floor
     return "planned"
 
@@ -69,7 +70,7 @@ def random_target(rng):
 
 
 def random_spec(rng, project, machine, operators=("", "==", "==", "<=", ">=")):
-    releases = CATALOG.releases(project, machine.runtime.platform)
+    releases = CATALOG.list_releases(project, machine.runtime.platform)
     finals = [version for version in releases if not version.is_prerelease]
     operator = rng.choice(operators)
     return f"{project}{operator}{rng.choice(finals)}" if operator and finals else project
@@ -151,5 +152,7 @@ def test_the_driver_floor_is_the_oldest_driver_that_admits_the_plan():
             below = Driver((*head, last - 1), "just below")
             for driver, runs in ((plan.driver_floor, True), (below, False)):
                 hosts = (machine.hosts[0]._replace(driver=driver),)
-                assert bool(check_candidate(plan.builds[0], Target(hosts)).errors) is not runs
+                assert (
+                    bool(check_candidate(plan.builds[0], Target(hosts), CATALOG).errors) is not runs
+                )
     assert planned > 20

@@ -3,12 +3,24 @@
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.jsonl import ProjectRecords, write_project_records
 from gpuresolve.catalog.records import FileSet
-from gpuresolve.model.candidate import CPU, NEUTRAL, Candidate, Evidence, Grade, Source
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.model.candidate import (
+    CPU,
+    NEUTRAL,
+    Candidate,
+    Evidence,
+    Grade,
+    Source,
+    make_cuda_code,
+)
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import DriverOS, Gpu, Host, Platform, PythonEnvironment, Target
 from gpuresolve.model.versions import Driver, parse_arch
+
+CATALOG = Catalog(find_bundled_folder())
 
 
 def archs(text):
@@ -30,7 +42,10 @@ def build(project="torch", version="2.5.0", cuda="12.4", sass="7.5 8.0 9.0", ptx
         "sass": archs(sass) if has_cuda and sass is not None else None,
         "evidence": {fact: Evidence(Grade.MEASURED, "a test") for fact in ("listing", "archs")},
     }
-    return Candidate(project=project, version=Version(version), ptx=archs(ptx), **defaults | fields)
+    fields = defaults | fields
+    keys = ("cuda", "cuda_range", "cudnn", "cudnn_range", "sass")
+    gpu = make_cuda_code(ptx=archs(ptx), **{key: fields.pop(key, None) for key in keys})
+    return Candidate(project=project, version=Version(version), gpu=gpu, **fields)
 
 
 def host(capabilities="8.0", driver=None, windows=False, **fields):

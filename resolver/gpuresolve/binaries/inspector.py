@@ -12,13 +12,6 @@ from packaging.metadata import RawMetadata
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.binaries.cuda_versions import (
-    find_pinned_cudnn,
-    parse_cuda_from_name,
-    parse_library_names,
-)
-from gpuresolve.binaries.fatbins import MAX_HEADERS, FatbinTargets, TooManyHeadersError
-from gpuresolve.binaries.headers import NO_GPU_CODE, CudaFacts, read_header
 from gpuresolve.binaries.scan import (
     MIN_SHARE,
     LibraryScan,
@@ -31,6 +24,15 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import GpuResolveError
 from gpuresolve.model.versions import Arch, parse_arch
 from gpuresolve.text import decode
+from gpuresolve.vendors.nvidia.fatbins import MAX_HEADERS, FatbinTargets, TooManyHeadersError
+from gpuresolve.vendors.nvidia.headers import (
+    NO_GPU_CODE,
+    CudaFacts,
+    find_pinned_cudnn,
+    parse_cuda_from_name,
+    parse_library_names,
+    read_header,
+)
 
 
 class Measurement(NamedTuple):

@@ -15,9 +15,9 @@ from gpuresolve.binaries.inspector import Measurement, WheelInspector, find_reci
 from gpuresolve.errors import InputError
 
 if TYPE_CHECKING:
+    from gpuresolve.model.files import Link
     from gpuresolve.net.archives import ZipArchive
     from gpuresolve.net.client import HttpClient
-    from gpuresolve.net.links import Link
 
 
 def measure_wheel(wheel: "ZipArchive", filename: str, deep: bool = False) -> Measurement:

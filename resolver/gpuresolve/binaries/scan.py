@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from gpuresolve.binaries.fatbins import FatbinTargets, find_fatbins
 from gpuresolve.binaries.object_files import ObjectLayout, SectionRole
 from gpuresolve.model.versions import Arch
+from gpuresolve.vendors.nvidia.fatbins import FatbinTargets, find_fatbins
 
 MIN_SHARE = 0.01
 _COMMON_SHARE = 0.15

@@ -31,9 +31,11 @@ def find_cache_folder() -> Path:
 
 
 @cache
-def load_table(name: str) -> dict[str, Any]:
+def load_table(name: str, folder: Path | None = None) -> dict[str, Any]:
     """A curated TOML file of the bundled catalog: `curated("nvidia/drivers")`."""
-    return tomllib.loads((find_bundled_folder() / f"{name}.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(
+        ((folder or find_bundled_folder()) / f"{name}.toml").read_text(encoding="utf-8")
+    )
 
 
 @cache

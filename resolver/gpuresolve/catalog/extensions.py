@@ -1,15 +1,12 @@
 """Packages that are compiled against a framework: what each file was built for."""
 
 import re
-from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.variants import cuda_named_in
+from gpuresolve.catalog.variants import find_cuda_tag
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.versions import Arch, parse_arch, parse_specifier, parse_version
 
@@ -64,7 +61,7 @@ class Extension(NamedTuple):
         release = re.search(rf"(?:{self.built_against}|(?<![a-z])pt)[-.]?(\d)\.?(\d{{1,2}})", text)
         abi = re.search(r"cxx11abi(true|false)", text)
         return Compiled(
-            cuda_named_in(text),
+            find_cuda_tag(text),
             f"=={release[1]}.{release[2]}.*" if release else "",
             abi[1] == "true" if abi else None,
         )
@@ -85,17 +82,15 @@ class Extension(NamedTuple):
         return next(fitting, {})
 
 
-@cache
-def find_extension(name: str) -> Extension | None:
-    name = canonicalize_name(name)
-    if (entry := load_table("extensions").get(name)) is None:
-        return None
+def parse_extension(name: str, entry: dict[str, Any]) -> Extension:
+    flags = (entry.get(key, False) for key in ("on_variant_index", "compiles_on_use"))
+    on_variant_index, compiles_on_use = flags
     return Extension(
         name,
         entry["leader"],
         entry["to_build"],
-        entry.get("on_variant_index", False),
-        entry.get("compiles_on_use", False),
+        on_variant_index,
+        compiles_on_use,
         entry.get("library"),
         entry,
     )

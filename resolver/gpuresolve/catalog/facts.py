@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from gpuresolve.model.candidate import Candidate, Evidence, Grade
+from gpuresolve.model.candidate import Candidate, Evidence, Grade, make_cuda_code
 
 FIELDS: Mapping[str, Mapping[str, Any]] = {
     "listing": {},
@@ -17,34 +17,43 @@ FIELDS: Mapping[str, Mapping[str, Any]] = {
 """The fields of a build that each fact covers, with their values while it is unknown."""
 
 
-def grade_of(build: Candidate, fact: str) -> Grade | None:
+_CUDA_FIELDS = (*FIELDS["cuda"], *FIELDS["cudnn"], *FIELDS["archs"])
+
+
+def replace_fields(build: Candidate, **values: Any) -> Candidate:
+    """Return a copy with other values. NVIDIA's facts go by their keys in a record."""
+    facts = {name: values.pop(name, getattr(build, name)) for name in _CUDA_FIELDS}
+    return replace(build, gpu=make_cuda_code(**facts), **values)
+
+
+def get_grade(build: Candidate, fact: str) -> Grade | None:
     evidence = build.evidence.get(fact)
     return evidence.grade if evidence else None
 
 
-def rank_of(build: Candidate, fact: str) -> int:
+def get_rank(build: Candidate, fact: str) -> int:
     """Lower is better, and unknown is worst."""
-    grade = grade_of(build, fact)
+    grade = get_grade(build, fact)
     return grade.rank if grade else len(Grade)
 
 
-def values_of(build: Candidate, fact: str) -> dict[str, Any]:
+def get_fact_values(build: Candidate, fact: str) -> dict[str, Any]:
     return {name: getattr(build, name) for name in FIELDS[fact]}
 
 
-def with_fact(build: Candidate, fact: str, evidence: Evidence, **values: Any) -> Candidate:
-    return replace(build, evidence={**build.evidence, fact: evidence}, **values)
+def set_fact(build: Candidate, fact: str, evidence: Evidence, **values: Any) -> Candidate:
+    return replace_fields(build, evidence={**build.evidence, fact: evidence}, **values)
 
 
-def without_fact(build: Candidate, fact: str) -> Candidate:
+def clear_fact(build: Candidate, fact: str) -> Candidate:
     evidence = {name: known for name, known in build.evidence.items() if name != fact}
-    return replace(build, evidence=evidence, **FIELDS[fact])
+    return replace_fields(build, evidence=evidence, **FIELDS[fact])
 
 
-def best_of(newer: Candidate, older: Candidate) -> Candidate:
+def merge_by_grade(newer: Candidate, older: Candidate) -> Candidate:
     """One build from two accounts of it: each fact by its better grade, else the newer one."""
     build = newer
     for fact, evidence in older.evidence.items():
-        if rank_of(older, fact) < rank_of(newer, fact):
-            build = with_fact(build, fact, evidence, **values_of(older, fact))
+        if get_rank(older, fact) < get_rank(newer, fact):
+            build = set_fact(build, fact, evidence, **get_fact_values(older, fact))
     return build

@@ -1,11 +1,9 @@
-"""Known breaks that a project's metadata allows: `traps/<project>.toml`."""
+"""Known issues that a project's metadata does not state: `traps/<project>.toml`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
-from functools import cache
 from typing import Any, NamedTuple
 
-from gpuresolve.catalog.data import find_bundled_folder, load_table
 from gpuresolve.model.candidate import Candidate, Grade, Provision
 from gpuresolve.model.issue import Code
 from gpuresolve.model.versions import Arch, Driver, parse_arch, parse_specifier
@@ -31,7 +29,7 @@ class KnownIssue(NamedTuple):
     constraint: str | None = None
     warning: Code | None = None
     refuses: bool = False
-    firmness: str = ""
+    confidence: str = ""
     """How firm the evidence for a warning or a refusal is, in words."""
     advice: str = ""
     """What to know when using the build, though nothing is wrong with it."""
@@ -62,17 +60,7 @@ _CONVERTERS: dict[str, Callable[[Any], object]] = {
 }
 
 
-@cache
-def load_known_issues(project: str) -> list[KnownIssue]:
-    if not (find_bundled_folder() / "traps" / f"{project}.toml").exists():
-        return []
-    return [
-        KnownIssue(
-            **{**row, **{key: to(row[key]) for key, to in _CONVERTERS.items() if key in row}}
-        )
-        for row in load_table(f"traps/{project}")["trap"]
-    ]
-
-
-def find_known_issues(build: Candidate) -> list[KnownIssue]:
-    return [trap for trap in load_known_issues(build.project) if trap.applies_to(build)]
+def parse_known_issue(row: Mapping[str, Any]) -> KnownIssue:
+    converted = {key: convert(row[key]) for key, convert in _CONVERTERS.items() if key in row}
+    fields = {**row, **converted}
+    return KnownIssue(confidence=fields.pop("firmness", ""), **fields)

@@ -1,13 +1,15 @@
 """The projects that the catalog covers, and the names that they go by."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
-from functools import cache
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.specs import get_local_tag, matches_release
+from gpuresolve.model.candidate import Candidate
 
 
 class Role(StrEnum):
@@ -42,48 +44,73 @@ class Project(NamedTuple):
     """The library whose toolkit is the plan's CUDA."""
 
 
-@cache
-def projects() -> dict[str, Project]:
-    return {name: _project(name, entry) for name, entry in load_table("projects").items()}
+class Projects(Mapping[str, Project]):
+    """The projects by their own names, with look-ups by any of their names."""
+
+    def __init__(self, table: Mapping[str, Mapping[str, Any]]) -> None:
+        self._by_name = {name: _parse_project(name, row) for name, row in table.items()}
+        self.by_any_name = {
+            name: project
+            for project in self._by_name.values()
+            for name in (project.name, *project.aliases, *project.packages)
+        }
+
+    def __getitem__(self, name: str) -> Project:
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def find(self, name: str) -> Project | None:
+        """Return the project that a package's name or an alias means."""
+        return self.by_any_name.get(canonicalize_name(name))
+
+    def find_framework(self, name: str) -> Project | None:
+        """Return the framework or companion that a name means."""
+        project = self.find(name)
+        return project if project and project.role is not Role.LIBRARY else None
+
+    def is_library(self, name: str) -> bool:
+        return (project := self.find(name)) is not None and project.role is Role.LIBRARY
+
+    def normalize(self, name: str) -> str:
+        """Return one name for all that mean the same project or package."""
+        project = self.find(name)
+        return project.name if project else canonicalize_name(name)
+
+    def get_family(self, name: str) -> str:
+        """Return the framework that a package is, or is built against."""
+        project = self.find(name)
+        return (project.built_against or project.name) if project else canonicalize_name(name)
+
+    def get_role(self, candidate: Candidate) -> Role:
+        project = self.find(candidate.project)
+        return project.role if project else Role.FRAMEWORK
+
+    def get_named_variants(self, requirement: Requirement) -> list[str]:
+        """Return a glob of variants for each of the requirement's extras that chooses one."""
+        project = self.find(requirement.name) if requirement.extras else None
+        known = project.extras if project else {}
+        return [known[name] for name in map(canonicalize_name, requirement.extras) if name in known]
+
+    def matches(self, requirement: Requirement, build: Candidate) -> bool:
+        """Return whether the requirement's name, extras, release and local tag allow a build."""
+        name = canonicalize_name(requirement.name)
+        project = self.by_any_name.get(name)
+        if project and name in project.packages and name != build.name:
+            return False
+        if not all(fnmatchcase(build.variant, g) for g in self.get_named_variants(requirement)):
+            return False
+        if build.channel:
+            tag_fits = get_local_tag(requirement) in (None, build.variant)
+            return tag_fits and matches_release(requirement, build.version)
+        return requirement.specifier.contains(build.full_version, prereleases=True)
 
 
-def _project(name: str, entry: dict[str, Any]) -> Project:
-    lists = {key: tuple(value) for key, value in entry.items() if isinstance(value, list)}
-    fields = {**entry, **lists, "role": Role(entry["role"])}
-    return Project(name, built_against=fields.pop("leader", None), **fields)
-
-
-@cache
-def _by_any_name() -> dict[str, Project]:
-    return {
-        name: project
-        for project in projects().values()
-        for name in (project.name, *project.aliases, *project.packages)
-    }
-
-
-def find_project(name: str) -> Project | None:
-    """The project that a package's name or an alias means."""
-    return _by_any_name().get(canonicalize_name(name))
-
-
-def find_framework(name: str) -> Project | None:
-    """A framework or a companion, under any of its names."""
-    project = find_project(name)
-    return project if project and project.role is not Role.LIBRARY else None
-
-
-def project_name(name: str) -> str:
-    """One name for all that mean the same project or package."""
-    project = find_project(name)
-    return project.name if project else canonicalize_name(name)
-
-
-def family_of(name: str) -> str:
-    """The framework that a package is, or is built against."""
-    project = find_project(name)
-    return (project.built_against or project.name) if project else canonicalize_name(name)
-
-
-def known_names() -> list[str]:
-    return list(_by_any_name())
+def _parse_project(name: str, row: Mapping[str, Any]) -> Project:
+    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in row.items()}
+    role, built_against = Role(fields.pop("role")), fields.pop("leader", None)
+    return Project(name, role, built_against=built_against, **fields)

@@ -7,9 +7,17 @@ from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from gpuresolve.model.candidate import Candidate, Evidence, File, Grade, Provision, Source
+from gpuresolve.model.candidate import (
+    Candidate,
+    Evidence,
+    File,
+    Grade,
+    Provision,
+    Source,
+    make_cuda_code,
+)
 from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import parse_arch, parse_version
+from gpuresolve.model.versions import parse_version
 
 # Every line opens alike, so that a run can skip the JSON of releases that it never looks at.
 LINE_HEAD = re.compile(r'\{"version":"([^"]+)","platform":"([^"]+)"')
@@ -75,12 +83,14 @@ def from_record(project: str, record: Mapping[str, Any]) -> Candidate:
         conda_builds=record.get("conda_builds", {}),
         conda_depends=tuple(record.get("conda_depends", ())),
         libraries=Provision(record.get("libraries", Provision.BUNDLED)),
-        cuda=versions.get("cuda"),
-        cuda_range=record.get("cuda_range"),
-        cudnn=versions.get("cudnn"),
-        cudnn_range=record.get("cudnn_range"),
-        sass=tuple(map(parse_arch, record["sass"])) if "sass" in record else None,
-        ptx=tuple(map(parse_arch, record.get("ptx", ()))),
+        gpu=make_cuda_code(
+            versions.get("cuda"),
+            record.get("cuda_range"),
+            versions.get("cudnn"),
+            record.get("cudnn_range"),
+            record.get("sass"),
+            record.get("ptx", ()),
+        ),
         evidence={
             fact: Evidence(Grade(grade), source)
             for fact, (grade, source) in record.get("evidence", {}).items()

@@ -1,19 +1,13 @@
 """Reading a requirement as people type it, and matching it against builds."""
 
 import re
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from functools import cache
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from gpuresolve.catalog.projects import Project, find_project, known_names
 from gpuresolve.errors import InputError
-from gpuresolve.model.candidate import Candidate
-from gpuresolve.text import join_words, suggest_close_matches
 
 _CONDA_SPELLING = r"([\w.-]+)(?:\s*=\s*|\s+)(\d[\w.+]*?)(?:\.?\*)?(?:[=\s]([\w.*]+))?"
 
@@ -49,31 +43,6 @@ def _from_conda(name: str, version: str, build: str | None) -> str:
     return f"{name}=={version}.*" if re.fullmatch(r"\d+(\.\d+)?", version) else f"{name}=={version}"
 
 
-def require_project(requirement: Requirement) -> Project:
-    """The catalog's project for a requirement that must name one."""
-    project = find_project(requirement.name)
-    if project is None:
-        names = [name for name in known_names() if not name.startswith("nvidia-")]
-        known = (
-            suggest_close_matches(requirement.name.lower(), names)
-            or f"it knows {join_words(names)}."
-        )
-        raise InputError(
-            f"{requirement.name!r} is not a package that the catalog knows",
-            hint=f"{known} Other packages go in a file for `-r`",
-        )
-    return project
-
-
-def check_requirements(requirements: Iterable[Requirement]) -> None:
-    for requirement in requirements:
-        if requirement.url and find_project(requirement.name):
-            raise InputError(
-                f"{requirement.name} is given by URL, which leaves no build to choose",
-                hint="name a version instead; `gpuresolve inspect URL` reads that file",
-            )
-
-
 def get_local_tag(requirement: Requirement) -> str | None:
     """`cu110` for `torch==1.7.1+cu110`."""
     for clause in requirement.specifier:
@@ -104,27 +73,6 @@ def strip_local_versions(specifier: SpecifierSet) -> SpecifierSet:
 
 def matches_release(requirement: Requirement, version: Version) -> bool:
     return strip_local_versions(requirement.specifier).contains(version, prereleases=True)
-
-
-def matches_build(requirement: Requirement, build: Candidate) -> bool:
-    """Whether the name, the release and any local tag mean this build."""
-    name = canonicalize_name(requirement.name)
-    project = find_project(name)
-    if project and name in project.packages and name != build.name:
-        return False
-    if not all(fnmatchcase(build.variant, glob) for glob in get_named_variants(requirement)):
-        return False
-    if build.channel:
-        tag_fits = get_local_tag(requirement) in (None, build.variant)
-        return tag_fits and matches_release(requirement, build.version)
-    return requirement.specifier.contains(build.full_version, prereleases=True)
-
-
-def get_named_variants(requirement: Requirement) -> list[str]:
-    """A glob of variants for each of its extras that chooses CUDA."""
-    project = find_project(requirement.name) if requirement.extras else None
-    known = project.extras if project else {}
-    return [known[name] for name in map(canonicalize_name, requirement.extras) if name in known]
 
 
 def replace_specifier(requirement: Requirement, specifier: str) -> Requirement:

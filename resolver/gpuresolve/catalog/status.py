@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from gpuresolve.catalog.facts import grade_of
+from gpuresolve.catalog.facts import get_grade
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import CPU, Candidate, Evidence, Grade, Source
 from gpuresolve.model.target import Platform
@@ -39,12 +39,12 @@ def source_label(source: Source, location: str) -> str:
 def coverage(catalog: Catalog, projects: Iterable[str]) -> Iterator[Coverage]:
     for project in projects:
         by_source: dict[str, list[Candidate]] = {}
-        for build in catalog.every_build(project):
+        for build in catalog.list_all_builds(project):
             by_source.setdefault(source_label(build.source, build.location), []).append(build)
-        dates = catalog.source_dates(project)
+        dates = catalog.get_source_dates(project)
         for source, builds in sorted(by_source.items()):
             versions = [build.version for build in builds]
-            archs = Counter(str(grade_of(b, "archs") or UNKNOWN) for b in builds if b.cuda)
+            archs = Counter(str(get_grade(b, "archs") or UNKNOWN) for b in builds if b.cuda)
             yield Coverage(
                 project, source, dates.get(source), len(builds), min(versions), max(versions), archs
             )
@@ -57,8 +57,8 @@ def listing_end(catalog: Catalog, project: str) -> Version | None:
     releases the catalog may lack builds. None for a project that is not on that index.
     """
     seen = Evidence(Grade.DOCUMENTED, source_label(Source.VARIANT_INDEX, CPU))
-    for version in catalog.releases(project, Platform.LINUX_64):
-        builds = catalog.builds(project, Platform.LINUX_64, version)
+    for version in catalog.list_releases(project, Platform.LINUX_64):
+        builds = catalog.list_builds(project, Platform.LINUX_64, version)
         if any(b.variant == CPU and b.evidence.get("listing") == seen for b in builds):
             return version
     return None

@@ -34,7 +34,7 @@ _LEGACY_GLIBC = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": 
 _NEWEST_GLIBC, _NEWEST_MACOS = Version("2.60"), (40, 0)
 
 
-def platforms_of(tags: Iterable[Tag]) -> list[Platform]:
+def get_platforms(tags: Iterable[Tag]) -> list[Platform]:
     names = {tag.platform for tag in tags}
     return [
         platform
@@ -43,7 +43,7 @@ def platforms_of(tags: Iterable[Tag]) -> list[Platform]:
     ]
 
 
-def glibc_of(tags: Iterable[Tag]) -> Version | None:
+def get_glibc_floor(tags: Iterable[Tag]) -> Version | None:
     """The oldest glibc that any of a file's tags admits."""
     floors = []
     for tag in tags:
@@ -54,7 +54,7 @@ def glibc_of(tags: Iterable[Tag]) -> Version | None:
     return min(floors, default=None)
 
 
-def pythons_of(tags: Iterable[Tag], requires_python: str | None = None) -> tuple[str, ...]:
+def get_pythons(tags: Iterable[Tag], requires_python: str | None = None) -> tuple[str, ...]:
     """The CPython minors that can install a file."""
     found = {python for tag in tags for python in _pythons_of(tag)}
     return sort_pythons(python for python in found if allows_python(requires_python, python))
@@ -76,14 +76,16 @@ def _pythons_of(tag: Tag) -> list[str]:
     return [python for python in pythons if python.endswith("t") == tag.abi.endswith("t")]
 
 
-def compatible_wheels(wheels: Iterable[tuple[T, str]], runtime: PythonEnvironment) -> list[T]:
+def select_compatible_wheels(
+    wheels: Iterable[tuple[T, str]], runtime: PythonEnvironment
+) -> list[T]:
     """Return those that install there, in an installer's order. Each comes with its file name."""
     select = _selector(runtime)
     rebuilt_first = sorted(wheels, key=lambda wheel: _build_number(wheel[1]), reverse=True)
-    return list(select((wheel, wheel_tags(filename)) for wheel, filename in rebuilt_first))
+    return list(select((wheel, parse_wheel_tags(filename)) for wheel, filename in rebuilt_first))
 
 
-def wheel_tags(filename: str) -> frozenset[Tag]:
+def parse_wheel_tags(filename: str) -> frozenset[Tag]:
     """Return the tags in a wheel's file name; none if it is malformed."""
     return _parse_tags("-".join(filename.removesuffix(".whl").split("-")[-3:]))
 

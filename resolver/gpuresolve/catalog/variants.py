@@ -5,35 +5,35 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from gpuresolve.catalog.facts import with_fact, without_fact
+from gpuresolve.catalog.facts import clear_fact, set_fact
 from gpuresolve.model.candidate import CPU, Candidate, Evidence
 from gpuresolve.model.versions import parse_version
 
 
 def is_variant(word: str) -> bool:
     """`cpu` or `cu118`, but neither another vendor's nor an oddity such as `cu121_full`."""
-    return word == CPU or cuda_of(word) is not None
+    return word == CPU or parse_cuda_variant(word) is not None
 
 
-def cuda_of(variant: str) -> Version | None:
+def parse_cuda_variant(variant: str) -> Version | None:
     """11.8 for `cu118`."""
     match = re.fullmatch(r"cu([1-9][0-9]?)([0-9])", variant)
     return Version(f"{match[1]}.{match[2]}") if match else None
 
 
-def cuda_named_in(text: str) -> Version | None:
+def find_cuda_tag(text: str) -> Version | None:
     """12.1 for `cu121`, 9.2 for `cu92`, and the bare major for `cu12`."""
     if not (match := re.search(r"(?<![a-z])cu(?:da)?(1\d|[89])(\d?)(?!\d)", text)):
         return None
     return parse_version(".".join(filter(None, match.groups())))
 
 
-def variant_of(cuda: Version | None) -> str:
+def format_variant(cuda: Version | None) -> str:
     return f"cu{cuda.major}{cuda.minor}" if cuda else CPU
 
 
-def with_variant(build: Candidate, variant: str, evidence: Evidence) -> Candidate:
+def replace_variant(build: Candidate, variant: str, evidence: Evidence) -> Candidate:
     """The build as this variant, with the CUDA release that follows from it."""
-    build = replace(without_fact(build, "cuda"), variant=variant)
-    cuda = cuda_of(variant)
-    return with_fact(build, "cuda", evidence, cuda=cuda) if cuda else build
+    build = replace(clear_fact(build, "cuda"), variant=variant)
+    cuda = parse_cuda_variant(variant)
+    return set_fact(build, "cuda", evidence, cuda=cuda) if cuda else build

@@ -14,9 +14,8 @@ from gpuresolve.check.report import Report, report_on
 from gpuresolve.environment.contents import Environment, InstalledLibrary
 from gpuresolve.environment.prefix import Prefix, find_prefix, read_prefix
 from gpuresolve.errors import InputError
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
-from gpuresolve.model.plan import Remedy
+from gpuresolve.model.issue import Code, Issue, Remedy
+from gpuresolve.model.origin import Origin
 from gpuresolve.model.request import Installer
 
 
@@ -42,7 +41,7 @@ class Checker(NamedTuple):
         try:
             return self.file(str(path))
         except InputError as error:
-            warning = Finding(Code.OTHER, f"not checked: {error}", file=str(path))
+            warning = Issue(Code.OTHER, f"not checked: {error}", origin=Origin(str(path), 0))
             return Report([], [warning], [])
 
     def read(self, prefix: Prefix) -> Environment:
@@ -53,7 +52,7 @@ class Checker(NamedTuple):
         if self.is_local and contents.wants_gpu and host.supported_gpus and host.driver is None:
             words = f"{host.supported_gpus[0].name} is there, but no driver answers for it"
             advice = Remedy("install or reload the driver; start a container with `--gpus all`")
-            contents.fail(None, Finding(Code.DRIVER_NOT_LOADED, words, (), (advice,)))
+            contents.fail(None, Issue(Code.DRIVER_NOT_LOADED, words, (), (advice,)))
         return contents
 
     def report(self, contents: Environment) -> Report:

@@ -2,12 +2,11 @@
 
 from packaging.version import Version
 
-from gpuresolve.catalog.extensions import Compiled, Extension, find_extension
+from gpuresolve.catalog.bundled import find_extension
+from gpuresolve.catalog.extensions import Compiled, Extension
 from gpuresolve.environment.contents import Environment, Package
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
-from gpuresolve.model.plan import Remedy
+from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_specifier
 from gpuresolve.text import join_words
@@ -31,7 +30,7 @@ def _judge_gpus(
     if below and contents.wants_gpu:
         words = f"{package} needs capability {floor}, which is above that of {join_words(below)}"
         advice = Remedy(f"use an older release of {package.name}, or do without it")
-        contents.fail(package.origin, Finding(Code.GPU_TOO_OLD, words, (package.how,), (advice,)))
+        contents.fail(package.origin, Issue(Code.GPU_TOO_OLD, words, (package.how,), (advice,)))
 
 
 def _judge_binding(
@@ -47,14 +46,14 @@ def _judge_binding(
     advice = Remedy(f"install a build of {package.name} for {leader}")
     if not _suits(stated, leader):
         words = f"{package} is not built for {leader}, but for {_words(stated, extension)}"
-        finding = Finding(Code.COMPANION_MISMATCH, words, (package.how,), (advice,))
+        finding = Issue(Code.COMPANION_MISMATCH, words, (package.how,), (advice,))
         contents.fail(package.origin, finding)
     elif not _suits(usual, leader):
         words = f"PyPI's {package} is built for {_words(usual, extension)}, not for {leader}"
-        contents.warn(package.origin, Finding(Code.COMPANION_MISMATCH, words, (), (advice,)))
+        contents.warn(package.origin, Issue(Code.COMPANION_MISMATCH, words, (), (advice,)))
     elif stated == usual == Compiled() and not (extension.compiles_on_use or extension.library):
         words = f"whether {package} is built for {leader} is unknown"
-        contents.warn(package.origin, Finding(Code.UNVERIFIED_BUILD, words))
+        contents.warn(package.origin, Issue(Code.UNVERIFIED_BUILD, words))
 
 
 def _suits(compiled: Compiled, leader: Candidate) -> bool:

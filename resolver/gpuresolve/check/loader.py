@@ -7,18 +7,16 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from gpuresolve.catalog.bundled import role_of
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.specs import matches_release
-from gpuresolve.compat.rules import role_of
 from gpuresolve.emit.loading import LIBRARY_PATH
 from gpuresolve.environment.contents import Environment, InstalledLibrary
 from gpuresolve.environment.prefix import Prefix
 from gpuresolve.machine.this_system import read_text_or_empty
 from gpuresolve.model.candidate import Candidate, Provision
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
-from gpuresolve.model.plan import Remedy
+from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.text import join_truncated
 
@@ -95,8 +93,8 @@ def _tell_of(folder: Path, shadows: list[tuple[Path, Path]], contents: Environme
             older[own.name] = f"{copy} is {version}, but the wheel's is {expected}"
     harmful = [name for name in older if name.startswith(breaking)]
     names = harmful or [own.name for _, own in shadows]
-    finding = Finding(
-        Code.CUDNN_MISMATCH if any("cudnn" in n for n in names) else Code.CUDA_LIBRARY_MISSING,
+    finding = Issue(
+        Code.LIBRARY_MISMATCH if any("cudnn" in n for n in names) else Code.LIBRARY_MISSING,
         f"{folder}, on {LIBRARY_PATH}, shadows the wheels' own {join_truncated(names)}",
         tuple(older[name] for name in names if name in older)[:4],
         (Remedy(f"take {folder} off {LIBRARY_PATH}"),),
@@ -132,7 +130,7 @@ def judge_system_beside(contents: Environment) -> None:
         if build.libraries is not Provision.SYSTEM and role_of(build) is Role.FRAMEWORK:
             for words in _clashes(build, contents):
                 message = f"{build} brings its own libraries, and {words}"
-                contents.warn(package.origin, Finding(Code.SYSTEM_CUDA, message))
+                contents.warn(package.origin, Issue(Code.SYSTEM_LIBRARIES, message))
 
 
 def _clashes(build: Candidate, contents: Environment) -> Iterator[str]:

@@ -1,22 +1,22 @@
 """Whether each build has the packages that it requires, and none that is known to break it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from gpuresolve.catalog.bundled import find_known_issues
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.known_issues import find_known_issues
 from gpuresolve.catalog.python import evaluate_marker, get_default_python
 from gpuresolve.environment.contents import Environment, Package
 from gpuresolve.environment.matching import is_framework
 from gpuresolve.environment.ranges import conda_needs
 from gpuresolve.environment.wheels import is_library
 from gpuresolve.model.candidate import Candidate, Grade
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.versions import parse_pep508, parse_specifier, parse_version, strip_abi_flags
 from gpuresolve.text import join_truncated, join_words
 
@@ -48,9 +48,9 @@ def judge_needs(package: Package, build: Candidate, contents: Environment) -> No
             else:
                 contents.warn(there.origin, finding)
     if missing:
-        finding = Finding(Code.CUDA_LIBRARY_MISSING, f"{build} lacks {join_truncated(missing)}")
+        finding = Issue(Code.LIBRARY_MISSING, f"{build} lacks {join_truncated(missing)}")
         if is_sure and contents.wants_gpu:
-            contents.fail(package.origin, finding._replace(evidence=(package.how,)), build)
+            contents.fail(package.origin, replace(finding, evidence=(package.how,)), build)
         else:
             contents.warn(package.origin, finding)
 
@@ -84,10 +84,10 @@ def _is_at_odds(need: Need, there: Package, build: Candidate, contents: Environm
     return not need.versions.is_disjoint(parse_specifier(f"<{there.version.public}").to_range())
 
 
-def _conflict(build: Candidate, need: Need, there: Package) -> Finding:
-    code = Code.CUDA_LIBRARY_MISSING if need.is_library else Code.DEPENDENCY_BREAK
-    code = Code.CUDNN_MISMATCH if "cudnn" in need.name else code
-    return Finding(code, f"{build} requires {need.text}", (there.how,))
+def _conflict(build: Candidate, need: Need, there: Package) -> Issue:
+    code = Code.LIBRARY_MISSING if need.is_library else Code.DEPENDENCY_BREAK
+    code = Code.LIBRARY_MISMATCH if "cudnn" in need.name else code
+    return Issue(code, f"{build} requires {need.text}", (there.how,))
 
 
 def _breaks(need: Need, there: Package) -> bool:
@@ -105,7 +105,7 @@ def judge_traps(package: Package, build: Candidate, contents: Environment) -> No
     for trap in find_known_issues(build):
         if trap.needs_library_path:
             words = f"{build} finds NVIDIA's wheels only if their folders are on LD_LIBRARY_PATH"
-            contents.warn(package.origin, Finding(Code.KNOWN_BUG, words))
+            contents.warn(package.origin, Issue(Code.KNOWN_BUG, words))
         limit = parse_pep508(trap.constraint) if trap.constraint else None
         if limit is None or (there := contents.get(limit.name)) is None:
             continue
@@ -115,7 +115,7 @@ def judge_traps(package: Package, build: Candidate, contents: Environment) -> No
             continue
         where = f" on Python {join_words(broken)}" if broken != pythons else ""
         words = f"{build} needs {limit.name}{limit.specifier}{where}: {trap.reason}"
-        finding = Finding(Code.DEPENDENCY_BREAK, words, (there.how,))
+        finding = Issue(Code.DEPENDENCY_BREAK, words, (there.how,))
         beside = _facts("breaking_releases")["only_with"].get(limit.name)
         is_avoidable = contents.is_bare and not there.versions.is_disjoint(
             limit.specifier.to_range()

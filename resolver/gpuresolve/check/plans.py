@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from gpuresolve.catalog.projects import project_name
+from gpuresolve.catalog.bundled import project_name
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.check.fitness import findings_from
-from gpuresolve.compat.rules import CheckResult, check_system_toolkit
 from gpuresolve.environment.contents import Environment, Package
 from gpuresolve.errors import InputError
 from gpuresolve.manifests.parsed import (
@@ -19,13 +18,11 @@ from gpuresolve.manifests.parsed import (
     parse_requirement,
 )
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import CheckResult, Code, Issue
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import Platform, Target
 from gpuresolve.model.versions import parse_arch, parse_version
-from gpuresolve.vendors.nvidia.issues import Reason
-from gpuresolve.vendors.nvidia.rules import check_cudnn, check_kernels
+from gpuresolve.vendors.nvidia.rules import check_cudnn, check_kernels, check_system_toolkit
 
 _SHORT_VERSION = r"\d{1,2}\.\d{1,2}"
 
@@ -45,7 +42,7 @@ def read_plan(text: str, contents: Environment, catalog: Catalog) -> InstallStep
                 contents.add(Package.of(build, "the plan has it", origin))
             else:
                 words = f"the catalog has no {entry['name']} {entry['version']} {entry['variant']}"
-                contents.warn(origin, Finding(Code.UNVERIFIED_BUILD, words))
+                contents.warn(origin, Issue(Code.UNVERIFIED_BUILD, words))
         pins = [f"{each['name']}=={each['version']}" for each in plan["libraries"]]
         entries = [ParsedRequirement(parse_requirement(pin, origin), origin) for pin in pins]
         contents.wants_gpu &= plan["cuda"] is not None
@@ -59,7 +56,9 @@ def read_plan(text: str, contents: Environment, catalog: Catalog) -> InstallStep
 
 
 def _planned(entry: dict[str, Any], platform: Platform, catalog: Catalog) -> Candidate | None:
-    builds = catalog.builds(project_name(entry["name"]), platform, parse_version(entry["version"]))
+    builds = catalog.list_builds(
+        project_name(entry["name"]), platform, parse_version(entry["version"])
+    )
     wanted = entry["name"], entry["source"], entry["channel"]
     fitting = (b for b in builds if (b.name, b.source, b.channel) == wanted)
     return next((build for build in fitting if entry["variant"] in (None, build.variant)), None)
@@ -80,7 +79,7 @@ def judge_recipe(text: str, contents: Environment, target: Target) -> None:
         contents.warn(origin, warning)
 
 
-def _against_recipe(text: str, target: Target) -> Iterator[Reason]:
+def _against_recipe(text: str, target: Target) -> Iterator[Issue]:
     def stated(label: str, pattern: str) -> list[str]:
         row = re.search(rf"(?m)^{label} +(.*)", text)
         return re.findall(pattern, row[1]) if row else []

@@ -7,18 +7,18 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from gpuresolve.catalog.bundled import project_name, projects
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.projects import project_name, projects
 from gpuresolve.environment.contents import Environment
 from gpuresolve.environment.matching import is_framework
 from gpuresolve.environment.prefix import Prefix
 from gpuresolve.errors import ExternalError, InputError
 from gpuresolve.machine.this_system import read_text_or_empty
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.text import decode, strip_colours
 
 _KEPT_BYTES = 2**16
@@ -34,7 +34,7 @@ class Run(NamedTuple):
     output: str = ""
 
 
-Explain = Callable[[str], Finding | None]
+Explain = Callable[[str], Issue | None]
 """Finds the cause of a failure in a program's output."""
 
 
@@ -53,10 +53,10 @@ def run_frameworks(
         runs.append(run)
         if run.failure:
             lines = [line[:_SHOWN_WIDTH] for line in run.output.splitlines() if line.strip()]
-            finding = Finding(Code.OTHER, f"{package}: {run.failure}", (*lines[-_SHOWN_LINES:],))
+            finding = Issue(Code.OTHER, f"{package}: {run.failure}", (*lines[-_SHOWN_LINES:],))
             if cause := explain(run.output):
                 message = f"{finding.message}: {cause.message}"
-                finding = cause._replace(message=message, confidence=None)
+                finding = replace(cause, text=message, confidence=None)
             contents.fail(package.origin, finding, package.build)
     return runs
 

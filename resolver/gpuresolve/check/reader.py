@@ -28,8 +28,7 @@ from gpuresolve.manifests.parsed import (
     Manifest,
     ParsedRequirement,
 )
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
@@ -103,16 +102,16 @@ class Reader(NamedTuple):
         for step in stage.steps:
             self._install(step, contents)
         for why, origin in stage.skipped:
-            contents.warn(origin, Finding(Code.OTHER, f"not checked: {why}"))
+            contents.warn(origin, Issue(Code.OTHER, f"not checked: {why}"))
 
     def _install(self, step: InstallStep, contents: Environment) -> None:
         platform, manifest = contents.runtime.platform, step.manifest
         if step.platforms and platform not in step.platforms:
             words = f"this file is for {join_words(step.platforms)}, not for {platform}"
-            contents.fail(Origin(contents.label, 0), Finding(Code.NO_SUCH_BUILD, words))
+            contents.fail(Origin(contents.label, 0), Issue(Code.NO_SUCH_BUILD, words))
             return
         for words, origin in manifest.warnings:
-            contents.warn(origin, Finding(Code.OTHER, words))
+            contents.warn(origin, Issue(Code.OTHER, words))
         for name in step.removes:
             contents.packages.pop(key_of(name), None)
         if step.python:
@@ -134,7 +133,7 @@ def _admit_pythons(requires_python: LocatedText, contents: Environment) -> None:
         contents.runtime = contents.runtime._replace(python=contents.pythons[0])
     if (pinned := contents.runtime.python) and not allows_python(specifier, pinned):
         words = f"this file is for Python {specifier}, not for {pinned}"
-        contents.fail(origin, Finding(Code.PYTHON_ABI, words))
+        contents.fail(origin, Issue(Code.PYTHON_ABI, words))
 
 
 def _as_conda_spec(requirement: Requirement) -> CondaSpec:

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from packaging.requirements import Requirement
 
+from gpuresolve.catalog.bundled import BUNDLED, role_of
 from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.compat.rules import check_candidate, role_of
+from gpuresolve.compat.rules import check_candidate
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.issue import Code
-from gpuresolve.model.plan import Plan, Remedy
+from gpuresolve.model.issue import Code, Remedy
+from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Target
 from gpuresolve.solve import solve
@@ -70,7 +71,7 @@ def _newer_driver(
     """Where only the driver is at fault, the builds themselves can stay."""
     for build in builds:
         verdict = check_candidate(
-            build, normalize_target(target), strict_driver=request.strict_driver
+            build, normalize_target(target), BUNDLED, strict_driver=request.strict_driver
         )
         if {reason.code for reason in verdict.errors} == {Code.DRIVER_TOO_OLD}:
             kept = Relaxation(Solver(catalog), request._replace(variant=build.variant), target)

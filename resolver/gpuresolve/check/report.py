@@ -1,36 +1,35 @@
 """Every judgement of one environment's contents, and the solver's remedies for what fails."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from gpuresolve.catalog.projects import Role, family_of
+from gpuresolve.catalog.bundled import family_of, role_of
+from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.check.extensions import judge_extensions
 from gpuresolve.check.fitness import judge_build, mismatches
 from gpuresolve.check.needs import judge_needs, judge_traps
 from gpuresolve.check.remedies import remedies_for, remedies_of
 from gpuresolve.check.system import judge_lone_toolkit, judge_system
-from gpuresolve.compat.rules import role_of
 from gpuresolve.compat.targets import describe_ambiguity, list_possible_targets, normalize_target
 from gpuresolve.environment.contents import Environment, Note, Package
 from gpuresolve.environment.matching import is_framework
 from gpuresolve.environment.variants import choose_plugins, identify_libraries
 from gpuresolve.model.candidate import CPU, Candidate, Provision
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.origin import Origin
-from gpuresolve.model.plan import Remedy
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 
 
 class Report(NamedTuple):
-    findings: list[Finding]
-    warnings: list[Finding]
+    findings: list[Issue]
+    warnings: list[Issue]
     packages: list[Package]
     """The frameworks and companions that were judged."""
 
@@ -63,7 +62,7 @@ def report_on(
     if not (packages or contents.findings or contents.is_recipe):
         judge_lone_toolkit(contents, normalize_target(target))
         words = "it has no framework that gpuresolve knows"
-        contents.warn(Origin(contents.label, 0), Finding(Code.OTHER, words))
+        contents.warn(Origin(contents.label, 0), Issue(Code.OTHER, words))
     findings = _with_remedies(contents, target, catalog, strict_driver)
     return Report.joined([Report(findings, contents.warnings, packages)])
 
@@ -85,12 +84,12 @@ def _judge_fitness(
     for finding in judgement.findings:
         if finding.code not in told or package.origin != (leader and leader.origin):
             evidence = (package.how, *finding.evidence)
-            contents.fail(package.origin, finding._replace(evidence=evidence), build)
+            contents.fail(package.origin, replace(finding, evidence=evidence), build)
     for warning in () if follows else judgement.warnings:
         contents.warn(package.origin, warning)
     if build.variant == CPU and gpu_twins:
         words = f"{build} and {gpu_twins[0]} share their files: the one installed last wins"
-        contents.warn(package.origin, Finding(Code.CPU_BUILD, words))
+        contents.warn(package.origin, Issue(Code.CPU_BUILD, words))
 
 
 def _judge_libraries(contents: Environment, target: Target, strict_driver: bool) -> None:
@@ -101,7 +100,7 @@ def _judge_libraries(contents: Environment, target: Target, strict_driver: bool)
             users = (b for _, b in contents.builds() if any(package.name in r for r in b.requires))
             user = next(users, None)
             for finding in judge_build(library, target, strict_driver=strict_driver).findings:
-                finding = finding._replace(evidence=(package.how,))
+                finding = replace(finding, evidence=(package.how,))
                 if contents.is_bare and not package.version:
                     contents.warn(package.origin, finding)
                 else:
@@ -113,12 +112,12 @@ def _judge_together(contents: Environment) -> None:
     for companion, finding in mismatches(list(packages)):
         package = packages[companion]
         evidence = (package.how, *finding.evidence)
-        contents.fail(package.origin, finding._replace(evidence=evidence), companion)
+        contents.fail(package.origin, replace(finding, evidence=evidence), companion)
     for first, second in combinations([b for b in packages if role_of(b) is Role.FRAMEWORK], 2):
         for older, newer in ((first, second), (second, first)):
             if _would_load_older_cudnn(newer, older):
                 words = f"{newer} needs cuDNN {newer.cudnn}, but {older} carries {older.cudnn}"
-                finding = Finding(Code.CUDNN_MISMATCH, f"{words}: do not import that one first")
+                finding = Issue(Code.LIBRARY_MISMATCH, f"{words}: do not import that one first")
                 contents.warn(packages[newer].origin, finding)
 
 
@@ -131,7 +130,7 @@ def _would_load_older_cudnn(build: Candidate, other: Candidate) -> bool:
 
 def _with_remedies(
     contents: Environment, target: Target, catalog: Catalog, strict_driver: bool
-) -> list[Finding]:
+) -> list[Issue]:
     @cache
     def for_family(family: str) -> tuple[Remedy, ...]:
         builds = [build for _, build in contents.builds() if family_of(build.project) == family]
@@ -144,6 +143,6 @@ def _with_remedies(
         return for_family(family_of(note.about.project)) if note.about else ()
 
     return [
-        note.finding._replace(remedies=note.finding.remedies or remedies(note))
+        replace(note.finding, remedies=note.finding.remedies or remedies(note))
         for note in contents.findings
     ]

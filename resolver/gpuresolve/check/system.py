@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -9,19 +10,16 @@ from packaging.version import Version
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.check.fitness import findings_from
-from gpuresolve.compat.rules import check_system_toolkit
 from gpuresolve.environment.conda import pinned_toolkit
 from gpuresolve.environment.contents import Environment, InstalledLibrary, Package
 from gpuresolve.model.candidate import Candidate, Provision
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import Host, Target
 from gpuresolve.model.versions import parse_specifier, parse_version, to_minor
 from gpuresolve.text import join_words
 from gpuresolve.vendors.nvidia import conda, tables
-from gpuresolve.vendors.nvidia.issues import Reason
-from gpuresolve.vendors.nvidia.rules import check_cudnn, check_toolkit
+from gpuresolve.vendors.nvidia.rules import check_cudnn, check_system_toolkit, check_toolkit
 from gpuresolve.vendors.nvidia.system import accepts_cudnn, accepts_toolkit
 
 
@@ -32,7 +30,7 @@ class SystemLibraryNeed(NamedTuple):
     wanted: str
     mismatch: Code
     fits: Callable[[Version], bool]
-    against: Callable[[Version], Iterator[Reason]]
+    against: Callable[[Version], Iterator[Issue]]
     """What rules out a release that the build could load."""
     own: list[InstalledLibrary]
     wheels: list[InstalledLibrary]
@@ -56,14 +54,16 @@ def judge_system(
         if unknown and not build.channel:
             needs = join_words(f"{each.name} {each.wanted}" for each in unknown)
             words = f"{build} needs {needs} on the system, and what is there is unknown"
-            contents.warn(package.origin, Finding(Code.SYSTEM_CUDA, words, _extras(build, catalog)))
+            contents.warn(
+                package.origin, Issue(Code.SYSTEM_LIBRARIES, words, _extras(build, catalog))
+            )
 
 
 def _extras(build: Candidate, catalog: Catalog) -> tuple[str, ...]:
     """The extras of the same wheel with which pip brings the libraries."""
     return tuple(
         f"with `{twin.name}[{','.join(twin.extras)}]`, pip installs them"
-        for twin in catalog.builds(build.project, build.platform, build.version)
+        for twin in catalog.list_builds(build.project, build.platform, build.version)
         if (twin.name, twin.cuda) == (build.name, build.cuda)
         and twin.extras
         and twin.libraries is Provision.PACKAGES
@@ -75,7 +75,7 @@ def judge_lone_toolkit(contents: Environment, target: Target) -> None:
     in_image = (contents.toolkits or []) if contents.is_image else []
     for cuda, where in _conda_toolkit(contents) or in_image:
         reasons = (r for gpu in target.gpus if cuda for r in check_toolkit(cuda, gpu))
-        for finding in findings_from((each for each in reasons if each.why.blocks), where):
+        for finding in findings_from((each for each in reasons if each.is_error), where):
             contents.fail(Origin(contents.label, 0), finding)
 
 
@@ -98,25 +98,25 @@ def _judge(
     if not known or build.channel:
         return False
     found = [f"{where} has {library.name} {version}" for version, where in known if version]
-    finding = Finding(
-        library.mismatch if found else Code.CUDA_LIBRARY_MISSING,
+    finding = Issue(
+        library.mismatch if found else Code.LIBRARY_MISSING,
         f"{build} needs {library.name} {library.wanted}",
         tuple(found) or tuple(f"{where} has none" for _, where in known),
     )
     if contents.wants_gpu and (library.own or not contents.announces_system_cuda):
         contents.fail(package.origin, finding, build)
     else:
-        contents.warn(package.origin, finding._replace(code=Code.SYSTEM_CUDA))
+        contents.warn(package.origin, replace(finding, code=Code.SYSTEM_LIBRARIES))
     return True
 
 
 def _toolkit(build: Candidate, contents: Environment, machine: Target) -> SystemLibraryNeed:
     def fits(cuda: Version) -> bool:
-        same_major = [each for each in tables.toolkits() if each.major == cuda.major]
+        same_major = [each for each in tables.list_toolkits() if each.major == cuda.major]
         meant = same_major if len(cuda.release) == 1 else [cuda]
         return any(accepts_toolkit(build, each) for each in meant)
 
-    def against(cuda: Version) -> Iterator[Reason]:
+    def against(cuda: Version) -> Iterator[Issue]:
         if len(cuda.release) > 1 and to_minor(cuda) != build.cuda:
             reasons = check_system_toolkit(to_minor(cuda), machine).errors
             yield from (reason for reason in reasons if reason.code is not Code.OTHER)
@@ -125,7 +125,7 @@ def _toolkit(build: Candidate, contents: Environment, machine: Target) -> System
     return SystemLibraryNeed(
         "CUDA",
         build.cuda_range or str(build.cuda),
-        Code.CUDA_LIBRARY_MISSING,
+        Code.LIBRARY_MISSING,
         fits,
         against,
         _conda_toolkit(contents),
@@ -142,14 +142,14 @@ def _cudnn(
         latest = parse_version(".".join(map(str, (*cudnn.release, 99, 99)[:3])))
         return accepts_cudnn(build, cudnn) or accepts_cudnn(build, latest)
 
-    def against(cudnn: Version) -> Iterator[Reason]:
+    def against(cudnn: Version) -> Iterator[Issue]:
         return (reason for gpu in machine.gpus for reason in check_cudnn(cudnn, cuda, gpu))
 
     host = machine.hosts[0]
     return SystemLibraryNeed(
         "cuDNN",
         build.cudnn_range or "",
-        Code.CUDNN_MISMATCH,
+        Code.LIBRARY_MISMATCH,
         fits,
         against,
         list(_conda_cudnn(contents, cuda, catalog)),
@@ -169,7 +169,7 @@ def _conda_cudnn(
     for package in packages[:1]:
         newest = (
             supply.version
-            for supply in catalog.all_builds(conda.CUDNN, contents.runtime.platform)
+            for supply in catalog.list_platform_builds(conda.CUDNN, contents.runtime.platform)
             if all(supply.version in each.versions for each in packages)
             and parse_specifier(supply.cuda_range or "").contains(toolkit)
         )

@@ -65,7 +65,7 @@ def request_from(
 
 def _toolkit(text: str) -> Version:
     cuda = parse_minor(text, "CUDA", "11.8")
-    if cuda not in tables.toolkits() and (branch := tables.driver_reporting(cuda)):
+    if cuda not in tables.list_toolkits() and (branch := tables.find_driver_reporting(cuda)):
         raise InputError(
             f"no toolkit is CUDA {cuda}: that is nvidia-smi's figure for a driver",
             hint=f"give --driver {branch} instead",

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from gpuresolve.cli.console import Colour, paint
 from gpuresolve.emit.report.documents import Document, remedy_document
 from gpuresolve.emit.report.explanation import remedy_lines
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.plan import Remedy
+from gpuresolve.model.issue import Issue, Remedy
 from gpuresolve.text import to_one_line
 
 
-def finding_document(finding: Finding) -> Document:
-    finding = finding.redacted()
+def finding_document(finding: Issue) -> Document:
+    finding = finding.redact()
     return {
         "code": finding.code,
         "message": finding.message,
@@ -24,9 +23,9 @@ def finding_document(finding: Finding) -> Document:
     }
 
 
-def print_findings(findings: Sequence[Finding], label: str, colour: Colour = Colour.RED) -> None:
+def print_findings(findings: Sequence[Issue], label: str, colour: Colour = Colour.RED) -> None:
     """On standard output. A confidence replaces the label; shared remedies are told once."""
-    findings = [finding.redacted() for finding in findings]
+    findings = [finding.redact() for finding in findings]
     for finding, following in zip(findings, [*findings[1:], None], strict=False):
         shared = following is not None and following.remedies == finding.remedies
         place = f"{to_one_line(finding.place)}: " if finding.place else ""

@@ -1,1 +1,1 @@
-"""The rules that decide whether one build runs on one target. Pure, and shared by every command."""
+"""The rules that decide whether a candidate runs on a target. Every command asks these."""

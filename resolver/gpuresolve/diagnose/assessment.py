@@ -4,19 +4,20 @@ Each error code is confirmed, excluded, unlikely, undecidable or left open.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
 from packaging.version import Version
 
+from gpuresolve.catalog.bundled import BUNDLED
 from gpuresolve.check.fitness import findings_from, judge_build, mismatches
-from gpuresolve.compat.rules import check_candidate, check_system_toolkit
+from gpuresolve.compat.rules import check_candidate
 from gpuresolve.compat.targets import list_possible_targets, normalize_target
 from gpuresolve.diagnose.builds import PossibleBuilds
 from gpuresolve.diagnose.facts import LogFacts
 from gpuresolve.model.candidate import Candidate, Provision, Source
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import Arch
 from gpuresolve.vendors.nvidia import tables
@@ -24,10 +25,11 @@ from gpuresolve.vendors.nvidia.rules import (
     check_cudnn,
     check_driver_for_gpus,
     check_kernels,
+    check_system_toolkit,
     get_capability,
 )
 
-FindingsByCode = dict[Code, Finding]
+FindingsByCode = dict[Code, Issue]
 
 # cuBLAS and cuDNN each need a few hundred megabytes to start.
 _MIN_FREE_BYTES = 300 * 2**20
@@ -42,7 +44,7 @@ def check_possible_builds(
         yield [_check_build(build, target) for build in package.builds]
         if not package.exists:
             message = f"{package.requirement} has no build for {target.runtime.platform}"
-            yield [_index_by_code([Finding(Code.NO_SUCH_BUILD, message)])]
+            yield [_index_by_code([Issue(Code.NO_SUCH_BUILD, message)])]
     for extension, framework in product(packages, packages):
         if extension.project.built_against == framework.project.name:
             pairs = product(extension.builds, framework.builds)
@@ -75,17 +77,17 @@ def intersect_findings(groups: Sequence[FindingsByCode]) -> FindingsByCode:
     return {code: first[code] for code in first if all(code in group for group in groups)}
 
 
-def _index_by_code(findings: Iterable[Finding]) -> FindingsByCode:
+def _index_by_code(findings: Iterable[Issue]) -> FindingsByCode:
     return {finding.code: finding for finding in reversed(list(findings))}
 
 
 def _check_build(build: Candidate, target: Target) -> FindingsByCode:
     """Return a build's findings. Keep a rejected build's warnings: the log may be about one."""
-    warnings = findings_from(check_candidate(build, target).warnings, build)
+    warnings = findings_from(check_candidate(build, target, BUNDLED).warnings, build)
     return _index_by_code((*judge_build(build, target).findings, *warnings))
 
 
-def _check_logged_kernels(facts: LogFacts, target: Target) -> Iterator[Finding]:
+def _check_logged_kernels(facts: LogFacts, target: Target) -> Iterator[Issue]:
     cuda, cudnn, archs = facts.cuda, facts.cudnn, facts.archs
     for gpu in target.gpus:
         if archs:
@@ -96,18 +98,18 @@ def _check_logged_kernels(facts: LogFacts, target: Target) -> Iterator[Finding]:
             yield from _cite_log(floors, facts, "cudnn", "capability")
 
 
-def _check_capability_range(facts: LogFacts, target: Target) -> Iterator[Finding]:
+def _check_capability_range(facts: LogFacts, target: Target) -> Iterator[Issue]:
     lowest, highest = facts.get_capability("lowest"), facts.get_capability("highest")
     for capability in map(get_capability, target.gpus):
         if lowest and capability < lowest:
             message = f"{_LOGGED_BUILD} needs capability {lowest} or more, not {capability}"
-            yield Finding(Code.GPU_TOO_OLD, message)
+            yield Issue(Code.GPU_TOO_OLD, message)
         elif highest and capability > highest:
             message = f"{_LOGGED_BUILD} goes up to capability {highest}, not {capability}"
-            yield Finding(Code.GPU_TOO_NEW, message)
+            yield Issue(Code.GPU_TOO_NEW, message)
 
 
-def _check_cuda(facts: LogFacts, target: Target) -> Iterator[Finding]:
+def _check_cuda(facts: LogFacts, target: Target) -> Iterator[Issue]:
     if cuda := facts.cuda:
         verdict = check_system_toolkit(cuda, target)
         # The warnings depend on the minor version, which a library's file name does not give.
@@ -117,7 +119,7 @@ def _check_cuda(facts: LogFacts, target: Target) -> Iterator[Finding]:
 
 def _check_cudnn(
     facts: LogFacts, packages: Sequence[PossibleBuilds], target: Target
-) -> Iterator[Finding]:
+) -> Iterator[Issue]:
     asked = set(map(int, facts.get_values("cudnn_asked")))
     builds = filter(None, (package.build for package in packages))
     present = [
@@ -128,22 +130,22 @@ def _check_cudnn(
     majors = {cudnn.major for cudnn in present if cudnn}
     if asked and majors and not asked & majors:
         message = f"cuDNN {max(asked)} is asked for, but cuDNN {max(majors)} is installed"
-        yield Finding(Code.CUDNN_MISMATCH, message)
+        yield Issue(Code.LIBRARY_MISMATCH, message)
 
 
-def _check_free_memory(facts: LogFacts) -> Iterator[Finding]:
+def _check_free_memory(facts: LogFacts) -> Iterator[Issue]:
     if (free := facts.free_bytes) is not None and free < _MIN_FREE_BYTES:
-        yield Finding(Code.OUT_OF_MEMORY, f"only {free / 2**20:.0f} MiB of GPU memory was free")
+        yield Issue(Code.OUT_OF_MEMORY, f"only {free / 2**20:.0f} MiB of GPU memory was free")
 
 
-def _cite_log(findings: Iterable[Finding], facts: LogFacts, *names: str) -> Iterator[Finding]:
+def _cite_log(findings: Iterable[Issue], facts: LogFacts, *names: str) -> Iterator[Issue]:
     lines = tuple(line.text for line in facts.get_lines(*names))
-    return (finding._replace(evidence=lines + finding.evidence) for finding in findings)
+    return (replace(finding, evidence=lines + finding.evidence) for finding in findings)
 
 
 # A build that is accepted with one of these warnings may still fail with the matching error.
 _ERROR_FOR_WARNING = {
-    Code.PTX_JIT: Code.GPU_TOO_NEW,
+    Code.JIT_COMPILED: Code.GPU_TOO_NEW,
     Code.TOOLKIT_PREDATES_GPU: Code.GPU_TOO_NEW,
     Code.MINOR_VERSION_COMPAT: Code.DRIVER_TOO_OLD,
 }
@@ -203,7 +205,9 @@ def _assess_target(
     possible = _add_implied_errors([code for group in groups for found in group for code in found])
     excluded = set(_iter_checked_codes(facts, packages)) - possible - unknown
     # No build is too old for the oldest generation.
-    if {get_capability(gpu).major for gpu in target.gpus} == {min(tables.capabilities()).major}:
+    if {get_capability(gpu).major for gpu in target.gpus} == {
+        min(tables.load_capabilities()).major
+    }:
         excluded.add(Code.GPU_TOO_NEW)
     unlikely = set(_iter_unlikely_codes(facts, packages, target, confirmed))
     return CauseAssessment(confirmed, excluded, unlikely - _add_implied_errors(confirmed), unknown)
@@ -241,7 +245,7 @@ def _iter_unlikely_codes(
         yield Code.GPU_TOO_OLD
     elif is_old == {True}:
         yield Code.GPU_TOO_NEW
-    newest = Version(f"{tables.toolkits()[-1].major}.0")
+    newest = Version(f"{tables.list_toolkits()[-1].major}.0")
     drivers = Target(tuple(host._replace(gpus=()) for host in target.hosts))
     is_known = Code.DRIVER_TOO_OLD not in find_undecidable_codes(target)
     if is_known and not check_system_toolkit(newest, drivers).errors:
@@ -250,7 +254,7 @@ def _iter_unlikely_codes(
 
 def _is_old_gpu(capability: Arch, cuda: Version | None) -> bool:
     """Return whether builds may omit the GPU. They drop one about a major release before CUDA."""
-    support = tables.capabilities().get(capability)
+    support = tables.load_capabilities().get(capability)
     if support is None:
         return False
     if support.last_cuda:

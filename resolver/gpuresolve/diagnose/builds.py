@@ -6,10 +6,10 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.projects import Project, Role, find_framework, projects
+from gpuresolve.catalog.bundled import find_framework, projects, role_of
+from gpuresolve.catalog.projects import Project, Role
 from gpuresolve.catalog.specs import get_local_tag, matches_release, parse_spec
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.compat.rules import role_of
 from gpuresolve.diagnose.facts import LogFacts
 from gpuresolve.diagnose.signatures import load_causes, load_signatures
 from gpuresolve.diagnose.target import Warn
@@ -50,7 +50,7 @@ def find_possible_builds(
     """Return the possible builds of each catalog project that was given or named in the log."""
     asked = [*given, *parse_valid_specs(facts.get_values("wanted"))]
     named = [*asked, *parse_valid_specs(facts.packages)]
-    known = catalog.projects_held()
+    known = catalog.list_stored_projects()
     found: dict[str, PossibleBuilds] = {}
     names_framework = any(find_framework(requirement.name) for requirement in named)
     for requirement in [*named, *([] if names_framework else _find_imported(facts))]:
@@ -118,9 +118,9 @@ def _find_matching_builds(
     tag, name = get_local_tag(requirement), canonicalize_name(requirement.name)
     return [
         build
-        for version in catalog.releases(project.name, runtime.platform)
+        for version in catalog.list_releases(project.name, runtime.platform)
         if requirement.specifier and matches_release(requirement, version)
-        for build in catalog.builds(project.name, runtime.platform, version)
+        for build in catalog.list_builds(project.name, runtime.platform, version)
         if tag in (None, build.variant, build.local)
         and (name == build.name or name not in project.packages)
     ]

@@ -1,6 +1,7 @@
 """Diagnose a log: return findings, each with the lines that show it and its remedies."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from gpuresolve.catalog.store import Catalog
@@ -12,8 +13,8 @@ from gpuresolve.diagnose.remedies import suggest_remedies
 from gpuresolve.diagnose.signatures import Prior, load_causes
 from gpuresolve.diagnose.target import Warn, infer_target
 from gpuresolve.machine.describe import TargetOptions
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.plan import Remedy
+from gpuresolve.model.issue import Issue, Remedy
+from gpuresolve.model.origin import Origin
 from gpuresolve.text import join_truncated
 
 MAX_FINDINGS = 6
@@ -21,9 +22,9 @@ MAX_QUOTES = 4
 
 
 class Diagnosis(NamedTuple):
-    findings: list[Finding]
+    findings: list[Issue]
     """The likeliest first."""
-    warnings: list[Finding]
+    warnings: list[Issue]
     """Problems that the rules find but that this log does not show."""
 
 
@@ -54,7 +55,7 @@ def diagnose(
         ]
         for group in (ranked[:MAX_FINDINGS], unrelated)
     )
-    return Diagnosis(findings, [warning._replace(confidence=None) for warning in warnings])
+    return Diagnosis(findings, [replace(warning, confidence=None) for warning in warnings])
 
 
 def _find_unreported(
@@ -68,7 +69,7 @@ def _find_unreported(
             yield PossibleCause(cause, Prior.POSSIBLE, confirmation=confirmation)
 
 
-def _make_finding(possible: PossibleCause, fixes: Iterable[Remedy]) -> Finding:
+def _make_finding(possible: PossibleCause, fixes: Iterable[Remedy]) -> Issue:
     cause, matches, confirmation = possible.cause, possible.matches, possible.confirmation
     subject = join_truncated(dict.fromkeys(possible.subjects)) or cause.subject
     message = cause.message.format(subject=subject)
@@ -79,11 +80,11 @@ def _make_finding(possible: PossibleCause, fixes: Iterable[Remedy]) -> Finding:
         message = confirmation.message
     elif confirmation:
         evidence.append(confirmation.message)
-    return Finding(
+    return Issue(
         cause.code,
         message,
         tuple(dict.fromkeys([*evidence, *(confirmation.evidence if confirmation else ())])),
         tuple(fixes),
-        line=matches[0].line.number if matches else None,
+        origin=Origin("", matches[0].line.number) if matches else None,
         confidence=possible.confidence,
     )

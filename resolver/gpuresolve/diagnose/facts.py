@@ -14,7 +14,7 @@ from gpuresolve.machine.info import MachineInfo
 from gpuresolve.machine.parser import parse_machine_info
 from gpuresolve.model.target import Gpu, Platform
 from gpuresolve.model.versions import Arch, Driver, parse_arch, parse_version
-from gpuresolve.vendors.nvidia.tables import driver_reporting
+from gpuresolve.vendors.nvidia.tables import find_driver_reporting
 
 _MACHINE = "machine"
 _CUDA = "cuda"
@@ -68,7 +68,11 @@ class LogFacts:
         """The driver. If only its CUDA version is logged, that determines its branch."""
         cudas = filter(None, (self.machine.driver_cuda, *self._parse_cuda_versions("driver_cuda")))
         numbers = (text for text in self.get_values("driver") if not text.startswith("0"))
-        stated = (self.machine.driver, *map(Driver.parse, numbers), *map(driver_reporting, cudas))
+        stated = (
+            self.machine.driver,
+            *map(Driver.parse, numbers),
+            *map(find_driver_reporting, cudas),
+        )
         return next(filter(None, stated), None)
 
     @property

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from gpuresolve.diagnose.assessment import CauseAssessment
 from gpuresolve.diagnose.log import LogMatch
 from gpuresolve.diagnose.signatures import Cause, Prior, Signature, load_causes, load_signatures
-from gpuresolve.model.finding import Confidence, Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import Code, Confidence, Issue
 
 _CONFIDENCE = {Prior.CERTAIN: Confidence.CERTAIN, Prior.LIKELY: Confidence.LIKELY}
 
@@ -18,7 +17,7 @@ class PossibleCause(NamedTuple):
     cause: Cause
     weight: Prior
     matches: Sequence[LogMatch] = ()
-    confirmation: Finding | None = None
+    confirmation: Issue | None = None
     """The finding of the compatibility rules that confirms it."""
     signature: str = ""
     """The name of the signature that suggested it."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from gpuresolve.catalog.known_issues import find_known_issues
+from gpuresolve.catalog.bundled import find_known_issues
 from gpuresolve.catalog.specs import strip_local_versions
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.check.remedies import remedies_for, remedies_of
@@ -14,9 +14,7 @@ from gpuresolve.diagnose.assessment import find_undecidable_codes
 from gpuresolve.diagnose.builds import PossibleBuilds
 from gpuresolve.diagnose.ranking import PossibleCause
 from gpuresolve.diagnose.signatures import Cause
-from gpuresolve.model.finding import Confidence
-from gpuresolve.model.issue import Code
-from gpuresolve.model.plan import Remedy
+from gpuresolve.model.issue import Code, Confidence, Remedy
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.solve.planning import plan_from
@@ -24,7 +22,7 @@ from gpuresolve.solve.search import Solver
 from gpuresolve.text import join_words
 
 # The solver accepts a build with these warnings, so it might suggest the one that failed.
-_TOLERATED = (Code.KNOWN_BUG, Code.DRIVER_ADVISORY, Code.TOOLKIT_PREDATES_GPU, Code.PTX_JIT)
+_TOLERATED = (Code.KNOWN_BUG, Code.DRIVER_ADVISORY, Code.TOOLKIT_PREDATES_GPU, Code.JIT_COMPILED)
 _MAX_RELEASES = 40
 
 
@@ -98,7 +96,7 @@ def _avoid_warning(
         codes = {warning.code for warning in plan_from(search, normalize_target(machine)).warnings}
         return () if code in codes else remedies_of(request, machine, catalog)
 
-    releases = catalog.releases(first.project.name, target.runtime.platform)
+    releases = catalog.list_releases(first.project.name, target.runtime.platform)
     if first.builds:
         build = first.builds[0]
         releases = [release for release in reversed(releases) if release >= build.version]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from gpuresolve.emit.loading import advice
 from gpuresolve.emit.settings import RenderOptions
 from gpuresolve.emit.templating import shell_line
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
@@ -25,16 +25,16 @@ def format_header(
         f"    {settings.command or regenerating_command(plan, form, settings)}",
         "",
         *facts(plan),
-        *(f"Warning ({code}): {message}" for code, message in warnings_for(plan, form)),
+        *(f"Warning ({issue.code}): {issue.message}" for issue in warnings_for(plan, form)),
         *(f"Note: {line}" for line in advice(plan, sets_library_path=form in ("conda", "docker"))),
         *usage,
     ]
     return [f"# {to_one_line(line)}".rstrip() for line in lines]
 
 
-def warnings_for(plan: Plan, form: str | None) -> list[Remark]:
+def warnings_for(plan: Plan, form: str | None) -> list[Issue]:
     """An image supplies the CUDA that other outputs tell the user to install."""
-    supplied = Code.SYSTEM_CUDA if form == "docker" else None
+    supplied = Code.SYSTEM_LIBRARIES if form == "docker" else None
     return [warning for warning in plan.warnings if warning.code is not supplied]
 
 
@@ -62,7 +62,7 @@ def driver_advice(plan: Plan) -> str:
     last, recommended = plan.driver_last_branch, plan.driver_recommended
     words = f"{plan.driver_floor} or newer" + (f", up to branch {last}" if last else "")
     if recommended and recommended != plan.driver_floor:
-        runs_the_gpus = last is None or tables.branch_of(recommended) <= last
+        runs_the_gpus = last is None or tables.get_branch(recommended) <= last
         words += f"; {recommended} or newer is recommended" if runs_the_gpus else ""
     return words
 

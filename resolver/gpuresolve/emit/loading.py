@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
+from gpuresolve.catalog.bundled import find_known_issues
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.known_issues import find_known_issues
 from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer

@@ -8,25 +8,24 @@ from typing import Any
 
 from packaging.version import Version
 
+from gpuresolve.catalog.bundled import BUNDLED, family_of, project_name
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.projects import family_of, project_name
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.variants import variant_of
-from gpuresolve.compat.rules import check_companion, check_system_toolkit
+from gpuresolve.catalog.variants import format_variant
+from gpuresolve.compat.rules import check_companion
 from gpuresolve.environment.contents import Environment, Package, key_of
 from gpuresolve.environment.matching import first_match, is_framework
 from gpuresolve.environment.ranges import conda_needs, conda_range, exact_version, series
 from gpuresolve.environment.wheels import installable
 from gpuresolve.index_config import get_channel_name
 from gpuresolve.manifests.parsed import CondaSpec, InputKind, InstallStep
-from gpuresolve.model.candidate import CPU, NEUTRAL, Candidate, Provision, Source
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
-from gpuresolve.model.plan import Remedy
+from gpuresolve.model.candidate import CPU, NEUTRAL, Candidate, Provision, Source, make_cuda_code
+from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508, sort_pythons
 from gpuresolve.text import join_words
 from gpuresolve.vendors.nvidia import tables
+from gpuresolve.vendors.nvidia.rules import check_system_toolkit
 
 _DRIVER = "__cuda"
 
@@ -39,8 +38,10 @@ def pinned_toolkit(contents: Environment) -> tuple[Package, Version] | None:
     """The package that fixes the environment's CUDA, and the newest release that it admits."""
     for name in (*load_table("conda")["toolkit"]["packages"], *_facts("toolkits")):
         if (package := contents.get(name)) and package.conda:
-            fitting = [v for v in tables.toolkits() if not package.versions.is_disjoint(series(v))]
-            if fitting and fitting != tables.toolkits():
+            fitting = [
+                v for v in tables.list_toolkits() if not package.versions.is_disjoint(series(v))
+            ]
+            if fitting and fitting != tables.list_toolkits():
                 return package, fitting[-1]
     return None
 
@@ -106,7 +107,7 @@ class CondaInstall:
         if _DRIVER in conda_needs(build.conda_depends) and not self._step.detects_driver:
             words = f"{build} installs only where conda sees a driver, and it sees none here"
             advice = Remedy(f"set CONDA_OVERRIDE_CUDA={build.cuda} for this command")
-            contents.fail(spec.origin, Finding(Code.NO_SUCH_BUILD, words, (how,), (advice,)))
+            contents.fail(spec.origin, Issue(Code.NO_SUCH_BUILD, words, (how,), (advice,)))
         for name, versions in conda_needs(build.conda_depends).items():
             there = contents.get(name)
             if there is None and not is_framework(name):
@@ -135,9 +136,9 @@ class CondaInstall:
         project, platform = project_name(spec.name), self._contents.runtime.platform
         return [
             build
-            for version in self._catalog.releases(project, platform)
+            for version in self._catalog.list_releases(project, platform)
             if version in conda_range(spec.version)
-            for build in self._catalog.builds(project, platform, version)
+            for build in self._catalog.list_builds(project, platform, version)
             if build.channel
         ]
 
@@ -161,7 +162,7 @@ class CondaInstall:
 
     def _widened(self, build: Candidate) -> Candidate:
         """A channel has its release's Pythons, even where the catalog has not seen each file."""
-        twins = self._catalog.builds(build.project, build.platform, build.version)
+        twins = self._catalog.list_builds(build.project, build.platform, build.version)
         return replace(build, pythons=sort_pythons(each for twin in twins for each in twin.pythons))
 
     def _suits_the_rest(self, build: Candidate) -> bool:
@@ -221,17 +222,17 @@ class CondaInstall:
                     project=project_name(spec.name),
                     name=spec.name,
                     version=version,
-                    variant=variant_of(cuda),
+                    variant=format_variant(cuda),
                     platform=contents.runtime.platform,
                     source=Source.CONDA,
                     location=channel,
                     libraries=Provision.PACKAGES,
-                    cuda=cuda,
+                    gpu=make_cuda_code(cuda),
                 )
             ]
         contents.add(_package_of(spec))
         words = f"the catalog cannot tell which build the channel {channel} has for `{spec.text}`"
-        contents.warn(spec.origin, Finding(Code.UNVERIFIED_BUILD, words))
+        contents.warn(spec.origin, Issue(Code.UNVERIFIED_BUILD, words))
         return []
 
     def _none(self, spec: CondaSpec, channels: Sequence[str]) -> list[Candidate]:
@@ -241,7 +242,7 @@ class CondaInstall:
         version = _release_in(spec)
         about = parse_pep508(project_name(spec.name) + (f"=={version}.*" if version else ""))
         evidence = (f"it comes as {kinds}",) if kinds else ()
-        self._contents.fail(spec.origin, Finding(Code.NO_SUCH_BUILD, words, evidence), about)
+        self._contents.fail(spec.origin, Issue(Code.NO_SUCH_BUILD, words, evidence), about)
         return []
 
 
@@ -275,4 +276,4 @@ def _has_build_string(build: Candidate, spec: CondaSpec) -> bool:
 
 
 def _go_together(companion: Candidate, leader: Candidate) -> bool:
-    return not any(check_companion(companion, leader))
+    return not any(check_companion(companion, leader, BUNDLED))

@@ -1,7 +1,7 @@
 """What an environment holds, or will hold once a file is installed, and what is wrong with it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from packaging.ranges import VersionRange
@@ -9,11 +9,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.catalog.projects import Role, find_project
+from gpuresolve.catalog.bundled import find_project, role_of
+from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.python import evaluate_marker, get_default_python
-from gpuresolve.compat.rules import role_of
 from gpuresolve.model.candidate import Candidate, Provision
-from gpuresolve.model.finding import Finding
+from gpuresolve.model.issue import Issue
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import PythonEnvironment
 
@@ -53,7 +53,7 @@ class InstalledLibrary(NamedTuple):
 
 
 class Note(NamedTuple):
-    finding: Finding
+    finding: Issue
     about: Candidate | Requirement | None
     """What the solver should find a remedy for."""
 
@@ -78,7 +78,7 @@ class Environment:
     cudnns: list[InstalledLibrary] | None = None
     """What the system holds, in place of what the target says. Empty is unknown."""
     findings: list[Note] = field(default_factory=list)
-    warnings: list[Finding] = field(default_factory=list)
+    warnings: list[Issue] = field(default_factory=list)
 
     def add(self, package: Package) -> None:
         self.packages[key_of(package.name)] = package
@@ -110,11 +110,11 @@ class Environment:
         return evaluate_marker(requirement.marker, self.runtime.platform, self.assumed_python)
 
     def fail(
-        self, origin: Origin | None, finding: Finding, about: Candidate | Requirement | None = None
+        self, origin: Origin | None, finding: Issue, about: Candidate | Requirement | None = None
     ) -> None:
         self.findings.append(Note(_placed(finding, origin), about))
 
-    def warn(self, origin: Origin | None, finding: Finding) -> None:
+    def warn(self, origin: Origin | None, finding: Issue) -> None:
         self.warnings.append(_placed(finding, origin))
 
 
@@ -125,7 +125,7 @@ def key_of(name: str) -> str:
     return project.name if project and name in project.aliases else name
 
 
-def _placed(finding: Finding, origin: Origin | None) -> Finding:
+def _placed(finding: Issue, origin: Origin | None) -> Issue:
     if origin is None:
         return finding
-    return finding._replace(file=origin.path or None, line=origin.line or None)
+    return replace(finding, origin=origin)

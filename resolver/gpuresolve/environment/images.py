@@ -10,9 +10,8 @@ from packaging.ranges import VersionRange
 from packaging.version import Version
 
 from gpuresolve.catalog import images
+from gpuresolve.catalog.bundled import BUNDLED, find_known_issues, projects
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.known_issues import find_known_issues
-from gpuresolve.catalog.projects import projects
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import check_companion
 from gpuresolve.environment.contents import Environment, InstalledLibrary, Package
@@ -20,9 +19,7 @@ from gpuresolve.environment.wheels import wheels_of
 from gpuresolve.manifests.docker.shell import has_unexpanded
 from gpuresolve.manifests.docker.stage import BuildStage
 from gpuresolve.model.candidate import Candidate, Provision
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
-from gpuresolve.model.plan import Remedy
+from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.target import Host, Target
 from gpuresolve.model.versions import parse_pep508, parse_version
 from gpuresolve.vendors.nvidia import tables
@@ -80,7 +77,7 @@ def start_from(stage: BuildStage, contents: Environment, catalog: Catalog, targe
     if base is None:
         words = f"what the base image {reference} holds, and the driver that it needs, are unknown"
         advice = ("give its value with --build-arg",) if has_unexpanded(reference) else ()
-        contents.warn(origin, Finding(Code.UNVERIFIED_BUILD, words, advice))
+        contents.warn(origin, Issue(Code.UNVERIFIED_BUILD, words, advice))
     else:
         base = _with_framework(base, stage, contents, catalog)
         _add_supplies(base, stage, contents)
@@ -105,7 +102,7 @@ def _with_framework(
     listed: list[Candidate] = []
     if base.version:
         release = base.project, contents.runtime.platform, base.version
-        listed = [*catalog.builds(*release), *wheels_of(*release, catalog)]
+        listed = [*catalog.list_builds(*release), *wheels_of(*release, catalog)]
     fitting = [
         build
         for build in listed
@@ -118,10 +115,10 @@ def _with_framework(
             contents.add(Package(name, VersionRange.full(), how, origin))
         if base.cpu and contents.wants_gpu:
             words = f"{base.name} is a CPU image: it has no CUDA libraries"
-            contents.fail(origin, Finding(Code.CPU_BUILD, words, (), (Remedy("use a -gpu tag"),)))
+            contents.fail(origin, Issue(Code.CPU_BUILD, words, (), (Remedy("use a -gpu tag"),)))
         elif not base.cpu:
             words = f"which build of {base.project} {base.name} holds is unknown"
-            contents.warn(origin, Finding(Code.UNVERIFIED_BUILD, words))
+            contents.warn(origin, Issue(Code.UNVERIFIED_BUILD, words))
         return base
     for build in (leader, *_companions(leader, catalog)):
         contents.add(Package.of(replace(build, pythons=()), how, origin))
@@ -136,8 +133,8 @@ def _with_framework(
 
 def _companions(leader: Candidate, catalog: Catalog) -> Iterator[Candidate]:
     for name in _companions_of(leader.project):
-        builds = catalog.all_builds(name, leader.platform)
-        yield from islice((b for b in builds if not any(check_companion(b, leader))), 1)
+        builds = catalog.list_platform_builds(name, leader.platform)
+        yield from islice((b for b in builds if not any(check_companion(b, leader, BUNDLED))), 1)
 
 
 def _companions_of(leader: str) -> list[str]:
@@ -171,11 +168,11 @@ def _judge_start(
     reason = next((each for each in reasons if each.code is Code.DRIVER_TOO_OLD), None)
     if reason is None or host.driver is None:
         return
-    older, branch = _table("older_branches"), tables.branch_of(host.driver)
+    older, branch = _table("older_branches"), tables.get_branch(host.driver)
     is_consumer = any(re.search(older["consumer_gpus"], gpu.name) for gpu in host.supported_gpus)
     if branch in older["by_cuda"].get(str(cuda), ()) and not is_consumer:
         words = f"{image} starts on driver {host.driver} only by forward compatibility"
-        finding = Finding(Code.MINOR_VERSION_COMPAT, f"{words}, which GeForce cards lack")
+        finding = Issue(Code.MINOR_VERSION_COMPAT, f"{words}, which GeForce cards lack")
         contents.warn(stage.base.origin, finding)
         return
     startable = [
@@ -188,5 +185,5 @@ def _judge_start(
         Remedy(f"upgrade the driver to {reason.facts.get('floor', 'a later branch')} or newer"),
     )
     effect = "the container does not start, or CUDA fails in it with error 804"
-    finding = Finding(*reason.about(image), (effect,), remedies)
+    finding = replace(reason.with_prefix(image), evidence=(effect,), remedies=remedies)
     contents.fail(stage.base.origin, finding)

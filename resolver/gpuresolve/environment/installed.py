@@ -13,14 +13,22 @@ from packaging.version import Version
 
 from gpuresolve.binaries.inspector import Measurement
 from gpuresolve.binaries.measure import measure_installed
-from gpuresolve.catalog.facts import with_fact
-from gpuresolve.catalog.projects import project_name
+from gpuresolve.catalog.bundled import project_name
+from gpuresolve.catalog.facts import set_fact
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.tags import glibc_of, platforms_of
-from gpuresolve.catalog.variants import cuda_of, variant_of
+from gpuresolve.catalog.tags import get_glibc_floor, get_platforms
+from gpuresolve.catalog.variants import format_variant, parse_cuda_variant
 from gpuresolve.environment.wheels import wheels_of, with_hashes
 from gpuresolve.machine.this_system import read_text_or_empty
-from gpuresolve.model.candidate import CPU, NEUTRAL, Candidate, Evidence, Grade, Source
+from gpuresolve.model.candidate import (
+    CPU,
+    NEUTRAL,
+    Candidate,
+    Evidence,
+    Grade,
+    Source,
+    make_cuda_code,
+)
 from gpuresolve.model.target import PythonEnvironment
 from gpuresolve.refresh.requirements import evaluate_requirements
 
@@ -60,7 +68,7 @@ class Distribution(NamedTuple):
 def installed_build(
     distribution: Distribution, runtime: PythonEnvironment, catalog: Catalog
 ) -> Candidate | None:
-    platforms = platforms_of(distribution.tags) or [runtime.platform]
+    platforms = get_platforms(distribution.tags) or [runtime.platform]
     platform = runtime.platform if runtime.platform in platforms else platforms[0]
     project, version = project_name(distribution.name), distribution.version
     listed = [
@@ -78,8 +86,8 @@ def installed_build(
             variant=variant,
             platform=platform,
             source=Source.URL,
-            cuda=cuda_of(variant),
-            glibc=glibc_of(distribution.tags),
+            gpu=make_cuda_code(parse_cuda_variant(variant)),
+            glibc=get_glibc_floor(distribution.tags),
         )
         twin = replace(twin, requires=evaluate_requirements(distribution.requirements(), twin))
     # It is installed, so it has a file for this Python.
@@ -88,11 +96,11 @@ def installed_build(
 
 def _variant(measured: Measurement) -> str | None:
     if measured.cuda and len(measured.cuda.release) > 1:
-        return variant_of(measured.cuda)
+        return format_variant(measured.cuda)
     if measured.sass == () and not measured.ptx:
         # Another vendor's build has no CUDA either, and says so in its local version.
         return CPU if measured.version.local in (None, CPU) else None
-    return measured.version.local if cuda_of(measured.version.local or "") else None
+    return measured.version.local if parse_cuda_variant(measured.version.local or "") else None
 
 
 def _twin(
@@ -110,7 +118,7 @@ def _twin(
             build
             for build in (*alike, *(() if distribution.version.local else listed))
             if build.variant in (variant, NEUTRAL)
-            or (build.cuda and build.cuda == cuda_of(variant))
+            or (build.cuda and build.cuda == parse_cuda_variant(variant))
         ]
     plain_first = sorted(
         alike, key=lambda b: (b.variant != CPU and bool(b.extras), b.source is not Source.PYPI)
@@ -127,5 +135,5 @@ def as_measured(build: Candidate, distribution: Distribution) -> Candidate:
         return build
     ptx = build.ptx if measured.ptx is None else measured.ptx
     evidence = Evidence(Grade.MEASURED, measured.how)
-    build = with_fact(build, "archs", evidence, sass=measured.sass, ptx=ptx)
+    build = set_fact(build, "archs", evidence, sass=measured.sass, ptx=ptx)
     return replace(build, evidence={k: v for k, v in build.evidence.items() if k != "listing"})

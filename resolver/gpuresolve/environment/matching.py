@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from gpuresolve.catalog.projects import family_of, find_framework
+from gpuresolve.catalog.bundled import family_of, find_framework
 from gpuresolve.model.candidate import Candidate
 
 

@@ -7,12 +7,12 @@ from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from gpuresolve.catalog.bundled import family_of, project_name
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.projects import family_of, project_name
 from gpuresolve.catalog.specs import get_local_tag, is_exact, matches_release, replace_specifier
 from gpuresolve.catalog.status import describe_gap
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.variants import cuda_of, is_variant
+from gpuresolve.catalog.variants import is_variant, parse_cuda_variant
 from gpuresolve.environment.contents import Environment, Package, key_of
 from gpuresolve.environment.indexes import (
     Page,
@@ -32,9 +32,8 @@ from gpuresolve.environment.wheels import (
     with_hashes,
 )
 from gpuresolve.manifests.parsed import InputKind, InstallStep, ParsedRequirement
-from gpuresolve.model.candidate import Candidate, Provision, Source
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.candidate import Candidate, Provision, Source, make_cuda_code
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import Platform
 from gpuresolve.redaction import redact_url
@@ -109,16 +108,16 @@ class Offers:
         if python and not contents.runtime.python and build.pythons and python not in build.pythons:
             words = f"{build} has no file for the Python {python} in use, only for"
             contents.warn(
-                want.origin, Finding(Code.PYTHON_ABI, f"{words} {join_words(build.pythons)}")
+                want.origin, Issue(Code.PYTHON_ABI, f"{words} {join_words(build.pythons)}")
             )
         if contents.is_bare or self._step.kind is not InputKind.REQUEST or self._url(want):
             return
         if not places.offers(build):
             words = f"no index that has {build} is named here, so the command must add one"
-            contents.warn(want.origin, Finding(Code.NO_SUCH_BUILD, words))
+            contents.warn(want.origin, Issue(Code.NO_SUCH_BUILD, words))
         elif (unknown := self._unknown_places(want)) and not self._is_settled(want):
             words = f"{join_truncated(unknown)} may offer another build of {want.name} than {build}"
-            contents.warn(want.origin, Finding(Code.UNVERIFIED_BUILD, words))
+            contents.warn(want.origin, Issue(Code.UNVERIFIED_BUILD, words))
 
     def _is_withdrawn(self, want: Want) -> bool:
         last = load_table("installers")["withdrawn"].get(want.name, {}).get("version")
@@ -126,7 +125,7 @@ class Offers:
             return False
         words = f"for {want}, pip takes {last}, which only says that the package was removed"
         about = Requirement(project_name(want.name))
-        self._contents.fail(want.origin, Finding(Code.NO_SUCH_BUILD, words), about)
+        self._contents.fail(want.origin, Issue(Code.NO_SUCH_BUILD, words), about)
         return True
 
     def _stays(self, there: Package, want: Want) -> bool:
@@ -252,12 +251,14 @@ class Offers:
         releases = {
             version
             for each in Platform
-            for version in self._catalog.releases(project, each)
+            for version in self._catalog.list_releases(project, each)
             if all(matches_release(requirement, version) for requirement in wanted)
         }
         tag = next(filter(None, map(get_local_tag, wanted)), None)
         builds = [
-            b for v in sorted(releases)[-1:] for b in self._catalog.builds(project, platform, v)
+            b
+            for v in sorted(releases)[-1:]
+            for b in self._catalog.list_builds(project, platform, v)
         ]
         variant = self._variant_asked(want)
         gap = variant and releases and describe_gap(self._catalog, project, max(releases))
@@ -287,16 +288,16 @@ class Offers:
             if gap:
                 words, evidence = f"no wheel for {want} is known on {platform}", (*evidence, gap)
             about = replace_specifier(wanted[0], ",".join(str(each.specifier) for each in wanted))
-            contents.fail(want.origin, Finding(Code.NO_SUCH_BUILD, words, evidence), about)
+            contents.fail(want.origin, Issue(Code.NO_SUCH_BUILD, words, evidence), about)
             return
-        contents.warn(want.origin, Finding(Code.UNVERIFIED_BUILD, f"{words}; {advice}"))
+        contents.warn(want.origin, Issue(Code.UNVERIFIED_BUILD, f"{words}; {advice}"))
 
 
 def _is_current(variant: str, project: str, version: Version, catalog: Catalog) -> bool:
     """Return whether this release or the one before it still has the variant's CUDA major."""
-    cuda, platform = cuda_of(variant), Platform.LINUX_64
-    releases = [each for each in catalog.releases(project, platform) if each <= version][:2]
-    builds = (build for each in releases for build in catalog.builds(project, platform, each))
+    cuda, platform = parse_cuda_variant(variant), Platform.LINUX_64
+    releases = [each for each in catalog.list_releases(project, platform) if each <= version][:2]
+    builds = (build for each in releases for build in catalog.list_builds(project, platform, each))
     return cuda is None or any(b.is_wheel and b.cuda and b.cuda.major <= cuda.major for b in builds)
 
 
@@ -312,12 +313,12 @@ def _assumed_build(name: str, version: Version, variant: str, platform: Platform
         location=variant,
         local=variant,
         libraries=Provision.BUNDLED,
-        cuda=cuda_of(variant),
+        gpu=make_cuda_code(parse_cuda_variant(variant)),
     )
 
 
 def _wheel_names(project: str, catalog: Catalog) -> set[str]:
-    builds = catalog.all_builds(project, Platform.LINUX_64)
+    builds = catalog.list_platform_builds(project, Platform.LINUX_64)
     return {build.name for build in builds if build.is_wheel}
 
 

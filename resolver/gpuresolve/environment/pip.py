@@ -8,7 +8,7 @@ from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier
 
-from gpuresolve.catalog.projects import family_of, find_project
+from gpuresolve.catalog.bundled import family_of, find_project
 from gpuresolve.catalog.specs import is_exact
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.environment.contents import Environment, Package, key_of
@@ -19,8 +19,7 @@ from gpuresolve.environment.variants import infer_extras
 from gpuresolve.environment.wheels import version_in
 from gpuresolve.manifests.parsed import InputKind, InstallStep, ParsedRequirement
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.versions import parse_pep508, parse_specifier
 
 
@@ -56,7 +55,7 @@ def _wants(step: InstallStep, contents: Environment) -> dict[str, Want]:
             words = (
                 f"markers are decided for Python {contents.assumed_python}; --python names yours"
             )
-            contents.warn(entry.origin._replace(line=0), Finding(Code.OTHER, words))
+            contents.warn(entry.origin._replace(line=0), Issue(Code.OTHER, words))
         if contents.applies(entry.requirement):
             entries.setdefault(key_of(entry.requirement.name), []).append(entry)
     return {name: Want(name, own, _limits(name, step, contents)) for name, own in entries.items()}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from packaging.ranges import VersionRange
 from packaging.version import InvalidVersion, Version
 
-from gpuresolve.catalog.extensions import find_extension
+from gpuresolve.catalog.bundled import find_extension
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.environment.conda import CondaInstall
 from gpuresolve.environment.contents import Environment, Package, key_of
@@ -23,8 +23,7 @@ from gpuresolve.machine.local import find_python_version
 from gpuresolve.machine.this_system import read_text_or_empty
 from gpuresolve.manifests.listings import add_installed_package
 from gpuresolve.manifests.parsed import InputKind, InstallStep, Manifest
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import Target
 
@@ -143,7 +142,7 @@ def _add_framework(
     else:
         contents.add(Package(name, VersionRange.singleton(version), how, origin, version))
         words = f"neither the catalog nor its own files tell which build {name} {version} is"
-        contents.warn(origin, Finding(Code.UNVERIFIED_BUILD, words))
+        contents.warn(origin, Issue(Code.UNVERIFIED_BUILD, words))
 
 
 def _distributions(sites: list[Path]) -> Iterator[Distribution]:

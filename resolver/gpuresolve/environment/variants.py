@@ -4,18 +4,18 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from gpuresolve.catalog.projects import Role, find_project
+from gpuresolve.catalog.bundled import BUNDLED, find_project
+from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.specs import is_exact
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.variants import cuda_named_in
+from gpuresolve.catalog.variants import find_cuda_tag
 from gpuresolve.compat.rules import check_candidate, check_python_environment
 from gpuresolve.environment.conda import pinned_toolkit
 from gpuresolve.environment.contents import Environment
 from gpuresolve.environment.matching import is_framework
 from gpuresolve.environment.wheels import is_same_wheel
 from gpuresolve.model.candidate import CPU, Candidate
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.vendors.nvidia.system import accepts_toolkit
@@ -29,7 +29,7 @@ def infer_extras(contents: Environment, catalog: Catalog) -> None:
         tagged = _cuda_of_parts(build, contents)
         brought = {
             twin: _brought_by(twin, build, contents)
-            for twin in catalog.builds(build.project, build.platform, build.version)
+            for twin in catalog.list_builds(build.project, build.platform, build.version)
             if twin.name == build.name and twin.extras and twin.cuda
             if tagged is None or twin.cuda.major == tagged.major
         }
@@ -44,14 +44,14 @@ def infer_extras(contents: Environment, catalog: Catalog) -> None:
         elif tagged and not build.cuda:
             contents.add(package._replace(build=None))
             words = f"the catalog has no build of {build.name} {build.version} for CUDA {tagged}"
-            contents.warn(package.origin, Finding(Code.UNVERIFIED_BUILD, words))
+            contents.warn(package.origin, Issue(Code.UNVERIFIED_BUILD, words))
 
 
 def _cuda_of_parts(build: Candidate, contents: Environment) -> Version | None:
     """The CUDA in the local version of a package that holds the build's compiled code."""
     parts = (contents.get(parse_pep508(text).name) for text in build.requires)
     tags = (p.version.local for p in parts if p and p.version and not is_framework(p.name))
-    return next(filter(None, map(cuda_named_in, filter(None, tags))), None)
+    return next(filter(None, map(find_cuda_tag, filter(None, tags))), None)
 
 
 def _brought_by(twin: Candidate, plain: Candidate, contents: Environment) -> set[str]:
@@ -69,7 +69,7 @@ def choose_plugins(contents: Environment, target: Target, catalog: Catalog) -> N
     for package, build in contents.builds():
         twins = [
             twin
-            for twin in catalog.builds(build.project, build.platform, build.version)
+            for twin in catalog.list_builds(build.project, build.platform, build.version)
             if not (twin.extras or build.extras) and is_same_wheel(twin, build, catalog)
         ]
         if len(twins) > 1:
@@ -78,7 +78,7 @@ def choose_plugins(contents: Environment, target: Target, catalog: Catalog) -> N
                 key=lambda twin: (
                     bool(twin.cuda) == contents.wants_gpu,
                     any(accepts_toolkit(twin, cuda) for cuda in toolkits),
-                    not check_candidate(twin, target).errors,
+                    not check_candidate(twin, target, BUNDLED).errors,
                     twin.variant,
                 ),
             )
@@ -98,7 +98,7 @@ def identify_libraries(contents: Environment, catalog: Catalog) -> None:
         if package.name in ranged and project and project.role is Role.LIBRARY:
             builds = (
                 build
-                for build in catalog.all_builds(project.name, contents.runtime.platform)
+                for build in catalog.list_platform_builds(project.name, contents.runtime.platform)
                 if build.name == package.name
                 and build.version in package.versions
                 and (package.version or not any(check_python_environment(build, contents.runtime)))

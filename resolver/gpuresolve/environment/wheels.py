@@ -16,8 +16,10 @@ from packaging.utils import (
 )
 from packaging.version import Version
 
+from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.projects import Project, find_project
+from gpuresolve.catalog.facts import replace_fields
+from gpuresolve.catalog.projects import Project
 from gpuresolve.catalog.records import FileSet
 from gpuresolve.catalog.specs import (
     get_local_tag,
@@ -26,7 +28,7 @@ from gpuresolve.catalog.specs import (
     strip_local_versions,
 )
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.tags import platforms_of, pythons_of
+from gpuresolve.catalog.tags import get_platforms, get_pythons
 from gpuresolve.compat.rules import check_python_environment
 from gpuresolve.environment.indexes import VisibleIndexes
 from gpuresolve.model.candidate import CPU, Candidate, File, Provision, Source
@@ -82,7 +84,7 @@ def wheels_offered(
     names = {project.name, name} if name in project.aliases else {name}
     extras = {canonicalize_name(extra) for each in requirements for extra in each.extras}
     prereleases = prereleases or any(each.specifier.prereleases for each in requirements)
-    for version in catalog.releases(project.name, runtime.platform):
+    for version in catalog.list_releases(project.name, runtime.platform):
         if (prereleases or not version.is_prerelease) and all(
             matches_release(each, version) for each in requirements
         ):
@@ -105,7 +107,7 @@ def wheels_of(
     project: str, platform: Platform, version: Version, catalog: Catalog
 ) -> list[Candidate]:
     """With what a wheel is without its extra, where the catalog lists it only with."""
-    listed = [b for b in catalog.builds(project, platform, version) if b.is_wheel]
+    listed = [b for b in catalog.list_builds(project, platform, version) if b.is_wheel]
     plain = {build.name for build in listed if not build.extras or build.variant == CPU}
     lacking = {build.name: build for build in listed if build.name not in plain}
     return listed + list(map(_without_extras, lacking.values()))
@@ -135,7 +137,7 @@ def _without_libraries(build: Candidate) -> Candidate:
     def onward(version: Version | None) -> str | None:
         return f">={to_minor(version)},<{version.major + 1}" if version else None
 
-    return replace(
+    return replace_fields(
         build,
         extras=(),
         libraries=Provision.SYSTEM,
@@ -173,21 +175,23 @@ def _preference(build: Candidate) -> tuple[object, ...]:
 
 def with_hashes(build: Candidate, hashes: Collection[str], catalog: Catalog) -> Candidate | None:
     """The build as far as its files have one of these hashes: for those files' Pythons."""
-    files = [file for file in catalog.files(build) if f"sha256:{file.sha256}" in hashes]
+    files = [file for file in catalog.list_files(build) if f"sha256:{file.sha256}" in hashes]
     pythons = {python for file in files for python in file.pythons or build.pythons}
     kept = tuple(python for python in build.pythons if python in pythons)
     return replace(build, pythons=kept) if files else None
 
 
 def has_known_hashes(build: Candidate, catalog: Catalog) -> bool:
-    files = catalog.files(build)
+    files = catalog.list_files(build)
     return bool(files) and all(file.sha256 for file in files)
 
 
 def is_same_wheel(first: Candidate, second: Candidate, catalog: Catalog) -> bool:
     """Whether two builds are one file, which holds code for several toolkits."""
     if first.source is second.source is Source.URL:
-        return bool(catalog.files(first)) and catalog.files(first) == catalog.files(second)
+        return bool(catalog.list_files(first)) and catalog.list_files(first) == catalog.list_files(
+            second
+        )
     return first.is_wheel and FileSet.of(first) == FileSet.of(second)
 
 
@@ -210,7 +214,7 @@ def builds_at(
         name, version, _, tags = parse_wheel_filename(file_name(url))
     except InvalidWheelFilename:
         return []
-    platforms = platforms_of(tags)
+    platforms = get_platforms(tags)
     built_for = platform if platform in platforms else next(iter(platforms), platform)
     named = [
         build
@@ -220,10 +224,10 @@ def builds_at(
     digests = {*hashes, urlsplit(url).fragment.replace("=", ":")}
     found = (
         [build for build in named if with_hashes(build, digests, catalog)]
-        or [build for build in named if _lies_at(build, url, catalog.files(build))]
+        or [build for build in named if _lies_at(build, url, catalog.list_files(build))]
         or named
     )
-    pythons = pythons_of(tags)
+    pythons = get_pythons(tags)
     return [replace(build, pythons=pythons) if build.pythons else build for build in found]
 
 

@@ -12,13 +12,13 @@ from typing import Any, Self, TypeVar
 from gpuresolve.errors import InputError
 from gpuresolve.finder.downloads import downloaded
 from gpuresolve.finder.listing import Listing, by_release, name_and_version, telling_for
-from gpuresolve.finder.scope import IndexLocation, LocationKind
 from gpuresolve.finder.sdists import Metadata, sdist_metadata
+from gpuresolve.model.files import IndexLocation, Link, LocationKind
 from gpuresolve.model.target import Platform
 from gpuresolve.net.archives import fetch_wheel_metadata, open_wheel
 from gpuresolve.net.client import FetchedDocument, HttpClient
 from gpuresolve.net.errors import FetchError
-from gpuresolve.net.links import Link, make_link
+from gpuresolve.net.links import make_link
 from gpuresolve.net.local import is_local
 from gpuresolve.net.pages import parse_links
 from gpuresolve.net.simple_api import check_index_exists, fetch_page_links, fetch_project_links

@@ -8,14 +8,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.catalog.extensions import find_extension
-from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.bundled import find_extension, find_project
 from gpuresolve.catalog.python import evaluate_marker, is_required
 from gpuresolve.finder.extensions import remarks_on_others
 from gpuresolve.finder.index import OnlineIndex
 from gpuresolve.finder.listing import Offer
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan, Release
 from gpuresolve.model.target import PythonEnvironment
 from gpuresolve.solve.packages import applying
@@ -55,7 +54,7 @@ class Closure:
             if not self._meets(requirement)
         ]
 
-    def overruled(self) -> Iterator[Remark]:
+    def overruled(self) -> Iterator[Issue]:
         """Yield a warning for each requirement that an override leaves unmet."""
         for name, member in self._members.items() if self._index.overrides else ():
             extras = ("", *self._extras[name])
@@ -64,7 +63,7 @@ class Closure:
                 applies = any(is_required(each.marker, self._runtime, e) for e in extras)
                 if entries and applies and not self._meets(each):
                     words = f"{member} needs {each.name}{each.specifier}, which this overrides"
-                    yield Remark(Code.DEPENDENCY_BREAK, f"{entries[0].origin}: {words}")
+                    yield Issue(Code.DEPENDENCY_BREAK, f"{entries[0].origin}: {words}")
 
     def packages(self) -> list[Locked]:
         return [
@@ -85,7 +84,7 @@ class Closure:
             return bound.offer_beside(leader)
         return self._index.stock.offer_of(member, self._runtime)
 
-    def remarks(self) -> Iterator[Remark]:
+    def remarks(self) -> Iterator[Issue]:
         for release in self._plan.releases:
             offer = self.offer_of(release)
             bound, leader = self._index.bound(release, self._runtime), self._leader_of(release.name)
@@ -93,11 +92,11 @@ class Closure:
                 yield from bound.remarks(leader)
             yield from remarks_on_others(release.name, offer, self._plan)
             if offer.is_yanked:
-                yield Remark(Code.OTHER, f"{release} was yanked by its publisher")
+                yield Issue(Code.OTHER, f"{release} was yanked by its publisher")
             if not (
                 offer.is_built or self._index.stock.fetcher.metadata(offer.described_by).is_static
             ):
-                yield Remark(
+                yield Issue(
                     Code.SOURCE_BUILD,
                     f"{release} has no static metadata; its requirements are taken to be those "
                     "that its publisher's build recorded",
@@ -106,7 +105,7 @@ class Closure:
         yield from self._held_back()
         yield from self._unknown_extras()
 
-    def _unknown_extras(self) -> Iterator[Remark]:
+    def _unknown_extras(self) -> Iterator[Issue]:
         for requirement in self._plan.request.requirements:
             release = self._members.get(canonicalize_name(requirement.name))
             if not (requirement.extras and isinstance(release, Release)):
@@ -115,18 +114,18 @@ class Closure:
             used = re.findall(r"extra *== *.([\w.-]+)", " ".join(stated.requires or ()))
             known = set(map(canonicalize_name, (*stated.extras, *used)))
             for extra in sorted(set(map(canonicalize_name, requirement.extras)) - known):
-                yield Remark(Code.OTHER, f"{release} has no extra named {extra}")
+                yield Issue(Code.OTHER, f"{release} has no extra named {extra}")
 
-    def _held_back(self) -> Iterator[Remark]:
+    def _held_back(self) -> Iterator[Issue]:
         """Why the machine does not get the newest release of a package that was asked for."""
         asked = {canonicalize_name(each.name) for each in self._plan.request.requirements}
         for release in self._plan.releases:
             for lost, code, message, *_ in self._plan.rejected if release.name in asked else ():
                 if code in _MACHINES_FAULTS and lost.startswith(f"{release.name} "):
-                    yield Remark(Code.OTHER, f"{release} is used in place of {lost}: {message}")
+                    yield Issue(Code.OTHER, f"{release} is used in place of {lost}: {message}")
                     break
 
-    def _detours(self) -> Iterator[Remark]:
+    def _detours(self) -> Iterator[Issue]:
         """The first thing of each package that lost only through a fault of its files."""
         settled = set()
         for (subject, runtime), fault in self._index.tried.items():
@@ -137,7 +136,7 @@ class Closure:
                 settled.add(subject.name)
             elif fault and subject.version >= chosen.version:
                 settled.add(subject.name)
-                yield Remark(fault.code, f"{chosen} is used in place of {subject}: {fault.message}")
+                yield Issue(fault.code, f"{chosen} is used in place of {subject}: {fault.message}")
 
     def _follow_extras(self) -> None:
         platform, python = self._runtime.platform, self._plan.python

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from gpuresolve.catalog.extensions import Compiled, Extension, find_extension
-from gpuresolve.catalog.variants import cuda_named_in
+from gpuresolve.catalog.bundled import find_extension
+from gpuresolve.catalog.extensions import Compiled, Extension
+from gpuresolve.catalog.variants import find_cuda_tag
 from gpuresolve.finder.client import IndexClient
 from gpuresolve.finder.listing import Offer, offer_for
-from gpuresolve.finder.scope import IndexLocation, LocationKind
 from gpuresolve.index_config import join_url
 from gpuresolve.model.candidate import Candidate, Source
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.files import IndexLocation, LocationKind
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.target import PythonEnvironment, Target
 from gpuresolve.model.versions import parse_pep508
@@ -43,11 +44,11 @@ class Bound:
             lambda build: self._compiled.loads_with(build) or bool(self._twin_for(build)),
         )
 
-    def obstacle(self, target: Target) -> Remark | None:
+    def obstacle(self, target: Target) -> Issue | None:
         lowest = self._extension.lowest_capability(self._offer.version)
         for gpu in target.gpus:
             if lowest and gpu.capability and gpu.capability < lowest:
-                return Remark(
+                return Issue(
                     Code.GPU_TOO_OLD,
                     f"needs capability {lowest}, not {gpu.name} ({gpu.capability})",
                 )
@@ -60,16 +61,16 @@ class Bound:
             return self._offer
         return self._twin_for(leader) or self._offer
 
-    def remarks(self, leader: Candidate) -> Iterator[Remark]:
+    def remarks(self, leader: Candidate) -> Iterator[Issue]:
         extension, offer = self._extension, self.offer_beside(leader)
         subject = f"{extension.name} {offer.version}"
         if extension.compiles_on_use or not offer.is_built:
             needs = extension.fill(extension.to_build, leader)
-            yield Remark(Code.SOURCE_BUILD, f"{subject} must be compiled: it needs {needs}")
+            yield Issue(Code.SOURCE_BUILD, f"{subject} must be compiled: it needs {needs}")
         elif extension.library:
             yield from self._library_remarks(subject, extension.library, leader)
         elif offer is self._offer and (doubt := self._doubt(leader)):
-            yield Remark(Code.UNVERIFIED_BUILD, f"{subject} {doubt}")
+            yield Issue(Code.UNVERIFIED_BUILD, f"{subject} {doubt}")
 
     def _doubt(self, leader: Candidate) -> str | None:
         cuda = self._compiled.cuda
@@ -89,13 +90,13 @@ class Bound:
             f"CUDA {leader.cuda} that come with {leader}"
         )
 
-    def _library_remarks(self, subject: str, pattern: str, leader: Candidate) -> Iterator[Remark]:
+    def _library_remarks(self, subject: str, pattern: str, leader: Candidate) -> Iterator[Issue]:
         member = self._extension.fill(pattern, leader)
         libraries = self._fetcher.members(self._offer.files[0], pattern.format(cuda_digits="*"))
         if leader.cuda and not any(fnmatchcase(name, member) for name in libraries):
-            held = dict.fromkeys(str(cuda) for each in libraries if (cuda := cuda_named_in(each)))
-            yield Remark(
-                Code.CUDA_LIBRARY_MISSING,
+            held = dict.fromkeys(str(cuda) for each in libraries if (cuda := find_cuda_tag(each)))
+            yield Issue(
+                Code.LIBRARY_MISSING,
                 f"{subject} has no library for CUDA {leader.cuda}"
                 + (f", only for {' '.join(held)}; --cuda picks one of those" if held else ""),
             )
@@ -118,18 +119,18 @@ class Bound:
         return None
 
 
-def remarks_on_others(name: str, offer: Offer, plan: Plan) -> Iterator[Remark]:
+def remarks_on_others(name: str, offer: Offer, plan: Plan) -> Iterator[Issue]:
     """What a package that the table lacks shows of itself."""
     if find_extension(name):
         return
-    cuda = cuda_named_in(offer.version.local or "")
+    cuda = find_cuda_tag(offer.version.local or "")
     if not offer.is_built:
-        yield Remark(
+        yield Issue(
             Code.SOURCE_BUILD,
             f"{name} {offer.version} has no wheel for the target, so installing it runs its build",
         )
     elif cuda and plan.cuda and cuda.major != plan.cuda.major:
-        yield Remark(
-            Code.CUDA_LIBRARY_MISSING,
+        yield Issue(
+            Code.LIBRARY_MISSING,
             f"{name} {offer.version} is compiled for CUDA {cuda}, but the plan has {plan.cuda}",
         )

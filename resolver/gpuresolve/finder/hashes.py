@@ -6,12 +6,11 @@ from gpuresolve.catalog.specs import get_local_tag
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.finder.closure import Locked
 from gpuresolve.finder.downloads import digest_of
-from gpuresolve.finder.scope import LocationKind
 from gpuresolve.manifests.parsed import ParsedRequirement
 from gpuresolve.model.candidate import Source
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.files import Link, LocationKind
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.net.client import HttpClient
-from gpuresolve.net.links import Link
 from gpuresolve.net.local import is_local
 
 
@@ -31,11 +30,11 @@ def hashed(
     return package._replace(offer=package.offer._replace(files=tuple(files)))
 
 
-def remarks_on_hashes(package: Locked, entries: Sequence[ParsedRequirement]) -> Iterator[Remark]:
+def remarks_on_hashes(package: Locked, entries: Sequence[ParsedRequirement]) -> Iterator[Issue]:
     for entry in entries:
         listed = {f"sha256:{file.sha256}" for file in package.offer.files}
         if entry.hashes and _is_of_twin(entry, package) and listed.isdisjoint(entry.hashes):
-            yield Remark(
+            yield Issue(
                 Code.OTHER,
                 f"{entry.origin}: its hashes are not those of {package.build}, which the lock has",
             )
@@ -59,7 +58,7 @@ def _with_hash(file: Link, package: Locked, client: HttpClient, catalog: Catalog
         and not is_local(file.url)
         and (place.kind is not LocationKind.PAGE or place.url == build.location)
     )
-    known = catalog.files(build) if build and is_published else ()
+    known = catalog.list_files(build) if build and is_published else ()
     recorded = next((each.sha256 for each in known if each.name == file.filename), None)
     return file._replace(sha256=recorded or digest_of(client, file))
 

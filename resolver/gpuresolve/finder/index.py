@@ -10,17 +10,17 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.catalog.extensions import find_extension
-from gpuresolve.catalog.projects import find_framework
+from gpuresolve.catalog.bundled import find_extension, find_framework
 from gpuresolve.catalog.python import is_required
 from gpuresolve.catalog.specs import is_exact
 from gpuresolve.finder.extensions import Bound
 from gpuresolve.finder.listing import Offer
-from gpuresolve.finder.scope import IndexLocation, LocationKind
+from gpuresolve.finder.scope import get_page_url
 from gpuresolve.finder.source import IndexSource
 from gpuresolve.manifests.parsed import ParsedRequirement, add_marker
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.files import IndexLocation, LocationKind
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Release
 from gpuresolve.model.target import PythonEnvironment, Target
 from gpuresolve.model.versions import allows_python, parse_pep508
@@ -28,7 +28,7 @@ from gpuresolve.redaction import redact_url
 from gpuresolve.solve.packages import Binding
 
 _MOST_FETCHED_AHEAD = 16
-_NO_STATIC_METADATA = Remark(
+_NO_STATIC_METADATA = Issue(
     Code.SOURCE_BUILD,
     "has no wheel for the target and no static metadata, so only running its code would tell what "
     "it needs; build a wheel with `pip wheel --no-deps`, and name its folder in --find-links",
@@ -52,7 +52,7 @@ class OnlineIndex:
         """Tried first, even if yanked."""
         self.pinned: Collection[str] = ()
         """The packages that the user pins, whose yanked releases meet others' needs too."""
-        self.tried: dict[tuple[Release | Candidate, PythonEnvironment], Remark | None] = {}
+        self.tried: dict[tuple[Release | Candidate, PythonEnvironment], Issue | None] = {}
         """In order, each with the fault of its files that ruled it out, if any."""
         self._locking = locking
         self._prereleases = prereleases
@@ -85,10 +85,10 @@ class OnlineIndex:
             self.expect(wanted[-1], runtime)
         return (Release(name, offer.version) for offer in self._offers(name, wanted, runtime))
 
-    def absence(self, requirement: Requirement, runtime: PythonEnvironment) -> Remark:
+    def absence(self, requirement: Requirement, runtime: PythonEnvironment) -> Issue:
         return self.stock.absence(requirement, runtime)
 
-    def obstacle(self, subject: Release | Candidate, target: Target) -> Remark | None:
+    def obstacle(self, subject: Release | Candidate, target: Target) -> Issue | None:
         runtime = target.runtime
         if isinstance(subject, Candidate):
             remark = self._lack_of(subject, runtime)
@@ -195,15 +195,13 @@ class OnlineIndex:
     def reads_files_of(self, build: Candidate) -> bool:
         return self._locking and build.is_wheel
 
-    def _lack_of(self, build: Candidate, runtime: PythonEnvironment) -> Remark | None:
+    def _lack_of(self, build: Candidate, runtime: PythonEnvironment) -> Issue | None:
         if not self.reads_files_of(build) or self.stock.find_build(build, runtime):
             return None
-        page = redact_url(self.stock.places_of(build, runtime)[-1].get_page_url(build.name))
-        return Remark(
-            Code.NO_SUCH_BUILD, f"{page} lists no wheel of it for Python {runtime.python}"
-        )
+        page = redact_url(get_page_url(self.stock.places_of(build, runtime)[-1], build.name))
+        return Issue(Code.NO_SUCH_BUILD, f"{page} lists no wheel of it for Python {runtime.python}")
 
-    def _fault_of(self, release: Release, runtime: PythonEnvironment) -> Remark | None:
+    def _fault_of(self, release: Release, runtime: PythonEnvironment) -> Issue | None:
         assert runtime.python is not None
         link = self.stock.offer_of(release, runtime).described_by
         # Downloading every older archive would only find the same again.
@@ -215,16 +213,16 @@ class OnlineIndex:
             self._last_dynamic[release.name] = release.version
             return _NO_STATIC_METADATA
         if not allows_python(metadata.requires_python, runtime.python):
-            return Remark(Code.PYTHON_ABI, f"needs Python {metadata.requires_python}")
+            return Issue(Code.PYTHON_ABI, f"needs Python {metadata.requires_python}")
         requirements = self.requirements(release, runtime)
         if len(self.stated(release, runtime)) < len(metadata.requires):
-            return Remark(Code.OTHER, "has a requirement that is not valid, so pip refuses it")
+            return Issue(Code.OTHER, "has a requirement that is not valid, so pip refuses it")
         for each in requirements:
             named = self.stock.places.get_locations(canonicalize_name(each.name))
             is_foreign = each.url and named != (IndexLocation(LocationKind.URL, each.url),)
             if is_foreign and is_required(each.marker, runtime, ""):
                 url = redact_url(each.url or "")
-                return Remark(Code.OTHER, f"needs {each.name} @ {url}, which must be asked for too")
+                return Issue(Code.OTHER, f"needs {each.name} @ {url}, which must be asked for too")
         return None
 
 

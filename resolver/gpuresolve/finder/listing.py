@@ -8,11 +8,15 @@ from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from gpuresolve.catalog.tags import compatible_wheels, glibc_of, platforms_of, wheel_tags
-from gpuresolve.finder.scope import IndexLocation
+from gpuresolve.catalog.tags import (
+    get_glibc_floor,
+    get_platforms,
+    parse_wheel_tags,
+    select_compatible_wheels,
+)
+from gpuresolve.model.files import IndexLocation, Link
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.versions import allows_python
-from gpuresolve.net.links import Link
 
 _SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz")
 
@@ -82,14 +86,14 @@ def offer_for(
     usable = [link for link in links if allows_python(link.requires_python, runtime.python)]
     usable = [link for link in usable if not link.yanked] or usable
     wheels = sorted(link for link in usable if link.is_wheel)
-    if fitting := compatible_wheels(((wheel, wheel.filename) for wheel in wheels), runtime):
+    if fitting := select_compatible_wheels(((wheel, wheel.filename) for wheel in wheels), runtime):
         return Offer(place, version, tuple(dict.fromkeys(fitting)))
     archives = sorted(link for link in usable if not link.is_wheel)
     return Offer(place, version, (archives[0],), next(iter(wheels), None)) if archives else None
 
 
 def glibc_needed(file: Link) -> Version | None:
-    return glibc_of(wheel_tags(file.filename)) if file.is_wheel else None
+    return get_glibc_floor(parse_wheel_tags(file.filename)) if file.is_wheel else None
 
 
 @cache
@@ -104,4 +108,4 @@ def _parsed_stem(stem: str) -> tuple[str, Version | None]:
 @cache
 def _is_for(ending: str, platform: Platform) -> bool:
     names = ending.removesuffix(".whl").split(".")
-    return platform in platforms_of(Tag("py3", "none", name) for name in names)
+    return platform in get_platforms(Tag("py3", "none", name) for name in names)

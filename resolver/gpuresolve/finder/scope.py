@@ -1,32 +1,15 @@
 """The places where a package's files are looked for."""
 
 from collections.abc import Mapping
-from enum import Enum, auto
 from typing import NamedTuple
 
 from gpuresolve.index_config import join_url
+from gpuresolve.model.files import IndexLocation, LocationKind
 
 
-class LocationKind(Enum):
-    MAIN_INDEX = auto()
-    INDEX = auto()
-    """A further index, or a folder of PyTorch's."""
-    PAGE = auto()
-    """A page or folder of links."""
-    URL = auto()
-
-
-class IndexLocation(NamedTuple):
-    kind: LocationKind
-    url: str
-    """May hold credentials."""
-
-    def get_page_url(self, name: str) -> str:
-        return (
-            join_url(self.url, name)
-            if self.kind in (LocationKind.MAIN_INDEX, LocationKind.INDEX)
-            else self.url
-        )
+def get_page_url(location: IndexLocation, name: str) -> str:
+    """Return the URL of the page that lists a package's files."""
+    return join_url(location.url, name) if location.is_index else location.url
 
 
 class SearchScope(NamedTuple):

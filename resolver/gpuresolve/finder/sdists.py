@@ -10,10 +10,10 @@ from typing import BinaryIO, NamedTuple
 
 from packaging.metadata import parse_email
 
+from gpuresolve.model.files import Link
 from gpuresolve.net import limits
 from gpuresolve.net.archives import ZipArchive
 from gpuresolve.net.errors import FetchError
-from gpuresolve.net.links import Link
 from gpuresolve.text import decode
 
 _TELLING = r"[^/]+/(PKG-INFO|pyproject\.toml|(?:[^/]+/)?[^/]+\.egg-info/(?:PKG-INFO|requires\.txt))"

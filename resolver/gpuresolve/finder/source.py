@@ -7,14 +7,15 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.catalog.extensions import find_extension
+from gpuresolve.catalog.bundled import find_extension
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.finder.client import IndexClient
 from gpuresolve.finder.listing import Listing, Offer, offer_for
-from gpuresolve.finder.scope import IndexLocation, LocationKind, SearchScope
+from gpuresolve.finder.scope import SearchScope
 from gpuresolve.index_config import join_url
 from gpuresolve.model.candidate import Candidate, Source
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.files import IndexLocation, LocationKind
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Release
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.versions import allows_python
@@ -103,34 +104,34 @@ class IndexSource:
                         LocationKind.URL,
                         file.url + (f"#sha256={file.sha256}" if file.sha256 else ""),
                     )
-                    for file in self._catalog.files(build)
+                    for file in self._catalog.list_files(build)
                     if file.url and runtime.python in (file.pythons or [runtime.python])
                 ] or [self.places.main]
         return self._places_for(canonicalize_name(build.name)) or [self.places.main]
 
-    def absence(self, requirement: Requirement, runtime: PythonEnvironment) -> Remark:
+    def absence(self, requirement: Requirement, runtime: PythonEnvironment) -> Issue:
         assert runtime.python is not None
         name = canonicalize_name(requirement.name)
         listed = {v: links for _, listing in self.listings(name) for v, links in listing.items()}
         if not listed:
-            return Remark(Code.NO_SUCH_BUILD, f"no index has a file of {name}")
+            return Issue(Code.NO_SUCH_BUILD, f"no index has a file of {name}")
         matching = list(requirement.specifier.filter(sorted(listed, reverse=True)))
         if not matching:
             span = " to ".join(map(str, sorted({min(listed), max(listed)})))
             hides = len(self._places_for(name)) < len(self.places.get_locations(name))
             where = " on the first index that has it" * hides
-            return Remark(Code.NO_SUCH_BUILD, f"{name} has only {span}{where}")
+            return Issue(Code.NO_SUCH_BUILD, f"{name} has only {span}{where}")
         release, links = f"{name} {matching[0]}", listed[matching[0]]
         if all(link.yanked for link in links):
-            return Remark(Code.NO_SUCH_BUILD, f"{release} was yanked; an exact pin still takes it")
+            return Issue(Code.NO_SUCH_BUILD, f"{release} was yanked; an exact pin still takes it")
         if not any(allows_python(link.requires_python, runtime.python) for link in links):
             needs = f"needs Python {links[0].requires_python}, not {runtime.python}"
-            return Remark(Code.PYTHON_ABI, f"{release} {needs}")
+            return Issue(Code.PYTHON_ABI, f"{release} {needs}")
         anywhere = offer_for(self.places.main, matching[0], links, runtime._replace(glibc=None))
         if runtime.glibc and anywhere and anywhere.is_built:
-            return Remark(Code.GLIBC, f"{release} needs a newer glibc than {runtime.glibc}")
+            return Issue(Code.GLIBC, f"{release} needs a newer glibc than {runtime.glibc}")
         where = f"Python {runtime.python} on {runtime.platform}"
-        return Remark(Code.NO_SUCH_BUILD, f"{release} has no wheel for {where}")
+        return Issue(Code.NO_SUCH_BUILD, f"{release} has no wheel for {where}")
 
     def _places_for(self, name: str) -> list[IndexLocation]:
         """Under uv's first-index rule, the tiers after the first that has it are not even asked."""

@@ -6,6 +6,7 @@ from packaging.utils import canonicalize_name
 
 from gpuresolve.emit.settings import Additions
 from gpuresolve.finder.results import Solved
+from gpuresolve.finder.scope import get_page_url
 from gpuresolve.inputs.conda import channels_of
 from gpuresolve.inputs.request import Inputs
 from gpuresolve.model.request import Installer
@@ -45,7 +46,7 @@ def _options(inputs: Inputs) -> Iterator[tuple[str, str]]:
         ("--index-url", filter(None, [indexes.main])),
         ("--extra-index-url", indexes.extras),
         ("--find-links", [place.url for place in indexes.pages]),
-        ("--find-links", [place.get_page_url(name) for name, place in tied.items()]),
+        ("--find-links", [get_page_url(place, name) for name, place in tied.items()]),
     ):
         yield from ((option, inputs.variables.restore(redact_url(url))) for url in urls)
 

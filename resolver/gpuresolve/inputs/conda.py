@@ -6,11 +6,12 @@ from typing import NamedTuple
 from packaging.ranges import VersionRange
 from packaging.requirements import InvalidRequirement, Requirement
 
+from gpuresolve.catalog.bundled import find_project, project_name
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.projects import Role, find_project, project_name
+from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.specs import get_local_tag, parse_spec, strip_local_versions
 from gpuresolve.manifests.parsed import CondaSpec, LocatedText, Manifest, ParsedRequirement
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.request import Installer
 
 _CPU_SWITCH = "cpuonly"
@@ -27,7 +28,7 @@ class CondaInputs(NamedTuple):
     python: str | None
     python_range: LocatedText | None
     cpu: bool
-    remarks: list[Remark]
+    remarks: list[Issue]
 
 
 def conda_inputs(manifest: Manifest, route: Installer) -> CondaInputs:
@@ -58,7 +59,7 @@ def conda_inputs(manifest: Manifest, route: Installer) -> CondaInputs:
         entry: by for entry in (*requirements, *constraints) if (by := _replacing(entry, manifest))
     }
     remarks = [
-        Remark(
+        Issue(
             Code.OTHER, f"{by.origin}: pip's {by.requirement.name} replaces that of {entry.origin}"
         )
         for entry, by in replaced.items()

@@ -8,10 +8,10 @@ from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.manifests.parsed import LocatedText, Manifest
 from gpuresolve.manifests.pyproject.parser import parse_pyproject
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 
 
-def with_local_projects(manifest: Manifest) -> tuple[Manifest, list[Remark]]:
+def with_local_projects(manifest: Manifest) -> tuple[Manifest, list[Issue]]:
     """A copy in which each folder with static requirements is replaced by them."""
     whole, remarks = deepcopy(manifest), []
     pending, whole.unnamed = whole.unnamed, []
@@ -28,7 +28,7 @@ def with_local_projects(manifest: Manifest) -> tuple[Manifest, list[Remark]]:
             whole.sources += project.sources
             pending += project.unnamed
             message = f"{setting.origin}: only what {place} needs is included; add the folder with"
-            remarks.append(Remark(Code.OTHER, f"{message} `pip install --no-deps {setting.value}`"))
+            remarks.append(Issue(Code.OTHER, f"{message} `pip install --no-deps {setting.value}`"))
     return whole, remarks
 
 

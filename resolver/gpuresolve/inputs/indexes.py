@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from packaging.utils import canonicalize_name
 
 from gpuresolve.errors import InputError
-from gpuresolve.finder.scope import IndexLocation, LocationKind, SearchScope
+from gpuresolve.finder.scope import SearchScope
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig
 from gpuresolve.inputs.variables import Variables
 from gpuresolve.manifests.parsed import LocatedText, Manifest, ParsedRequirement
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.files import IndexLocation, LocationKind
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.redaction import strip_login
 
 
@@ -61,13 +62,13 @@ class Indexes:
         named += (LocatedText(each.index_url, each.origin) for each in tied if each.index_url)
         return [each for each in dict.fromkeys(named) if each and self._is_variant(each)]
 
-    def remarks(self) -> Iterator[Remark]:
+    def remarks(self) -> Iterator[Issue]:
         own, given = self._manifest.index_url, self.given.index
         if own and given and not self._is_variant(own) and not self._is_same(own, given):
             by = (
                 "--index-url or GPURESOLVE_INDEX_URL" if self.given.inherit else "[tool.gpuresolve]"
             )
-            yield Remark(Code.OTHER, f"{own.origin}: its index is not used: {by} replaces it")
+            yield Issue(Code.OTHER, f"{own.origin}: its index is not used: {by} replaces it")
 
     def tied(self, entries: Sequence[ParsedRequirement]) -> dict[str, IndexLocation]:
         """Return the places of those entries that have one of their own."""

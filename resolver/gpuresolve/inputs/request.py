@@ -11,9 +11,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
+from gpuresolve.catalog.bundled import find_extension, find_framework, find_project, project_name
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.extensions import find_extension
-from gpuresolve.catalog.projects import find_framework, find_project, project_name
 from gpuresolve.catalog.python import format_platform_marker
 from gpuresolve.catalog.specs import get_local_tag, strip_local_versions
 from gpuresolve.index_config import IndexConfig
@@ -22,7 +21,7 @@ from gpuresolve.inputs.folders import with_local_projects
 from gpuresolve.inputs.indexes import Indexes
 from gpuresolve.inputs.variables import Variables
 from gpuresolve.manifests.parsed import LocatedText, Manifest, ParsedRequirement
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.versions import allows_python
@@ -37,7 +36,7 @@ class Inputs(NamedTuple):
     conda: CondaInputs
     unhashable: tuple[LocatedText, ...]
     """Repositories and nameless URLs, which only an installer can fetch."""
-    remarks: tuple[Remark, ...]
+    remarks: tuple[Issue, ...]
 
     @property
     def needs_index(self) -> bool:
@@ -108,7 +107,7 @@ def _is_repository(url: str | None) -> bool:
     return bool(re.match(r"(git|hg|svn|bzr)[+:]", url or ""))
 
 
-def _choosable(entry: ParsedRequirement, remarks: list[Remark]) -> ParsedRequirement:
+def _choosable(entry: ParsedRequirement, remarks: list[Issue]) -> ParsedRequirement:
     """The entry without what would take the choice of a build out of the plan's hands."""
     requirement = copy(entry.requirement)
     extension = find_extension(requirement.name)
@@ -127,7 +126,7 @@ def _choosable(entry: ParsedRequirement, remarks: list[Remark]) -> ParsedRequire
     else:
         return entry
     message = f"{entry.origin}: read as {requirement}, whose file the plan chooses"
-    remarks.append(Remark(Code.OTHER, message))
+    remarks.append(Issue(Code.OTHER, message))
     return entry._replace(requirement=requirement, hashes=())
 
 
@@ -140,9 +139,9 @@ def _python(wanted: LocatedText) -> Requirement:
         ) from None
 
 
-def _ignored_options(manifest: Manifest) -> Iterator[Remark]:
+def _ignored_options(manifest: Manifest) -> Iterator[Issue]:
     for words, origin in manifest.warnings:
-        yield Remark(Code.OTHER, f"{origin}: {words}")
+        yield Issue(Code.OTHER, f"{origin}: {words}")
     for value, origin in manifest.options:
         if (name := value.partition(" ")[0]) in load_table("ignored_settings")["pip"]["options"]:
-            yield Remark(Code.OTHER, f"{origin}: {name} has no effect here")
+            yield Issue(Code.OTHER, f"{origin}: {name} has no effect here")

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.markers import InvalidMarker, Marker
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.projects import find_framework, find_project
+from gpuresolve.catalog.bundled import find_framework, find_project
 from gpuresolve.catalog.python import evaluate_marker, list_pythons
 from gpuresolve.emit.settings import RenderOptions
 from gpuresolve.files import read_text

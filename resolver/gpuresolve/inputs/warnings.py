@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from gpuresolve.catalog.variants import cuda_named_in
+from gpuresolve.catalog.variants import find_cuda_tag
 from gpuresolve.inputs.request import Inputs
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan, Refusal, Rejection
 from gpuresolve.model.request import Installer
 from gpuresolve.redaction import redact
@@ -33,11 +33,13 @@ def with_origins(refusal: Refusal, inputs: Inputs) -> Refusal:
     return refusal._replace(rejected=_restored(map(told, refusal.rejected), inputs))
 
 
-def with_remarks(plan: Plan, inputs: Inputs, more: Iterable[Remark] = ()) -> Plan:
+def with_remarks(plan: Plan, inputs: Inputs, more: Iterable[Issue] = ()) -> Plan:
     remarks = (*plan.warnings, *inputs.remarks, *_overruled(plan, inputs), *more)
     restore = inputs.variables.restore
     return plan._replace(
-        warnings=tuple(dict.fromkeys(Remark(code, restore(words)) for code, words in remarks)),
+        warnings=tuple(
+            dict.fromkeys(Issue(issue.code, restore(issue.message)) for issue in remarks)
+        ),
         rejected=_restored(plan.rejected, inputs),
     )
 
@@ -53,28 +55,28 @@ def _restored(rejected: Iterable[Rejection], inputs: Inputs) -> tuple[Rejection,
     )
 
 
-def _overruled(plan: Plan, inputs: Inputs) -> Iterator[Remark]:
+def _overruled(plan: Plan, inputs: Inputs) -> Iterator[Issue]:
     """What the files say and the plan does not follow."""
     manifest = inputs.manifest
     planned = f"the plan has {f'CUDA {plan.cuda}' if plan.cuda else 'no CUDA'}"
     for place, origin in inputs.unhashable:
         if "://" not in place:
-            yield Remark(Code.OTHER, f"{origin}: {place} is left out; install it afterwards")
+            yield Issue(Code.OTHER, f"{origin}: {place} is left out; install it afterwards")
         else:
-            yield Remark(Code.UNVERIFIED_BUILD, f"{origin}: what it needs was not checked")
+            yield Issue(Code.UNVERIFIED_BUILD, f"{origin}: what it needs was not checked")
     for url, origin in inputs.indexes.variants():
         folder = url.partition("?")[0].rstrip("/").rpartition("/")[2]
-        if not folder.endswith((".html", "whl")) and cuda_named_in(folder) != plan.cuda:
+        if not folder.endswith((".html", "whl")) and find_cuda_tag(folder) != plan.cuda:
             insist = f"`--variant {folder}` insists on it"
-            yield Remark(
+            yield Issue(
                 Code.OTHER, f"{origin} names the index of {folder}, but {planned}; {insist}"
             )
     if plan.request.installer is Installer.PIP:
         for key, settings in (("name", [manifest.name]), ("variables", manifest.variables)):
             for _, origin in filter(None, settings[:1]):
-                yield Remark(Code.OTHER, f"{origin}: `{key}:` is left out, since pip has none")
+                yield Issue(Code.OTHER, f"{origin}: `{key}:` is left out, since pip has none")
     for spec in inputs.conda.toolkits:
         named = re.search(r"\d+(\.\d+)?", spec.version or "")
         chosen = (f"{version}." for version in (plan.cuda, plan.cudnn))
         if named and not any(version.startswith(f"{named[0]}.") for version in chosen):
-            yield Remark(Code.OTHER, f"{spec.origin}: {spec.text} is left out, since {planned}")
+            yield Issue(Code.OTHER, f"{spec.origin}: {spec.text} is left out, since {planned}")

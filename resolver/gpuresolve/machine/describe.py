@@ -19,7 +19,7 @@ from gpuresolve.machine.this_system import get_default_platform
 from gpuresolve.model.target import DriverOS, Gpu, Host, Platform, PythonEnvironment, Target, Vendor
 from gpuresolve.model.versions import Driver, parse_minor
 from gpuresolve.text import join_words
-from gpuresolve.vendors.nvidia.tables import branch_of, capabilities, driver_reporting
+from gpuresolve.vendors.nvidia.tables import find_driver_reporting, get_branch, load_capabilities
 
 NO_GPU = "none"
 
@@ -172,7 +172,7 @@ def _build_host(
     info = machine.info
     windows = options.wsl or platform is Platform.WIN_64 or info.driver_os is DriverOS.WINDOWS
     # deviceQuery gives only the CUDA that the driver supports, which fixes its branch.
-    implied = info.driver_cuda and not info.driver and driver_reporting(info.driver_cuda)
+    implied = info.driver_cuda and not info.driver and find_driver_reporting(info.driver_cuda)
     driver = given_driver or info.driver or implied or None
     if options.driver_seen and driver is None:
         raise InputError("--driver-seen needs a driver", hint="add --driver VERSION")
@@ -200,14 +200,14 @@ _BRANCH_TOLERANCE = 30
 
 def narrow_by_driver(gpu: Gpu, driver: Driver) -> Gpu:
     """Drop the models that the driver cannot run: `GeForce ...` under 525 is not a Kepler."""
-    possible = tuple(model for model in gpu.meanings if _is_supported(model, branch_of(driver)))
+    possible = tuple(model for model in gpu.meanings if _is_supported(model, get_branch(driver)))
     if len(possible) == 1:
         return possible[0]._replace(name=gpu.name)
     return gpu._replace(meanings=possible or gpu.meanings)
 
 
 def _is_supported(gpu: Gpu, branch: int) -> bool:
-    support = capabilities().get(gpu.capability) if gpu.capability else None
+    support = load_capabilities().get(gpu.capability) if gpu.capability else None
     if support is None:
         return True
     first = support.first_driver.branch if support.first_driver else 0

@@ -10,7 +10,7 @@ from packaging.version import Version
 from gpuresolve.catalog.gpus import clean_name, identify, is_integrated
 from gpuresolve.errors import InputError
 from gpuresolve.machine.info import PLATFORMS, MachineInfo, parse_platform, parse_python
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import DriverOS, Gpu, Vendor
 from gpuresolve.model.versions import Driver, parse_arch
 from gpuresolve.text import to_one_line
@@ -50,7 +50,9 @@ def dump_document(info: MachineInfo) -> dict[str, object]:
         "toolkit": _to_str(info.toolkit),
         "cudnn": _to_str(info.cudnn),
         "l4t": info.l4t,
-        "warnings": [problem._asdict() for problem in info.problems],
+        "warnings": [
+            {"code": problem.code, "message": problem.message} for problem in info.problems
+        ],
     }
 
 
@@ -150,9 +152,7 @@ def _parse_document(document: dict[str, Any]) -> MachineInfo:
             )
         ),
         problems=tuple(
-            Remark(
-                _parse(entry, "code", Code) or Code.OTHER, to_one_line(str(entry.get("message")))
-            )
+            Issue(_parse(entry, "code", Code) or Code.OTHER, to_one_line(str(entry.get("message"))))
             for entry in _get_objects(document, "warnings")
         ),
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from packaging.version import Version
 
 from gpuresolve.errors import InputError
-from gpuresolve.model.issue import Remark
+from gpuresolve.model.issue import Issue
 from gpuresolve.model.target import DriverOS, Gpu, Platform, Vendor
 from gpuresolve.model.versions import Driver
 from gpuresolve.text import join_words, suggest_close_matches
@@ -55,7 +55,7 @@ class MachineInfo(NamedTuple):
     """The release of Jetson Linux."""
     gfx_targets: tuple[tuple[str, str], ...] = ()
     """Pairs of an AMD GPU's name and its gfx target, the counterpart of a compute capability."""
-    problems: tuple[Remark, ...] = ()
+    problems: tuple[Issue, ...] = ()
     """Explanations of the error messages found in the source."""
 
     @property

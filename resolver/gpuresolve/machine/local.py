@@ -18,14 +18,14 @@ from gpuresolve.machine.info import (
     merge_machine_info,
 )
 from gpuresolve.machine.this_system import detect_system, read_machine_info, read_text_or_empty
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import Gpu, Vendor
 
 ROOT = Path("/")
 
 _DISPLAY_CLASS = "03"
 _ACCELERATOR_CLASS = "12"
-_NO_DRIVER = Remark(
+_NO_DRIVER = Issue(
     Code.DRIVER_NOT_LOADED, "an NVIDIA GPU is present, but no NVIDIA driver is loaded or visible"
 )
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gpuresolve.errors import InputError
 from gpuresolve.machine.info import MachineInfo, merge_machine_info
 from gpuresolve.machine.parser import parse_machine_info
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.text import decode, to_one_line
 
 TIMEOUT_SETTING = "GPURESOLVE_DETECT_TIMEOUT"
@@ -57,7 +57,7 @@ def query_nvcc(program: str) -> MachineInfo:
 
 
 def _make_failure(message: str) -> MachineInfo:
-    return MachineInfo(problems=(Remark(Code.DRIVER_NOT_LOADED, message),))
+    return MachineInfo(problems=(Issue(Code.DRIVER_NOT_LOADED, message),))
 
 
 def _run(*command: str) -> _ProgramOutput:

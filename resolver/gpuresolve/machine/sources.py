@@ -14,7 +14,7 @@ from gpuresolve.machine.info import (
     OperatingSystem,
     merge_machine_info,
 )
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.text import strip_colours, to_one_line
 
 
@@ -92,7 +92,7 @@ def _read_hosts(text: str) -> list[tuple[str, MachineInfo]]:
     found = {host: _read_machines(f"{head}\n{host_text}") for host, host_text in by_host.items()}
     if not any(info.gpus is not None for infos in found.values() for info in infos):
         return []
-    unrecognised = [MachineInfo(problems=(Remark(Code.OTHER, "its output is not recognised"),))]
+    unrecognised = [MachineInfo(problems=(Issue(Code.OTHER, "its output is not recognised"),))]
     return [
         *((host, info) for host, infos in found.items() for info in infos or unrecognised),
         *(("", info) for info in unlabelled),

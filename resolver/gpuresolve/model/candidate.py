@@ -1,19 +1,22 @@
-"""One installable thing, and how each fact about it is known."""
+"""Whatever can be installed, and how each fact about it is known."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from packaging.version import Version
 
-from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import Arch, parse_version
+from gpuresolve.model.files import IndexLocation, Link
+from gpuresolve.model.gpu import BuiltAgainst, GpuCode, Kernels, Library
+from gpuresolve.model.target import Platform, Vendor
+from gpuresolve.model.versions import Arch, parse_arch, parse_version
 
 CPU = "cpu"
 """The variant without GPU code, of a release that has GPU variants somewhere."""
 NEUTRAL = "any"
-"""The variant of a companion release that has no CUDA code at all, and so suits every variant."""
+"""The variant of a companion release that has no GPU code at all, and so suits every variant."""
 
 
 class Grade(StrEnum):
@@ -35,7 +38,7 @@ class Evidence(NamedTuple):
 
 
 class Source(StrEnum):
-    """The kind of place that a build comes from. `Build.location` says which."""
+    """The kind of place that a build comes from. `Candidate.location` says which."""
 
     PYPI = "pypi"
     VARIANT_INDEX = "variant-index"
@@ -49,11 +52,15 @@ class Source(StrEnum):
     SOURCE = "source"
     """Nothing prebuilt: compile it from the location."""
     DOWNLOAD = "download"
-    """NVIDIA's own installer, which no package manager fetches."""
+    """A vendor's own installer, which no package manager fetches."""
+    INDEX = "index"
+    """Not in the catalog: an index, a page or a folder lists it."""
+    PIN = "pin"
+    """A GPU library that a build pins exactly, so that there is nothing to look up."""
 
 
 class Provision(StrEnum):
-    """Where a build's CUDA libraries come from."""
+    """Where a build's GPU libraries come from."""
 
     BUNDLED = "bundled"
     PACKAGES = "packages"
@@ -73,19 +80,23 @@ class File(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Candidate:
-    """One release, variant and platform from one source, for all its Pythons."""
+    """One release, variant and platform from one source. It is equal only to itself.
+
+    A candidate from the catalog is also called a build, and stands for all its Pythons. One from
+    an index has the files for one Python.
+    """
 
     project: str
     """What people ask for: `torch`, `cupy`."""
     name: str
     """What is installed: `pytorch` from conda, `cupy-cuda12x`."""
     version: Version
-    variant: str
+    variant: str = NEUTRAL
     platform: Platform
     source: Source
     location: str = ""
     local: str | None = None
-    """The local version in its file names, where they have one."""
+    """The local version in a build's file names. From an index it is part of `version`."""
     extras: tuple[str, ...] = ()
     """The extras that make it this variant: `and-cuda`."""
     pythons: tuple[str, ...] = ()
@@ -98,21 +109,19 @@ class Candidate:
     conda_depends: tuple[str, ...] = ()
     """The match specs that its builds for all Pythons share."""
     libraries: Provision = Provision.BUNDLED
-    cuda: Version | None = None
-    """The toolkit that it was built with, `X.Y`."""
-    cuda_range: str | None = None
-    """The toolkits that it can load, where it brings none and takes more than its own."""
-    cudnn: Version | None = None
-    """The cuDNN that it carries or pins, or else was built with."""
-    cudnn_range: str | None = None
-    """The cuDNN versions that it can load, where it fixes none."""
-    sass: tuple[Arch, ...] | None = None
-    ptx: tuple[Arch, ...] = ()
+    gpu: tuple[GpuCode, ...] | None = None
+    """One for each vendor. Empty where none was found in it, and None where it was not read."""
+    built_against: BuiltAgainst | None = None
     evidence: Mapping[str, Evidence] = field(default_factory=dict)
     """By fact: `listing`, `requires`, `glibc`, `cuda`, `cudnn`, `archs`.
 
     A build that only a release matrix announces has an inferred `listing`.
     """
+    found_at: IndexLocation | None = None
+    files: tuple[Link, ...] = ()
+    """The wheels there that fit the target, in an installer's order; else the source archive."""
+    other_wheel: Link | None = None
+    """Beside a source archive, a wheel for some other system, whose metadata serves for it."""
 
     @property
     def identity(self) -> tuple[str, Version, str, Platform, Source, str]:
@@ -123,15 +132,89 @@ class Candidate:
         return self.location if self.source is Source.CONDA else None
 
     @property
+    def is_from_catalog(self) -> bool:
+        return self.source not in (Source.INDEX, Source.PIN)
+
+    @property
     def is_wheel(self) -> bool:
+        if self.files:
+            return self.files[0].is_wheel
         return self.source not in (Source.CONDA, Source.SOURCE, Source.DOWNLOAD)
+
+    @property
+    def metadata_file(self) -> Link:
+        return self.other_wheel or self.files[0]
 
     @property
     def full_version(self) -> Version:
         """The version that an installer sees."""
         return parse_version(f"{self.version}+{self.local}") if self.local else self.version
 
+    @property
+    def runtime(self) -> Library | None:
+        """The CUDA or ROCm that it was built with, if that is known."""
+        return self.gpu[0].runtime if self.gpu and self.gpu[0].runtime.built_with else None
+
+    # NVIDIA's facts, under the names that the catalog's records and the JSON documents give them.
+
+    @property
+    def cuda(self) -> Version | None:
+        return self._nvidia.runtime.built_with
+
+    @property
+    def cuda_range(self) -> str | None:
+        return self._nvidia.runtime.accepts
+
+    @property
+    def cudnn(self) -> Version | None:
+        return next((library.built_with for library in self._nvidia.libraries), None)
+
+    @property
+    def cudnn_range(self) -> str | None:
+        return next((library.accepts for library in self._nvidia.libraries), None)
+
+    @cached_property
+    def sass(self) -> tuple[Arch, ...] | None:
+        native = () if self.gpu == () else self._nvidia.kernels.native
+        return None if native is None else tuple(map(parse_arch, native))
+
+    @cached_property
+    def ptx(self) -> tuple[Arch, ...]:
+        return tuple(map(parse_arch, self._nvidia.kernels.portable))
+
+    @cached_property
+    def _nvidia(self) -> GpuCode:
+        return next((code for code in self.gpu or () if code.vendor is Vendor.NVIDIA), _NO_CUDA)
+
     def __str__(self) -> str:
         variant = "" if self.variant == NEUTRAL else f" {self.variant}"
         channel = f" ({self.channel})" if self.channel else ""
         return f"{self.name} {self.version}{variant}{channel}"
+
+
+class ReleaseGroup(NamedTuple):
+    """The builds of one release that a request allows, best first."""
+
+    builds: tuple[Candidate, ...]
+
+    def __str__(self) -> str:
+        return f"{self.builds[0].project} {self.builds[0].version}"
+
+
+_NO_CUDA = GpuCode(Vendor.NVIDIA, Library("CUDA"))
+
+
+def make_cuda_code(
+    cuda: Version | None = None,
+    cuda_range: str | None = None,
+    cudnn: Version | None = None,
+    cudnn_range: str | None = None,
+    sass: Iterable[Arch | str] | None = None,
+    ptx: Iterable[Arch | str] = (),
+) -> tuple[GpuCode, ...] | None:
+    """Return `Candidate.gpu` for NVIDIA's facts, as far as they are known."""
+    kernels = Kernels(None if sass is None else tuple(map(str, sass)), tuple(map(str, ptx)))
+    if not (cuda or cuda_range or cudnn or cudnn_range or any(kernels)):
+        return None if sass is None else ()
+    libraries = (Library("cuDNN", cudnn, cudnn_range),) if cudnn or cudnn_range else ()
+    return (GpuCode(Vendor.NVIDIA, Library("CUDA", cuda, cuda_range), libraries, kernels),)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import Driver
@@ -28,13 +28,6 @@ class Rejection(NamedTuple):
     message: str
     project: str | None = None
     version: Version | None = None
-
-
-class Remedy(NamedTuple):
-    """A change after which there is a plan. `args` is None where no option expresses it."""
-
-    message: str
-    args: tuple[str, ...] | None = None
 
 
 class Release(NamedTuple):
@@ -70,7 +63,7 @@ class Plan(NamedTuple):
     driver_last_branch: int | None = None
     """Later branches have dropped one of the GPUs."""
     constraints: tuple[Constraint, ...] = ()
-    warnings: tuple[Remark, ...] = ()
+    warnings: tuple[Issue, ...] = ()
     rejected: tuple[Rejection, ...] = ()
     """The builds of the chosen and of newer releases that cannot be used."""
     outranked: tuple[Rejection, ...] = ()

@@ -17,10 +17,11 @@ from packaging.utils import canonicalize_name
 
 from gpuresolve.errors import GpuResolveError, InputError
 from gpuresolve.index_config import append_to_path
+from gpuresolve.model.files import Link
 from gpuresolve.net import limits
 from gpuresolve.net.client import FetchedDocument, HttpClient
 from gpuresolve.net.errors import FetchError, StatusError
-from gpuresolve.net.links import Link, check_hash
+from gpuresolve.net.links import check_hash
 from gpuresolve.net.local import is_local, translate_os_errors, url_to_path
 from gpuresolve.net.remote_file import RemoteFile
 from gpuresolve.text import decode

@@ -3,39 +3,17 @@
 import hashlib
 import io
 import re
-from typing import IO, NamedTuple, cast
+from typing import IO, cast
 from urllib.parse import unquote
 
 from gpuresolve.index_config import is_url, quote_url
+from gpuresolve.model.files import Link
 from gpuresolve.net.errors import FetchError
 from gpuresolve.redaction import strip_login
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,250}")
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 _MAX_URL_LENGTH = 8192
-
-
-class Link(NamedTuple):
-    """A validated link to a file: no field holds a line break, and `filename` is not a path."""
-
-    filename: str
-    url: str
-    """Absolute, without a fragment or a login. Pass it through `redact_url` before showing it."""
-    sha256: str | None = None
-    requires_python: str | None = None
-    yanked: bool = False
-    has_metadata: bool = False
-    """Whether the index serves the file's METADATA separately (PEP 658)."""
-    metadata_sha256: str | None = None
-
-    @property
-    def is_wheel(self) -> bool:
-        return self.filename.endswith(".whl")
-
-    @property
-    def cache_key(self) -> str:
-        """The key for data read from the file. It never expires: published files do not change."""
-        return f"{self.url.partition('?')[0] if self.sha256 else self.url} {self.sha256}"
 
 
 def make_link(url: str, filename: str | None = None) -> Link | None:

@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote, urljoin
 
-from gpuresolve.net.links import Link, make_link, parse_sha256
+from gpuresolve.model.files import Link
+from gpuresolve.net.links import make_link, parse_sha256
 from gpuresolve.text import decode
 
 _PACKAGE_SUFFIXES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz", ".egg", ".exe")

@@ -6,9 +6,9 @@ from packaging.utils import InvalidName, canonicalize_name
 
 from gpuresolve.errors import InputError
 from gpuresolve.index_config import join_url
+from gpuresolve.model.files import Link
 from gpuresolve.net.client import FetchedDocument, HttpClient
 from gpuresolve.net.errors import FetchError, StatusError
-from gpuresolve.net.links import Link
 from gpuresolve.net.local import is_local, url_to_path
 from gpuresolve.net.pages import parse_folder_names, parse_links
 

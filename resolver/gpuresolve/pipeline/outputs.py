@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpuresolve import emit
-from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.emit.formats import LOCKS
 from gpuresolve.errors import ExternalError, GpuResolveError
@@ -17,7 +17,7 @@ from gpuresolve.inputs.request import Inputs
 from gpuresolve.inputs.variables import check_no_variables
 from gpuresolve.inputs.warnings import with_origins, with_remarks
 from gpuresolve.manifests.parsed import LocatedText, quote_input
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Refusal
 from gpuresolve.model.target import Target
 from gpuresolve.solve import solve
@@ -134,8 +134,8 @@ def _check_lockable(job: Job) -> None:
     if job.locking and job.inputs.unhashable:
         place, origin = job.inputs.unhashable[0]
         raise origin.make_error(
-            f"{quote_input(place)} cannot be locked: it has no hash, and only running its code would "
-            "tell what it needs",
+            f"{quote_input(place)} cannot be locked: it has no hash, and only running its code "
+            "would tell what it needs",
             "build a wheel with `pip wheel --no-deps`, and list that; or write `NAME @ URL` of "
             "an archive with static metadata",
         )
@@ -173,5 +173,5 @@ def _without_index(job: Job, why: str = "") -> Solved | Refusal:
     unknown += (e.requirement.name for e in job.inputs.manifest.overrides if why)
     names = join_truncated(unknown)
     message = f"{why}, what {names} may need of the plan's builds was not checked"
-    remarks = [Remark(Code.UNVERIFIED_BUILD, message)] if unknown else []
+    remarks = [Issue(Code.UNVERIFIED_BUILD, message)] if unknown else []
     return Solved(with_remarks(outcome, job.inputs, remarks))

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.python import applies_to, list_pythons
 from gpuresolve.catalog.specs import is_exact, replace_specifier, strip_local_versions
 from gpuresolve.catalog.store import Catalog
@@ -18,12 +18,12 @@ from gpuresolve.finder.hashes import hashed, remarks_on_hashes
 from gpuresolve.finder.index import OnlineIndex
 from gpuresolve.finder.listing import Listing, Offer
 from gpuresolve.finder.results import Preferences, Solved, build_pins
-from gpuresolve.finder.scope import LocationKind
 from gpuresolve.finder.source import IndexSource
 from gpuresolve.index_config import join_url
 from gpuresolve.inputs.request import Inputs
 from gpuresolve.inputs.warnings import with_origins, with_remarks
 from gpuresolve.manifests.parsed import group_by_name
+from gpuresolve.model.files import LocationKind
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target

@@ -8,16 +8,16 @@ from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from gpuresolve.catalog.projects import find_project, known_names
+from gpuresolve.catalog.bundled import find_project, known_names
 from gpuresolve.catalog.specs import get_local_tag, is_exact
-from gpuresolve.catalog.tags import compatible_wheels, platforms_of, pythons_of
+from gpuresolve.catalog.tags import get_platforms, get_pythons, select_compatible_wheels
 from gpuresolve.errors import InputError
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX
 from gpuresolve.model.candidate import Source
+from gpuresolve.model.files import Link
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.versions import sort_pythons
 from gpuresolve.net.client import HttpClient
-from gpuresolve.net.links import Link
 from gpuresolve.net.simple_api import fetch_variant_links, find_project_links
 from gpuresolve.refresh.settings import (
     SourceConfig,
@@ -36,7 +36,7 @@ class _Wheel(NamedTuple):
 
     @property
     def pythons(self) -> tuple[str, ...]:
-        return pythons_of(self.tags, self.link.requires_python)
+        return get_pythons(self.tags, self.link.requires_python)
 
 
 def choose_wheel(
@@ -50,7 +50,7 @@ def choose_wheel(
         fitting = [
             wheel
             for wheel in _admitted(requirement, wheels)
-            if platform in platforms_of(wheel.tags) and (not python or python in wheel.pythons)
+            if platform in get_platforms(wheel.tags) and (not python or python in wheel.pythons)
         ]
         if finals := [wheel for wheel in fitting if not wheel.version.is_prerelease] or fitting:
             return _best(finals, platform, python)
@@ -134,7 +134,9 @@ def _best(wheels: list[_Wheel], platform: Platform, python: str | None) -> Link:
     links = sorted((wheel.link for wheel in release), reverse=True)
     for each in [python] if python else ordinary[-1:]:
         runtime = PythonEnvironment(platform, python=each)
-        links = compatible_wheels(((link, link.filename) for link in links), runtime) or links
+        links = (
+            select_compatible_wheels(((link, link.filename) for link in links), runtime) or links
+        )
     return links[0]
 
 
@@ -142,12 +144,12 @@ def _why_none(
     requirement: Requirement, wheels: list[_Wheel], platform: Platform, python: str | None
 ) -> InputError:
     admitted = _admitted(requirement, wheels)
-    if here := [wheel for wheel in admitted if platform in platforms_of(wheel.tags)]:
+    if here := [wheel for wheel in admitted if platform in get_platforms(wheel.tags)]:
         pythons = sort_pythons(one for wheel in here for one in wheel.pythons)
         message = f"{requirement} has no {platform} wheel for Python {python}"
         return InputError(message, hint=f"it has Python {join_words(pythons)}" if pythons else None)
     if admitted:
-        others = platforms_of(tag for wheel in admitted for tag in wheel.tags)
+        others = get_platforms(tag for wheel in admitted for tag in wheel.tags)
         hint = f"give --platform {join_words(others, 'or')}" if others else None
         return InputError(f"{requirement} has no wheel for {platform}", hint=hint)
     if versions := sorted({wheel.version for wheel in wheels if not wheel.link.yanked}):

@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from gpuresolve.catalog.projects import family_of
+from gpuresolve.catalog.bundled import family_of
 from gpuresolve.files import read_text
 from gpuresolve.finder.results import Preferences
 from gpuresolve.project.stamps import read_stamp

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 
-from gpuresolve.catalog.facts import best_of, grade_of, rank_of, without_fact
+from gpuresolve.catalog.bundled import find_project
+from gpuresolve.catalog.facts import clear_fact, get_grade, get_rank, merge_by_grade
 from gpuresolve.catalog.jsonl import ProjectRecords
-from gpuresolve.catalog.projects import find_project
 from gpuresolve.catalog.records import FileSet
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate, File, Grade
@@ -26,10 +26,10 @@ class CatalogBuilder:
 
     def __init__(self, settings: RefreshSettings, catalog: Catalog) -> None:
         self.settings = settings
-        self.dates: dict[str, date] = catalog.source_dates(settings.project)
-        self._files = catalog.every_file(settings.project)
+        self.dates: dict[str, date] = catalog.get_source_dates(settings.project)
+        self._files = catalog.list_all_files(settings.project)
         self._builds: dict[FileSet, list[Candidate]] = {}
-        for build in catalog.every_build(settings.project):
+        for build in catalog.list_all_builds(settings.project):
             self._builds.setdefault(FileSet.of(build), []).append(self._drop_inferred(build))
 
     def get_builds(self, key: FileSet) -> Sequence[Candidate]:
@@ -49,7 +49,7 @@ class CatalogBuilder:
         older = {build.identity: build for build in self.get_builds(key)}
         self._files[key] = files
         self._builds[key] = [
-            best_of(build, older[build.identity]) if build.identity in older else build
+            merge_by_grade(build, older[build.identity]) if build.identity in older else build
             for build in builds
         ]
 
@@ -106,8 +106,8 @@ class CatalogBuilder:
     def _drop_inferred(self, build: Candidate) -> Candidate:
         """Return the build without inferred facts, which a new neighbour may change."""
         for fact in self.settings.infer:
-            if grade_of(build, fact) is Grade.INFERRED:
-                build = without_fact(build, fact)
+            if get_grade(build, fact) is Grade.INFERRED:
+                build = clear_fact(build, fact)
         return build
 
 
@@ -126,7 +126,7 @@ def _collect_pythons(files: Iterable[File]) -> set[str]:
 
 def _has_precedence(row: Candidate, known: Candidate) -> bool:
     is_same_row = row.evidence["listing"] == known.evidence.get("listing")
-    return is_same_row or rank_of(row, "listing") < rank_of(known, "listing")
+    return is_same_row or get_rank(row, "listing") < get_rank(known, "listing")
 
 
 def _has_framework_requirement(build: Candidate) -> bool:

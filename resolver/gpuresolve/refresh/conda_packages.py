@@ -10,9 +10,9 @@ from packaging.version import InvalidVersion, Version
 from rattler import MatchSpec, RepoDataRecord
 from rattler.exceptions import InvalidMatchSpecError
 
-from gpuresolve.catalog.facts import with_fact
-from gpuresolve.catalog.projects import find_project
-from gpuresolve.catalog.variants import with_variant
+from gpuresolve.catalog.bundled import find_project
+from gpuresolve.catalog.facts import set_fact
+from gpuresolve.catalog.variants import replace_variant
 from gpuresolve.model.candidate import (
     CPU,
     NEUTRAL,
@@ -133,7 +133,7 @@ def make_conda_draft(
         r"cu(?:da)?([0-9]{1,2})\.([0-9])|cu(?:da)?([0-9]{2,3})(?![0-9])", package.build
     )
     variant = "cu" + "".join(match.groups("")) if match else CPU
-    return with_variant(draft, NEUTRAL if config.is_neutral(version) else variant, _BUILD_STRING)
+    return replace_variant(draft, NEUTRAL if config.is_neutral(version) else variant, _BUILD_STRING)
 
 
 def _select_best_packages(
@@ -155,7 +155,7 @@ def make_conda_build(draft: Candidate, packages: Sequence[CondaPackageFile]) -> 
     best = _select_best_packages(draft, packages)
     build = add_build_strings(draft, {package.python: package.build for package in best})
     if draft.cuda and (match := re.search(r"cudnn([0-9]+\.[0-9.]*[0-9])", best[0].build)):
-        build = with_fact(build, "cudnn", _BUILD_STRING, cudnn=Version(match[1]))
+        build = set_fact(build, "cudnn", _BUILD_STRING, cudnn=Version(match[1]))
     if draft.cuda:
         build = replace(build, libraries=Provision.PACKAGES)
     described = [package for package in best if package.depends is not None]
@@ -171,7 +171,7 @@ def add_build_strings(build: Candidate, strings: dict[str, str]) -> Candidate:
 def _add_depends(build: Candidate, packages: Sequence[CondaPackageFile]) -> Candidate:
     shared = set.intersection(*(set(package.depends or ()) for package in packages))
     depends = [spec for spec in shared if not re.match(r"python(_abi)?( |$)", spec)]
-    build = with_fact(
+    build = set_fact(
         build,
         "requires",
         REPODATA,
@@ -184,14 +184,14 @@ def _add_depends(build: Candidate, packages: Sequence[CondaPackageFile]) -> Cand
             (find_lower_bound(package.get_required_range(["__glibc"])) for package in packages),
         )
     ]:
-        build = with_fact(build, "glibc", REPODATA, glibc=max(floors))
+        build = set_fact(build, "glibc", REPODATA, glibc=max(floors))
     if build.cuda is None:
         return build
     toolkits = packages[0].get_required_range(get_shared_setting("conda_toolkits"))
     if toolkits and f"{build.cuda.major}.{build.cuda.minor + 1}" in toolkits:
-        build = with_fact(build, "cuda", REPODATA, cuda_range=str(toolkits))
+        build = set_fact(build, "cuda", REPODATA, cuda_range=str(toolkits))
     if cudnns := packages[0].get_required_range(get_shared_setting("conda_cudnns")):
-        build = with_fact(
+        build = set_fact(
             build, "cudnn", REPODATA, cudnn=find_lower_bound(cudnns), cudnn_range=str(cudnns)
         )
     return build

@@ -7,7 +7,7 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from gpuresolve.catalog.facts import FIELDS, grade_of, rank_of, values_of, with_fact
+from gpuresolve.catalog.facts import FIELDS, get_fact_values, get_grade, get_rank, set_fact
 from gpuresolve.catalog.records import from_record
 from gpuresolve.model.candidate import Candidate, Evidence, File, Grade, Provision
 from gpuresolve.model.versions import parse_arch, parse_specifier, parse_version
@@ -55,7 +55,7 @@ def apply_documented_facts(build: Candidate, rows: Sequence[Row]) -> Candidate:
         evidence = _parse_evidence(row)
         for fact, values in _parse_facts(row).items():
             if _can_override(build, fact, evidence, values):
-                build = with_fact(build, fact, evidence, **values)
+                build = set_fact(build, fact, evidence, **values)
     return build
 
 
@@ -72,7 +72,7 @@ def apply_documented_pins(build: Candidate, rows: Sequence[Row]) -> Candidate:
                 requires = tuple(sorted(set(build.requires) - set(existing) | {pin}))
                 # A pin alone does not make the rest of the requirements known.
                 evidence = build.evidence.get("requires", Evidence(Grade.INFERRED, row["cite"]))
-                build = with_fact(build, "requires", evidence, requires=requires)
+                build = set_fact(build, "requires", evidence, requires=requires)
     return build
 
 
@@ -85,9 +85,9 @@ def find_contradictions(build: Candidate, rows: Sequence[Row]) -> Iterator[str]:
         for fact, values in _parse_facts(row).items()
     }
     for fact, (values, cite) in stated.items():
-        if grade_of(build, fact) is not Grade.MEASURED:
+        if get_grade(build, fact) is not Grade.MEASURED:
             continue
-        for name, measured in values_of(build, fact).items():
+        for name, measured in get_fact_values(build, fact).items():
             if name in values and measured is not None and not _is_same(measured, values[name]):
                 yield (
                     f"{build} for {build.platform}: {name} measured as {_format(measured)}, "
@@ -127,7 +127,7 @@ def _can_override(
     if fact == "glibc" and build.glibc is not None:
         # Tags understate glibc: wheels tagged manylinux1 were built on far newer systems.
         return bool(values["glibc"] > build.glibc)
-    return evidence.grade.rank <= rank_of(build, fact)
+    return evidence.grade.rank <= get_rank(build, fact)
 
 
 def _is_bounded(requirement: str) -> bool:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from packaging.version import Version
 
-from gpuresolve.catalog.facts import grade_of, values_of, with_fact
-from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.bundled import find_project
+from gpuresolve.catalog.facts import get_fact_values, get_grade, set_fact
 from gpuresolve.catalog.records import FileSet
 from gpuresolve.model.candidate import Candidate, Evidence, File, Grade, Provision, Source
 from gpuresolve.model.target import Platform
@@ -36,8 +36,11 @@ def share_measurements(
         same = {donor for digest in hashes[build] for donor in by_hash[digest, build.variant]}
         for donor in sorted(same, key=FileSet.of):
             for fact, evidence in donor.evidence.items():
-                if evidence.grade is Grade.MEASURED and grade_of(build, fact) is not Grade.MEASURED:
-                    build = with_fact(build, fact, evidence, **values_of(donor, fact))
+                if (
+                    evidence.grade is Grade.MEASURED
+                    and get_grade(build, fact) is not Grade.MEASURED
+                ):
+                    build = set_fact(build, fact, evidence, **get_fact_values(donor, fact))
         return build
 
     return [share(build) for build in builds]
@@ -49,23 +52,23 @@ def infer_facts(builds: Sequence[Candidate], facts: Iterable[str]) -> list[Candi
     for fact in facts:
         donors: defaultdict[str | None, list[Candidate]] = defaultdict(list)
         for build in sorted(builds, key=FileSet.of):
-            if grade_of(build, fact) in (Grade.MEASURED, Grade.DOCUMENTED):
+            if get_grade(build, fact) in (Grade.MEASURED, Grade.DOCUMENTED):
                 donors[_get_builder(build)].append(build)
         result = [_RULES[fact](build, donors[_get_builder(build)]) for build in result]
     return result
 
 
 def _infer_archs(build: Candidate, donors: Sequence[Candidate]) -> Candidate:
-    if build.cuda is None or grade_of(build, "archs") is Grade.MEASURED:
+    if build.cuda is None or get_grade(build, "archs") is Grade.MEASURED:
         return build
     same_variant = [donor for donor in donors if donor.variant == build.variant]
     same_platform = [donor for donor in same_variant if donor.platform == build.platform]
     series = [donor for donor in same_platform if _is_wheel(donor) == _is_wheel(build)]
     for donor in series:
-        if donor.version == build.version and grade_of(donor, "archs") is Grade.MEASURED:
+        if donor.version == build.version and get_grade(donor, "archs") is Grade.MEASURED:
             # The same variant comes from the same build script, so this overrides documentation.
-            agrees = values_of(donor, "archs") == values_of(build, "archs")
-            is_confirmed = agrees and grade_of(build, "archs") is Grade.DOCUMENTED
+            agrees = get_fact_values(donor, "archs") == get_fact_values(build, "archs")
+            is_confirmed = agrees and get_grade(build, "archs") is Grade.DOCUMENTED
             return build if is_confirmed else _copy_fact(build, "archs", [donor])
     if build.sass is not None:
         return build
@@ -148,7 +151,7 @@ def _copy_fact(
 ) -> Candidate:
     names = " and ".join(f"{donor} {donor.platform}" for donor in donors)
     evidence = Evidence(Grade.INFERRED, f"as {names}")
-    return with_fact(build, fact, evidence, **(values or values_of(donors[0], fact)))
+    return set_fact(build, fact, evidence, **(values or get_fact_values(donors[0], fact)))
 
 
 def _find_adjacent(build: Candidate, series: Sequence[Candidate]) -> list[Candidate]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from gpuresolve.catalog.facts import grade_of
+from gpuresolve.catalog.facts import get_grade
 from gpuresolve.catalog.records import FileSet
 from gpuresolve.model.candidate import Candidate, File, Grade
+from gpuresolve.model.files import Link
 from gpuresolve.net.archives import fetch_wheel_metadata
 from gpuresolve.net.client import HttpClient
-from gpuresolve.net.links import Link
 from gpuresolve.net.local import is_local, url_to_path
 from gpuresolve.refresh.adapters import load_adapter
 from gpuresolve.refresh.builder import CatalogBuilder, merge_files
@@ -78,7 +78,7 @@ class ListingIngester:
 
     def _is_unread(self, key: FileSet) -> bool:
         return self.measure and any(
-            grade_of(build, "requires") is not Grade.MEASURED
+            get_grade(build, "requires") is not Grade.MEASURED
             for build in self.builder.get_builds(key)
         )
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from gpuresolve.catalog.variants import is_variant
 from gpuresolve.errors import ExternalError
 from gpuresolve.model.candidate import Source
+from gpuresolve.model.files import Link
 from gpuresolve.model.target import Platform
 from gpuresolve.net.channels import fetch_repodata
 from gpuresolve.net.client import HttpClient
 from gpuresolve.net.errors import StatusError
-from gpuresolve.net.links import Link
 from gpuresolve.net.local import is_local
 from gpuresolve.net.settings import get_channel_url
 from gpuresolve.net.simple_api import (

@@ -105,7 +105,9 @@ class CatalogUpdater:
         for source in listed & fresh:
             builder.dates[source] = max(scope.as_of, builder.dates.get(source, date.min))
         records = builder.finish()
-        before = {build.identity: to_line(build) for build in catalog.every_build(settings.project)}
+        before = {
+            build.identity: to_line(build) for build in catalog.list_all_builds(settings.project)
+        }
         self._destination.write(settings.project, records)
         after = {build.identity: to_line(build) for build in records.builds}
         measured = [build for wheel_set in opened for build in wheel_set.builds]

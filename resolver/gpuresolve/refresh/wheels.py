@@ -14,11 +14,11 @@ from packaging.version import Version
 
 from gpuresolve.binaries.inspector import Measurement
 from gpuresolve.binaries.measure import measure_link
-from gpuresolve.catalog.facts import with_fact
-from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.bundled import find_project
+from gpuresolve.catalog.facts import set_fact
 from gpuresolve.catalog.records import FileSet
-from gpuresolve.catalog.tags import glibc_of, platforms_of, pythons_of
-from gpuresolve.catalog.variants import is_variant, variant_of, with_variant
+from gpuresolve.catalog.tags import get_glibc_floor, get_platforms, get_pythons
+from gpuresolve.catalog.variants import format_variant, is_variant, replace_variant
 from gpuresolve.errors import ExternalError
 from gpuresolve.model.candidate import (
     CPU,
@@ -30,10 +30,10 @@ from gpuresolve.model.candidate import (
     Provision,
     Source,
 )
+from gpuresolve.model.files import Link
 from gpuresolve.model.versions import sort_pythons, strip_abi_flags, to_minor
 from gpuresolve.net.archives import fetch_wheel_metadata
 from gpuresolve.net.client import HttpClient
-from gpuresolve.net.links import Link
 from gpuresolve.net.simple_api import fetch_project_links
 from gpuresolve.refresh.requirements import (
     evaluate_requirements,
@@ -69,7 +69,7 @@ def group_wheels(
 
 @cache
 def link_to_file(link: Link) -> File:
-    pythons = pythons_of(_parse_tags(link.filename), link.requires_python)
+    pythons = get_pythons(_parse_tags(link.filename), link.requires_python)
     return File(link.filename, pythons, link.sha256)
 
 
@@ -79,9 +79,9 @@ def add_file_facts(draft: Candidate, files: Sequence[File], settings: RefreshSet
     build = replace(draft, pythons=() if settings.any_python else pythons)
     floors: dict[tuple[str, ...], Version] = {}
     for file in files:
-        if draft.platform.is_linux and (floor := glibc_of(_parse_tags(file.name))):
+        if draft.platform.is_linux and (floor := get_glibc_floor(_parse_tags(file.name))):
             floors[file.pythons] = min(floor, floors.get(file.pythons, floor))
-    return with_fact(build, "glibc", _FILE_NAMES, glibc=max(floors.values())) if floors else build
+    return set_fact(build, "glibc", _FILE_NAMES, glibc=max(floors.values())) if floors else build
 
 
 def find_superseded(filenames: Iterable[str]) -> set[str]:
@@ -133,7 +133,7 @@ def _make_drafts(project: str, config: SourceConfig, link: Link) -> Iterator[Can
         return  # A mirror that merges indexes has other vendors' builds too.
     stated = next(filter(is_variant, (location, local or "")), CPU)
     variant = NEUTRAL if config.is_neutral(version) else stated
-    for platform in platforms_of(tags):
+    for platform in get_platforms(tags):
         if config.is_included(version, platform):
             draft = Candidate(
                 project=project,
@@ -146,7 +146,7 @@ def _make_drafts(project: str, config: SourceConfig, link: Link) -> Iterator[Can
                 local=local,
                 evidence={"listing": Evidence(Grade.DOCUMENTED, config.label)},
             )
-            yield with_variant(draft, variant, _FILE_NAMES)
+            yield replace_variant(draft, variant, _FILE_NAMES)
 
 
 def _find_folder(link: Link, local: str | None) -> str | None:
@@ -198,7 +198,7 @@ class SampleWheel:
                 requires.update(
                     evaluate_requirements(wheel.requirements, build, sorted(requirement.extras))
                 )
-        build = with_fact(build, "requires", METADATA, requires=tuple(sorted(requires)))
+        build = set_fact(build, "requires", METADATA, requires=tuple(sorted(requires)))
         if any(is_listed_in(text, "cuda_packages") for text in requires):
             build = replace(build, libraries=Provision.PACKAGES)
         return add_required_cudnn(build)
@@ -208,11 +208,11 @@ class SampleWheel:
         measured = self.measurement
         evidence = Evidence(Grade.MEASURED, measured.how)
         if measured.cuda and len(measured.cuda.release) > 1:
-            build = with_variant(build, variant_of(to_minor(measured.cuda)), evidence)
+            build = replace_variant(build, format_variant(to_minor(measured.cuda)), evidence)
         if measured.sass or measured.ptx:
             build = add_archs(build, measured)
         if measured.cudnn and len(measured.cudnn.release) > 1 and "cudnn" not in build.evidence:
-            build = with_fact(build, "cudnn", evidence, cudnn=measured.cudnn)
+            build = set_fact(build, "cudnn", evidence, cudnn=measured.cudnn)
         return build
 
     def find_dependency(self, requirement: Requirement) -> "SampleWheel | None":
@@ -244,13 +244,13 @@ def make_wheel_builds(wheel: SampleWheel) -> Iterable[Candidate]:
     # An extension without kernels is still built for its variant; a framework is not.
     is_extension = project and project.built_against
     if (measured.cuda, measured.sass, measured.ptx) == (None, (), ()) and not is_extension:
-        return [with_variant(build, CPU, METADATA)]
+        return [replace_variant(build, CPU, METADATA)]
     return [build]
 
 
 def add_archs(build: Candidate, measured: Measurement, source: str | None = None) -> Candidate:
     evidence = Evidence(Grade.MEASURED, source or measured.how)
-    return with_fact(build, "archs", evidence, sass=measured.sass, ptx=measured.ptx or ())
+    return set_fact(build, "archs", evidence, sass=measured.sass, ptx=measured.ptx or ())
 
 
 def add_required_cudnn(build: Candidate) -> Candidate:
@@ -259,6 +259,6 @@ def add_required_cudnn(build: Candidate) -> Candidate:
         if is_listed_in(text, "cudnn_packages") and (specifier := Requirement(text).specifier):
             for clause in specifier:
                 if clause.operator == "==" and "*" not in clause.version:
-                    return with_fact(build, "cudnn", METADATA, cudnn=Version(clause.version))
-            return with_fact(build, "cudnn", METADATA, cudnn_range=str(specifier))
+                    return set_fact(build, "cudnn", METADATA, cudnn=Version(clause.version))
+            return set_fact(build, "cudnn", METADATA, cudnn_range=str(specifier))
     return build

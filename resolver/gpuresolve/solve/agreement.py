@@ -6,12 +6,12 @@ from contextlib import suppress
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
+from gpuresolve.catalog.bundled import BUNDLED, projects
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.projects import projects
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.compat.rules import CheckResult, suits_variant
+from gpuresolve.compat.rules import suits_variant
 from gpuresolve.model.candidate import Candidate, Provision
-from gpuresolve.model.issue import Code
+from gpuresolve.model.issue import CheckResult, Code
 from gpuresolve.model.request import Installer
 from gpuresolve.model.versions import parse_pep508, parse_specifier
 from gpuresolve.solve.nodes import Kind, Need, Node
@@ -68,7 +68,9 @@ def leader_need(build: Candidate) -> Need:
         node = Node(Kind.LEADER, build.project)
         return Need(node, build, build, lambda value: value is build, offers=[build])
     words = f"{leader} {build.variant}" + (f" from {build.channel}" if build.channel else "")
-    return Need(Node(Kind.LEADER, leader), words, build, lambda value: suits_variant(build, value))
+    return Need(
+        Node(Kind.LEADER, leader), words, build, lambda value: suits_variant(build, value, BUNDLED)
+    )
 
 
 def system_needs(build: Candidate, route: Installer, catalog: Catalog) -> Iterator[Need]:
@@ -79,7 +81,7 @@ def system_needs(build: Candidate, route: Installer, catalog: Catalog) -> Iterat
 
     def is_toolkit(cuda: Version) -> bool:
         return accepts_toolkit(build, cuda) and (
-            not (by_conda and on_system) or conda.conda_serves(catalog, build, cuda)
+            not (by_conda and on_system) or conda.can_conda_supply(catalog, build, cuda)
         )
 
     def is_cudnn(supply: Candidate) -> bool:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 from packaging.requirements import Requirement
 
-from gpuresolve.catalog.projects import Role, find_project
+from gpuresolve.catalog.bundled import find_project
+from gpuresolve.catalog.projects import Role
 from gpuresolve.model.candidate import Candidate, Grade, Provision, Source
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_pep508
@@ -27,7 +28,7 @@ def assumed_libraries(shelf: Shelf, build: Candidate) -> Iterator[Candidate]:
         return
     if any(_libraries_of(build)):
         return
-    twins = shelf.catalog.builds(build.project, Platform.LINUX_64, build.version)
+    twins = shelf.catalog.list_builds(build.project, Platform.LINUX_64, build.version)
     for twin in (each for each in twins if each.source is Source.PYPI):
         for project, requirement in dict(_libraries_of(twin)).items():
             if library := _counterpart(shelf, build, project, requirement):
@@ -51,7 +52,7 @@ def _counterpart(
 ) -> Candidate | None:
     assert build.cuda is not None
     for version in shelf.releases(project):
-        for library in shelf.catalog.builds(project, shelf.platform, version):
+        for library in shelf.catalog.list_builds(project, shelf.platform, version):
             if library.cuda is None or library.cuda.major != build.cuda.major:
                 continue
             if library.cudnn and build.cudnn:

@@ -9,11 +9,11 @@ from operator import and_
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.known_issues import find_known_issues
-from gpuresolve.catalog.projects import Project, Role, find_project, projects
+from gpuresolve.catalog.bundled import find_known_issues, find_project, matches_build, projects
+from gpuresolve.catalog.projects import Project, Role
 from gpuresolve.catalog.python import evaluate_marker, get_default_python, sort_by_preference
-from gpuresolve.catalog.specs import matches_build, matches_release
-from gpuresolve.model.candidate import Candidate
+from gpuresolve.catalog.specs import matches_release
+from gpuresolve.model.candidate import Candidate, ReleaseGroup
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve import supplies
 from gpuresolve.solve.agreement import (
@@ -27,7 +27,7 @@ from gpuresolve.solve.agreement import (
     toolkit_need,
 )
 from gpuresolve.solve.assumed_pins import assumed_pins
-from gpuresolve.solve.nodes import Choice, Kind, Need, Node, ReleaseOf, either
+from gpuresolve.solve.nodes import Choice, Kind, Need, Node, either
 from gpuresolve.solve.packages import IndexedPackages, PackageIndex, open_need
 from gpuresolve.solve.shelf import Shelf
 
@@ -44,7 +44,7 @@ class Graph:
         self._runtime = shelf.target.runtime
         self._oldest_first = oldest_first
         self._packages = IndexedPackages(index, shelf, self.needs_of) if index else None
-        self._admitted: dict[Requirement, Iterator[ReleaseOf]] = {}
+        self._admitted: dict[Requirement, Iterator[ReleaseGroup]] = {}
         self._requirements = cache(self._requirements_by_python)
 
     def roots(self, requirements: Iterable[Requirement]) -> Iterator[Need]:
@@ -145,11 +145,11 @@ class Graph:
             )
         )
 
-    def _releases(self, project: str, needs: Sequence[Need]) -> Iterable[ReleaseOf]:
+    def _releases(self, project: str, needs: Sequence[Need]) -> Iterable[ReleaseGroup]:
         requirement = next(need.requirement for need in needs if need.requirement)
         if requirement not in self._admitted:
             admitted = self._shelf.admitted(project, requirement)
-            self._admitted[requirement] = tee(map(ReleaseOf, map(tuple, admitted)), 1)[0]
+            self._admitted[requirement] = tee(map(ReleaseGroup, map(tuple, admitted)), 1)[0]
         # A copy of a tee replays what has been read, and reads no further than it is asked to.
         releases = copy(self._admitted[requirement])
         return reversed(list(releases)) if project == self._oldest_first else releases
@@ -163,7 +163,7 @@ class Graph:
             ):
                 yield from self._shelf.builds(project, version)
 
-    def _release_needs(self, release: ReleaseOf) -> Iterator[Need]:
+    def _release_needs(self, release: ReleaseGroup) -> Iterator[Need]:
         """One of its builds, and what those that run share, so a hopeless one fails early."""
         best = release.builds[0]
         yield from machine_needs(self._shelf.verdict(best), release)
@@ -256,5 +256,5 @@ def _build_node(project: Project) -> Node:
     return Node(Kind.COMPANION if project.built_against else Kind.BUILD, project.name)
 
 
-def _admits_a_build(requirement: Requirement, release: ReleaseOf) -> bool:
+def _admits_a_build(requirement: Requirement, release: ReleaseGroup) -> bool:
     return any(matches_build(requirement, build) for build in release.builds)

@@ -10,7 +10,6 @@ from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
 
 from gpuresolve.catalog.specs import strip_local_versions
-from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.text import join_words
 
@@ -84,15 +83,6 @@ class Decisions(Protocol):
 
     def needs(self, choice: Choice) -> Iterable[Need]:
         """What follows from a choice."""
-
-
-class ReleaseOf(NamedTuple):
-    """A project's release, with those of its builds that the request admits, best first."""
-
-    builds: tuple[Candidate, ...]
-
-    def __str__(self) -> str:
-        return f"{self.builds[0].project} {self.builds[0].version}"
 
 
 def either(alternatives: Sequence[Sequence[Need]], origin: object) -> Need:

@@ -1,7 +1,8 @@
 """A whole solve: a plan, or a refusal with its remedies."""
 
-from gpuresolve.catalog.specs import check_requirements
+from gpuresolve.catalog.bundled import check_requirements
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.compat.issues import PackageIssue
 from gpuresolve.compat.targets import describe_ambiguity, list_possible_targets, normalize_target
 from gpuresolve.errors import InputError
 from gpuresolve.model.plan import Plan, Refusal, Rejection
@@ -12,7 +13,6 @@ from gpuresolve.solve.packages import PackageIndex
 from gpuresolve.solve.planning import plan_from
 from gpuresolve.solve.search import Search, Solver
 from gpuresolve.solve.shelf import wants_cpu
-from gpuresolve.vendors.nvidia.issues import Why
 
 
 def solve(
@@ -51,7 +51,7 @@ def _refuse_other_vendors(solver: Solver, request: Request, target: Target) -> R
     from gpuresolve.solve.explain.remedies import remedies_for_other_vendors
     from gpuresolve.solve.explain.trial import Relaxation
 
-    reason = Why.OTHER_VENDOR()
+    reason = PackageIssue.OTHER_VENDOR()
     rejected = (Rejection(gpu.name, reason.code, reason.message) for gpu in target.unsupported_gpus)
     remedies = remedies_for_other_vendors(Relaxation(solver, request, target))
     return Refusal(request, target, tuple(rejected), remedies)

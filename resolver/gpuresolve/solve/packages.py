@@ -7,11 +7,12 @@ from typing import NamedTuple, Protocol
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.projects import Project, Role, find_project
+from gpuresolve.catalog.bundled import find_project, matches_build
+from gpuresolve.catalog.projects import Project, Role
 from gpuresolve.catalog.python import is_required
-from gpuresolve.catalog.specs import is_exact, matches_build, matches_release
+from gpuresolve.catalog.specs import is_exact, matches_release
 from gpuresolve.model.candidate import CPU, Candidate
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Release
 from gpuresolve.model.target import PythonEnvironment, Target
 from gpuresolve.model.versions import parse_pep508
@@ -44,10 +45,10 @@ class PackageIndex(Protocol):
     ) -> Iterable[Release]:
         """Those that meet all the requirements and can be installed there, most wanted first."""
 
-    def absence(self, requirement: Requirement, runtime: PythonEnvironment) -> Remark:
+    def absence(self, requirement: Requirement, runtime: PythonEnvironment) -> Issue:
         """Why no release meets the requirement."""
 
-    def obstacle(self, subject: Release | Candidate, target: Target) -> Remark | None:
+    def obstacle(self, subject: Release | Candidate, target: Target) -> Issue | None:
         """What rules it out, once a closer look is taken."""
 
     def requirements(
@@ -167,10 +168,11 @@ class IndexedPackages:
         name = canonicalize_name(requirement.name)
         if any(self._index.releases(name, [requirement], self._runtime)):
             return []
-        code, message = self._index.absence(requirement, self._runtime)
+        issue = self._index.absence(requirement, self._runtime)
+        code, message = issue.code, issue.message
         if origin is None:
-            return [_unmet(requirement, Remark(code, message))]
-        return [_unmet(origin, Remark(code, f"needs {_bare(requirement)}, but {message}"))]
+            return [_unmet(requirement, Issue(code, message))]
+        return [_unmet(origin, Issue(code, f"needs {_bare(requirement)}, but {message}"))]
 
     def requirements(self, of: Release | Candidate, extras: Sequence[str]) -> list[Requirement]:
         return applying(self._index, of, self._runtime, extras)
@@ -232,13 +234,14 @@ class IndexedPackages:
                 if suits is anything or admits(build):
                     return [*leaders, need._replace(words=words, admits=admits)]
             elif nearest is None:
-                nearest = shelf.verdict(build).errors[0].about(build)
-        code, message = nearest or Remark(Code.NO_SUCH_BUILD, "no such build fits the request")
-        unmet = _unmet(release, Remark(code, f"needs {words}, but {message}"))
+                nearest = shelf.verdict(build).errors[0].with_prefix(build)
+        issue = nearest or Issue(Code.NO_SUCH_BUILD, "no such build fits the request")
+        code, message = issue.code, issue.message
+        unmet = _unmet(release, Issue(code, f"needs {words}, but {message}"))
         return [unmet._replace(requirement=max(wanted, key=is_exact))]
 
 
-def _unmet(subject: object, remark: Remark) -> Need:
+def _unmet(subject: object, remark: Issue) -> Need:
     return Need(Node(Kind.OBSTACLE, str(subject)), remark, subject, lambda _: False)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from packaging.version import Version
 
-from gpuresolve.catalog.known_issues import find_known_issues
-from gpuresolve.catalog.projects import Role, projects
+from gpuresolve.catalog.bundled import find_known_issues, projects, role_of
+from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.python import evaluate_marker
-from gpuresolve.compat.rules import CheckResult, check_system_toolkit, role_of
+from gpuresolve.compat.issues import PackageIssue
 from gpuresolve.model.candidate import Candidate, Provision
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import CheckResult, Code, Issue
 from gpuresolve.model.plan import Constraint, Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import DriverOS, Host, Target, Vendor
@@ -21,11 +21,12 @@ from gpuresolve.solve.search import Search
 from gpuresolve.solve.supplies import Pinned, newest_fails, ranged_libraries
 from gpuresolve.text import join_words
 from gpuresolve.vendors.nvidia import rules, tables
-from gpuresolve.vendors.nvidia.issues import Reason, Why
+from gpuresolve.vendors.nvidia.issues import NvidiaIssue
+from gpuresolve.vendors.nvidia.rules import check_system_toolkit
 from gpuresolve.vendors.nvidia.system import describe_system_cuda, is_flexible
 
 # What a companion would only repeat of its framework.
-_SHARED_WITH_LEADER = (Why.MINOR_VERSION_COMPAT, Why.TOOLKIT_PREDATES_GPU)
+_SHARED_WITH_LEADER = (NvidiaIssue.MINOR_VERSION_COMPAT, NvidiaIssue.TOOLKIT_PREDATES_GPU)
 
 
 def plan_from(search: Search, target: Target) -> Plan:
@@ -98,10 +99,10 @@ def _drivers(search: Search, toolkits: Sequence[Version]) -> tuple[Driver | None
     fully = [
         build.cuda
         for build in search.builds
-        if build.cuda and shelf.verdict(build).has_warning(Why.PTX_ONLY)
+        if build.cuda and shelf.verdict(build).has_warning(Code.JIT_COMPILED)
     ]
     strict = shelf.request.strict_driver
-    floor = rules.newest(
+    floor = rules.find_newest_driver(
         [
             *(
                 rules.find_driver_floor(cuda, system, fully=strict or cuda in fully)
@@ -111,13 +112,13 @@ def _drivers(search: Search, toolkits: Sequence[Version]) -> tuple[Driver | None
         ]
     )
     full = [rules.find_driver_floor(cuda, system, fully=True) for cuda in toolkits]
-    return floor, rules.newest([floor, *full, *map(rules.find_first_driver, gpus)])
+    return floor, rules.find_newest_driver([floor, *full, *map(rules.find_first_driver, gpus)])
 
 
 def _last_branch(target: Target, floor: Driver) -> int | None:
     """None too where no one driver serves all the GPUs, which a warning says."""
     last = min(filter(None, map(rules.find_last_branch, target.gpus)), default=None)
-    return last if last and last >= tables.branch_of(floor) else None
+    return last if last and last >= tables.get_branch(floor) else None
 
 
 def _constraints(builds: Sequence[Candidate], python: str) -> Iterator[Constraint]:
@@ -141,69 +142,69 @@ def _each_once(constraints: Iterator[Constraint]) -> tuple[Constraint, ...]:
     return tuple(first.values())
 
 
-def _warnings(plan: Plan, search: Search) -> Iterator[Remark]:
+def _warnings(plan: Plan, search: Search) -> Iterator[Issue]:
     shelf = search.shelf
     yield from _hardware_warnings(plan, shelf.target)
     for build in plan.builds:
         leads = role_of(build) is Role.FRAMEWORK
         for warning in _briefly(shelf.verdict(build)):
             borrows = is_flexible(build) and build.cuda != plan.cuda
-            is_moot = borrows and warning.why is Why.TOOLKIT_PREDATES_GPU
-            if not is_moot and (leads or warning.why not in _SHARED_WITH_LEADER):
-                yield warning.about(build)
+            is_moot = borrows and warning.kind is NvidiaIssue.TOOLKIT_PREDATES_GPU
+            if not is_moot and (leads or warning.kind not in _SHARED_WITH_LEADER):
+                yield warning.with_prefix(build)
     if plan.cuda and all(build.cuda != plan.cuda for build in plan.builds):
         for warning in _briefly(check_system_toolkit(plan.cuda, shelf.target)):
-            yield Remark(warning.code, warning.message)
+            yield Issue(warning.code, warning.message)
     if plan.cudnn_supply:
         for warning in _briefly(shelf.verdict(plan.cudnn_supply)):
-            if warning.why is Why.KNOWN_BUG:
-                yield warning.about(f"cuDNN {plan.cudnn_supply.version}")
+            if warning.kind is PackageIssue.KNOWN_BUG:
+                yield warning.with_prefix(f"cuDNN {plan.cudnn_supply.version}")
     if plan.request.installer is Installer.PIP and plan.toolkit:
         needy = [build for build in plan.builds if build.libraries is Provision.SYSTEM]
         cudnn = plan.cudnn if plan.cudnn_supply else None
         yield describe_system_cuda(needy, plan.toolkit, cudnn, plan.target)
 
 
-def _briefly(verdict: CheckResult) -> list[Reason]:
+def _briefly(verdict: CheckResult) -> list[Issue]:
     """One warning of a kind for each GPU, however many machines share it."""
-    first: dict[object, Reason] = {}
+    first: dict[object, Issue] = {}
     for warning in verdict.warnings:
-        key = warning.why, warning.facts.get("gpu"), warning.facts.get("reason")
+        key = warning.kind, warning.facts.get("gpu"), warning.facts.get("reason")
         first.setdefault(key, warning)
     return list(first.values())
 
 
-def _hardware_warnings(plan: Plan, settled: Target) -> Iterator[Remark]:
+def _hardware_warnings(plan: Plan, settled: Target) -> Iterator[Issue]:
     if not settled.gpus and (plan.cuda or plan.target.runtime.platform.is_mac):
-        yield Remark(Code.NO_GPU_DETECTED, _no_gpu(plan))
+        yield Issue(Code.NO_GPU_DETECTED, _no_gpu(plan))
     if plan.cuda and not all(map(rules.follows_driver_tables, settled.hosts)):
         words = f"a Jetson needs a JetPack release with CUDA {plan.cuda}; its driver is not checked"
-        yield Remark(Code.DRIVER_ADVISORY, words)
+        yield Issue(Code.DRIVER_ADVISORY, words)
     for host in settled.hosts:
         yield from _driver_warnings(plan, host)
 
 
-def _driver_warnings(plan: Plan, host: Host) -> Iterator[Remark]:
+def _driver_warnings(plan: Plan, host: Host) -> Iterator[Issue]:
     floor, recommended = plan.driver_floor, plan.driver_recommended
     if not (floor and recommended):
         return
     is_wsl = host.driver_os is DriverOS.WINDOWS and plan.target.runtime.platform.is_linux
-    if is_wsl and (host.driver or floor).branch < (first := tables.first_wsl_branch()):
-        yield Remark(
+    if is_wsl and (host.driver or floor).branch < (first := tables.get_first_wsl_branch()):
+        yield Issue(
             Code.DRIVER_ADVISORY,
             f"Linux programs on Windows (WSL2, Docker) need driver {first} or newer to reach the "
             "GPU; before it, only some drivers could",
         )
     for gpu in () if host.driver else host.supported_gpus:
         last = rules.find_last_branch(gpu)
-        if last and tables.branch_of(floor) > last:
-            yield Remark(
+        if last and tables.get_branch(floor) > last:
+            yield Issue(
                 Code.DRIVER_ADVISORY,
                 f"drivers for {gpu.name} end at {last}, so it cannot share a machine with a "
                 f"GPU that needs {floor}",
             )
-        elif last and tables.branch_of(recommended) > last:
-            yield Remark(
+        elif last and tables.get_branch(recommended) > last:
+            yield Issue(
                 Code.MINOR_VERSION_COMPAT,
                 f"drivers for {gpu.name} end at {last}, so it runs CUDA {plan.cuda} only by "
                 "minor-version compatibility; code compiled to PTX at run time will fail",
@@ -227,6 +228,6 @@ def _no_gpu(plan: Plan) -> str:
 
 
 def _generations(build: Candidate) -> str:
-    known = tables.capabilities()
+    known = tables.load_capabilities()
     names = [known[arch].generation for arch in sorted(build.sass or ()) if arch in known]
     return " to ".join(dict.fromkeys(names[:1] + names[-1:]))

@@ -5,10 +5,9 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
-from gpuresolve.compat.rules import CheckResult
 from gpuresolve.model.candidate import CPU, Candidate, Provision, Source
+from gpuresolve.model.issue import CheckResult, Code
 from gpuresolve.model.target import Target
-from gpuresolve.vendors.nvidia.issues import Why
 
 
 class Rank(NamedTuple):
@@ -57,7 +56,7 @@ def rank(
     default_cuda: Version | None,
     supplied: bool,
 ) -> Rank:
-    compat = verdict.has_warning(Why.MINOR_VERSION_COMPAT)
+    compat = verdict.has_warning(Code.MINOR_VERSION_COMPAT)
     driver_known = any(host.driver for host in target.hosts)
     major, minor = (build.cuda.major, build.cuda.minor) if build.cuda else (0, 0)
     channels = load_table("policy")["channels"]
@@ -65,10 +64,10 @@ def rank(
         fails=bool(verdict.errors),
         needs_compiling=build.source is Source.SOURCE,
         lacks_cudnn=build.variant != CPU and not (build.cudnn or build.cudnn_range),
-        through_ptx=verdict.has_warning(Why.PTX_ONLY),
-        predates_gpu=verdict.has_warning(Why.TOOLKIT_PREDATES_GPU),
+        through_ptx=verdict.has_warning(Code.JIT_COMPILED),
+        predates_gpu=verdict.has_warning(Code.TOOLKIT_PREDATES_GPU),
         channel=channels.index(build.channel) if build.channel in channels else len(channels),
-        has_known_bug=verdict.has_warning(Why.KNOWN_BUG),
+        has_known_bug=verdict.has_warning(Code.KNOWN_BUG),
         needs_system_cuda=build.libraries is Provision.SYSTEM,
         unsupplied=not supplied,
         kernel_age=0 if target.gpus else -max((arch.major for arch in build.sass or ()), default=0),

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
 
-from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.python import applies_to, get_python_range, list_pythons, sort_by_preference
 from gpuresolve.catalog.specs import replace_specifier
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.errors import InputError
-from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.candidate import Candidate, ReleaseGroup
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import allows_python
 from gpuresolve.solve.graph import Graph
-from gpuresolve.solve.nodes import Kind, Need, Node, ReleaseOf
+from gpuresolve.solve.nodes import Kind, Need, Node
 from gpuresolve.solve.packages import PackageIndex
 from gpuresolve.solve.provider import Conflict, run_resolver
 from gpuresolve.solve.shelf import Shelf
@@ -145,7 +145,7 @@ class Solver(NamedTuple):
         return Search(shelf, requirements, values, conflicts)
 
 
-def _newer(node: Node, release: ReleaseOf) -> Need:
+def _newer(node: Node, release: ReleaseGroup) -> Need:
     version = release.builds[0].version
     return Need(node, release, admits=lambda other: other.builds[0].version > version)
 

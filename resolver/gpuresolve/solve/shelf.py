@@ -7,16 +7,12 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.catalog.projects import find_project
-from gpuresolve.catalog.specs import (
-    get_local_tag,
-    get_named_variants,
-    matches_build,
-    matches_release,
-)
+from gpuresolve.catalog.bundled import BUNDLED, find_project, get_named_variants, matches_build
+from gpuresolve.catalog.specs import get_local_tag, matches_release
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.compat.rules import CheckResult, check_candidate
+from gpuresolve.compat.rules import check_candidate
 from gpuresolve.model.candidate import CPU, NEUTRAL, Candidate, Provision, Source
+from gpuresolve.model.issue import CheckResult
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Platform, Target
 from gpuresolve.solve.ranking import Rank, rank
@@ -59,10 +55,10 @@ class Shelf:
         return self.request.installer is Installer.CONDA or build.channel is None
 
     def _releases(self, project: str) -> Sequence[Version]:
-        return self.catalog.releases(project, self.platform)
+        return self.catalog.list_releases(project, self.platform)
 
     def _builds(self, project: str, version: Version) -> list[Candidate]:
-        builds = self.catalog.builds(project, self.platform, version)
+        builds = self.catalog.list_builds(project, self.platform, version)
         return sorted(
             (build for build in builds if self.on_route(build) and self._is_chosen_kind(build)),
             key=self.rank,
@@ -95,11 +91,11 @@ class Shelf:
     def _verdict(self, build: Candidate) -> CheckResult:
         cpu = self.cpu or (build.variant == CPU and self._is_named(build))
         return check_candidate(
-            build, self.target, strict_driver=self.request.strict_driver, cpu=cpu
+            build, self.target, BUNDLED, strict_driver=self.request.strict_driver, cpu=cpu
         )
 
     def _rank(self, build: Candidate) -> Rank:
-        twins = self.catalog.builds(build.project, Platform.LINUX_64, build.version)
+        twins = self.catalog.list_builds(build.project, Platform.LINUX_64, build.version)
         defaults = [twin.cuda for twin in twins if twin.source is Source.PYPI and twin.cuda]
         default = max(defaults, default=None)
         return rank(build, self.verdict(build), self.target, default, self._is_supplied(build))
@@ -109,7 +105,7 @@ class Shelf:
         if build.libraries is not Provision.SYSTEM or build.cuda is None or build.cuda_range:
             return True
         needed = conda.COMPILER if build.source is Source.SOURCE else conda.LIBRARIES
-        return conda.conda_package(self.catalog, needed, self.platform, build.cuda) is not None
+        return conda.find_conda_package(self.catalog, needed, self.platform, build.cuda) is not None
 
 
 def wants_cpu(request: Request, target: Target) -> bool:

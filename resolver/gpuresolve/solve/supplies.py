@@ -7,17 +7,16 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from gpuresolve.catalog.projects import Role, find_project
-from gpuresolve.compat.rules import check_system_toolkit
+from gpuresolve.catalog.bundled import find_project
+from gpuresolve.catalog.projects import Role
 from gpuresolve.model.candidate import Candidate, Source
-from gpuresolve.model.issue import Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508, parse_specifier, parse_version
 from gpuresolve.solve.nodes import Kind, Need, Node
 from gpuresolve.solve.shelf import Shelf
 from gpuresolve.vendors.nvidia import conda, tables
-from gpuresolve.vendors.nvidia.issues import Why
-from gpuresolve.vendors.nvidia.rules import check_cudnn, get_capability
+from gpuresolve.vendors.nvidia.rules import check_cudnn, check_system_toolkit, get_capability
 
 # NVIDIA's metapackage writes its pins as `==12.4.127.*`, which admits only repackagings.
 _PLACES_OF_A_PIN = 3
@@ -69,24 +68,28 @@ def options(shelf: Shelf, node: Node, needs: Sequence[Need]) -> Iterable[object]
 
 def newest_fails(shelf: Shelf, library: Candidate) -> bool:
     """Return whether the release that an installer would take, left alone, does not run."""
-    builds = shelf.catalog.all_builds(library.project, shelf.platform)
+    builds = shelf.catalog.list_platform_builds(library.project, shelf.platform)
     return bool(shelf.verdict(next(each for each in builds if each.name == library.name)).errors)
 
 
-def why_none_runs(shelf: Shelf, needs: Sequence[Need]) -> Remark | None:
+def why_none_runs(shelf: Shelf, needs: Sequence[Need]) -> Issue | None:
     """Where a library has releases that meet the needs, and none runs: the oldest one's fault."""
     libraries = list(_libraries(shelf, needs[0].node.name, needs, None))
     if not libraries or not all(shelf.verdict(library).errors for library in libraries):
         return None
     oldest = libraries[-1]
-    return shelf.verdict(oldest).errors[0].about(f"needs {oldest.name} {oldest.version} or later")
+    return (
+        shelf.verdict(oldest)
+        .errors[0]
+        .with_prefix(f"needs {oldest.name} {oldest.version} or later")
+    )
 
 
 def _is_known_to_fail(shelf: Shelf, name: str, pin: Pinned) -> bool:
     """A build is trusted with its own pin. Another that shares the library needs it to run."""
     project = find_project(name)
     assert project is not None
-    builds = shelf.catalog.builds(project.name, shelf.platform, pin.version)
+    builds = shelf.catalog.list_builds(project.name, shelf.platform, pin.version)
     verdicts = [shelf.verdict(build) for build in builds if build.name == name]
     return bool(verdicts) and all(verdict.errors for verdict in verdicts)
 
@@ -103,7 +106,7 @@ def _aim(shelf: Shelf, users: Sequence[Candidate]) -> Version | None:
     ):
         aims += (
             cuda
-            for cuda in tables.toolkits()
+            for cuda in tables.list_toolkits()
             if cuda.major == built_with[0].major
             and not check_system_toolkit(cuda, shelf.target, strict_driver=True).errors
         )
@@ -111,7 +114,7 @@ def _aim(shelf: Shelf, users: Sequence[Candidate]) -> Version | None:
 
 
 def _first_toolkits(target: Target) -> list[Version]:
-    supports = [tables.capabilities().get(get_capability(gpu)) for gpu in target.gpus]
+    supports = [tables.load_capabilities().get(get_capability(gpu)) for gpu in target.gpus]
     return [support.first_cuda for support in supports if support]
 
 
@@ -137,7 +140,7 @@ def _libraries(
     above: list[tuple[Version, Candidate]] = []
     for version in shelf.releases(project.name):
         if all(specifier.contains(version) for specifier in wanted):
-            for build in shelf.catalog.builds(project.name, shelf.platform, version):
+            for build in shelf.catalog.list_builds(project.name, shelf.platform, version):
                 if build.name != name or not _pins_install(shelf, build):
                     continue
                 if project.is_runtime and shelf.request.toolkit not in (None, build.cuda):
@@ -159,7 +162,7 @@ def _pins_install(shelf: Shelf, library: Candidate) -> bool:
         pinned = (
             build
             for version in requirement.specifier.filter(releases)
-            for build in shelf.catalog.builds(project.name, shelf.platform, version)
+            for build in shelf.catalog.list_builds(project.name, shelf.platform, version)
         )
         if releases and all(shelf.verdict(build).errors for build in pinned):
             return False
@@ -172,14 +175,14 @@ def _toolkits(shelf: Shelf, users: Sequence[Candidate]) -> list[Version]:
     assert aim is not None
     verdicts = {
         cuda: check_system_toolkit(cuda, shelf.target, strict_driver=request.strict_driver)
-        for cuda in tables.toolkits()
+        for cuda in tables.list_toolkits()
         if request.toolkit in (None, cuda)
         and any(build.cuda and build.cuda.major == cuda.major for build in users)
     }
 
     def preference(cuda: Version) -> tuple[bool, bool, int]:
         return (
-            verdicts[cuda].has_warning(Why.TOOLKIT_PREDATES_GPU),
+            verdicts[cuda].has_warning(Code.TOOLKIT_PREDATES_GPU),
             cuda > aim,
             abs(cuda.minor - aim.minor),
         )
@@ -191,7 +194,7 @@ def _cudnn_supplies(shelf: Shelf, cuda: Version) -> list[Candidate]:
     """What conda can install, what knows the GPUs; then the oldest minor, in its newest patch."""
     fitting = [
         supply
-        for supply in shelf.catalog.all_builds(conda.CUDNN, shelf.platform)
+        for supply in shelf.catalog.list_platform_builds(conda.CUDNN, shelf.platform)
         if supply.variant == f"cu{cuda.major}"
         and not any(any(check_cudnn(supply.version, cuda, gpu)) for gpu in shelf.target.gpus)
     ]

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from gpuresolve.catalog.specs import require_project
+from gpuresolve.catalog.bundled import require_project
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.compat.rules import CheckResult
+from gpuresolve.compat.issues import PackageIssue
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.issue import CheckResult
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.solve.shelf import Shelf
-from gpuresolve.vendors.nvidia.issues import Why
 
-_UNSUPPORTED = CheckResult.from_issues([Why.OTHER_VENDOR()])
+_UNSUPPORTED = CheckResult.from_issues([PackageIssue.OTHER_VENDOR()])
 
 
 class EvaluatedCandidate(NamedTuple):

@@ -1,1 +1,30 @@
-"""What is particular to each GPU vendor, behind one interface."""
+"""What is particular to each GPU vendor, behind the one interface of `base`."""
+
+from functools import cache
+from importlib import import_module
+from typing import cast
+
+from gpuresolve.model.gpu import GpuCode
+from gpuresolve.model.target import Target, Vendor
+from gpuresolve.vendors.base import Backend
+
+_BACKENDS = {Vendor.NVIDIA: "nvidia.backend", Vendor.AMD: "amd"}
+
+
+@cache
+def get_backend(vendor: Vendor) -> Backend:
+    """Return a vendor's backend, importing it at first use."""
+    return cast(Backend, import_module(f"{__name__}.{_BACKENDS[vendor]}").BACKEND)
+
+
+def find_backend(target: Target) -> Backend:
+    """Return the backend for a target's GPUs. With no GPU, plans are made for NVIDIA's."""
+    gpus = (gpu for host in target.hosts for gpu in host.supported_gpus)
+    return get_backend(next((gpu.vendor for gpu in gpus), Vendor.NVIDIA))
+
+
+def parse_variant(tag: str) -> GpuCode | None:
+    """Return what a tag such as `cu121` or `rocm6.2` says of a wheel's GPU code."""
+    return next(
+        filter(None, (get_backend(vendor).parse_variant(tag) for vendor in _BACKENDS)), None
+    )

@@ -52,7 +52,7 @@ class Audit:
         self._seen = set()
 
     def cell(self, project, version, route, machine):
-        exists = bool(CATALOG.builds(project, machine.system.platform, version))
+        exists = bool(CATALOG.list_builds(project, machine.system.platform, version))
         self._solve([f"{project}=={version}"], route, machine, exists and version)
 
     def pair(self, specs, route, machine):
@@ -153,8 +153,8 @@ def _is_hopeless(refusal):
     target = Target((Host(host.gpus),), PythonEnvironment(platform))
     names = tuple(Requirement(asked.name) for asked in refusal.request.requirements)
     if len(names) == 1:
-        builds = CATALOG.all_builds(names[0].name, platform)
-        return all(check_candidate(build, target, cpu=True).errors for build in builds)
+        builds = CATALOG.list_platform_builds(names[0].name, platform)
+        return all(check_candidate(build, target, CATALOG, cpu=True).errors for build in builds)
     requests = (Request(names, Installer.PIP, cpu=cpu) for cpu in (False, True))
     return not any(
         isinstance(solve(r, target, CATALOG, with_remedies=False), Plan) for r in requests

@@ -5,18 +5,18 @@ from functools import cache
 from typing import NamedTuple
 
 from gpuresolve.catalog import images
+from gpuresolve.catalog.bundled import find_known_issues, projects
 from gpuresolve.catalog.data import find_bundled_folder, load_table
 from gpuresolve.catalog.gpus import find_gpu
-from gpuresolve.catalog.known_issues import find_known_issues
-from gpuresolve.catalog.projects import Role, projects
+from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.compat.rules import check_candidate, check_companion, check_system_toolkit
+from gpuresolve.compat.rules import check_candidate, check_companion
 from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
 from gpuresolve.model.candidate import Provision, Source
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_arch
 from gpuresolve.vendors.nvidia import tables
-from gpuresolve.vendors.nvidia.rules import check_driver_for_gpus
+from gpuresolve.vendors.nvidia.rules import check_driver_for_gpus, check_system_toolkit
 from gpuresolve.vendors.nvidia.system import accepts_toolkit
 
 CATALOG = Catalog(find_bundled_folder())
@@ -71,8 +71,8 @@ def frameworks():
 def pairs(project, platform, chance):
     """Each release beside each other framework, left open, on a machine that runs the release."""
     system = System(platform)
-    for version in CATALOG.releases(project, platform):
-        builds = CATALOG.builds(project, platform, version)
+    for version in CATALOG.list_releases(project, platform):
+        builds = CATALOG.list_builds(project, platform, version)
         columns = {_verdicts(_Facts.of(build), system) for build in builds}
         fit = [
             machine
@@ -80,13 +80,15 @@ def pairs(project, platform, chance):
             if any(isinstance(each, _Runs) for each in verdicts)
         ]
         for other in frameworks() if fit else ():
-            if other != project and CATALOG.releases(other, platform):
+            if other != project and CATALOG.list_releases(other, platform):
                 yield (f"{project}=={version}", other), chance.choice(fit)
 
 
 def releases(project):
     """Of any platform, so that each platform is also asked for those that it lacks."""
-    return sorted({each for platform in Platform for each in CATALOG.releases(project, platform)})
+    return sorted(
+        {each for platform in Platform for each in CATALOG.list_releases(project, platform)}
+    )
 
 
 def rows(project, platform):
@@ -104,9 +106,9 @@ def machines(system):
     on_arm = system.platform is Platform.LINUX_AARCH64
     return [
         Machine(system, str(capability), driver)
-        for capability, support in tables.capabilities().items()
+        for capability, support in tables.load_capabilities().items()
         if (on_arm or not support.jetson) and find_gpu(str(capability))
-        for driver in (None, *(() if support.jetson else map(str, tables.branches())))
+        for driver in (None, *(() if support.jetson else map(str, tables.load_branches())))
     ]
 
 
@@ -121,11 +123,11 @@ def situations(project, version, system):
 
 
 def _builds(project, version, system):
-    own = CATALOG.builds(project, system.platform, version)
+    own = CATALOG.list_builds(project, system.platform, version)
     yield from own
     if own and (leader := projects()[project].built_against):
-        for build in CATALOG.all_builds(leader, system.platform):
-            if any(not any(check_companion(companion, build)) for companion in own):
+        for build in CATALOG.list_platform_builds(leader, system.platform):
+            if any(not any(check_companion(companion, build, CATALOG)) for companion in own):
                 yield build
 
 
@@ -156,18 +158,18 @@ def _verdicts(facts, system):
 @cache
 def _unfit_driver(machine):
     """Then no build runs, whatever it holds."""
-    return tuple(reason.why for reason in check_driver_for_gpus(target_of(machine).hosts[0]))
+    return tuple(reason.kind for reason in check_driver_for_gpus(target_of(machine).hosts[0]))
 
 
 def _verdict(build, machine):
-    reasons, warnings = check_candidate(build, target_of(machine), cpu=True)
+    reasons, warnings = check_candidate(build, target_of(machine), CATALOG, cpu=True)
     if reasons:
         return min(reason.code for reason in reasons)
     toolkits = build.libraries is Provision.SYSTEM and tuple(
         cuda for cuda in _toolkits(machine) if accepts_toolkit(build, cuda)
     )
     cudnn_floors = build.cudnn_range and _cudnn_floors_met(machine)
-    return _Runs(frozenset(warning.why for warning in warnings), toolkits, cudnn_floors)
+    return _Runs(frozenset(warning.kind for warning in warnings), toolkits, cudnn_floors)
 
 
 @cache
@@ -181,4 +183,6 @@ def _cudnn_floors_met(machine):
 @cache
 def _toolkits(machine):
     target = target_of(machine)
-    return [cuda for cuda in tables.toolkits() if not check_system_toolkit(cuda, target).errors]
+    return [
+        cuda for cuda in tables.list_toolkits() if not check_system_toolkit(cuda, target).errors
+    ]

@@ -16,9 +16,11 @@ def assert_installs_plan(installs, plan):
         if build.source is Source.SOURCE:
             continue
         files = [
-            file for file in CATALOG.files(build) if plan.python in file.pythons or not file.pythons
+            file
+            for file in CATALOG.list_files(build)
+            if plan.python in file.pythons or not file.pythons
         ]
-        announced = not CATALOG.files(build) and any(
+        announced = not CATALOG.list_files(build) and any(
             warning.code is Code.UNVERIFIED_BUILD for warning in plan.warnings
         )
         assert files or announced or is_known_from_pins(build), (

@@ -9,12 +9,13 @@ import argparse
 import os
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
-from gpuresolve.catalog.projects import find_project
-from gpuresolve.catalog.specs import parse_spec, require_project
+from gpuresolve.catalog.bundled import find_project, require_project
+from gpuresolve.catalog.specs import parse_spec
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.check.checker import Checker, subjects_at
 from gpuresolve.check.probe import Run, run_frameworks
@@ -23,19 +24,17 @@ from gpuresolve.check.report import Report
 from gpuresolve.cli.console import Colour, json_text, paint
 from gpuresolve.cli.findings import finding_document, print_findings
 from gpuresolve.cli.target_options import add_target_options, description_from, target_from
+from gpuresolve.compat.issues import PackageIssue
 from gpuresolve.emit.header import format_target
 from gpuresolve.emit.report.documents import Document, build_document, target_document
 from gpuresolve.environment.contents import Environment, InstalledLibrary, Package
 from gpuresolve.environment.prefix import Prefix, active_prefix
 from gpuresolve.errors import InputError
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, parse_location
-from gpuresolve.model.finding import Finding
-from gpuresolve.model.issue import Code
-from gpuresolve.model.plan import Remedy
+from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
 from gpuresolve.text import join_truncated, join_words, to_one_line
-from gpuresolve.vendors.nvidia.issues import Why
 
 EXAMPLES = """\
   gpuresolve check                                       the active environment, on this machine
@@ -165,7 +164,7 @@ def _run_frameworks(
 ) -> list[Run]:
     from gpuresolve.diagnose.diagnosis import diagnose
 
-    def explain(output: str) -> Finding | None:
+    def explain(output: str) -> Issue | None:
         specs = [f"{build.name}=={build.full_version}" for _, build in contents.builds()]
         description = description_from(options)._replace(machines=())
         found = diagnose([output], specs, description, checker.reader.catalog).findings
@@ -180,10 +179,12 @@ def _target_report(target: Target, options: argparse.Namespace) -> Report:
         return report
     remedy = Remedy("if the GPU is not to be used, check with --cpu")
     for gpu in target.unsupported_gpus:
-        report.findings.append(Finding(*Why.OTHER_VENDOR().about(gpu.name), remedies=(remedy,)))
+        report.findings.append(
+            replace(PackageIssue.OTHER_VENDOR().with_prefix(gpu.name), remedies=(remedy,))
+        )
     if not (target.gpus or target.unsupported_gpus):
         words = "no NVIDIA GPU was found or described, so none was checked; `--gpu NAME` names one"
-        report.warnings.append(Finding(Code.NO_GPU_DETECTED, words))
+        report.warnings.append(Issue(Code.NO_GPU_DETECTED, words))
     return report
 
 

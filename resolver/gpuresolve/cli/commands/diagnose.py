@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import replace
 
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.console import Colour, json_text, print_labelled, warn
@@ -10,6 +11,7 @@ from gpuresolve.cli.target_options import add_target_options, description_from
 from gpuresolve.diagnose.diagnosis import diagnose
 from gpuresolve.diagnose.log import read_log
 from gpuresolve.errors import InputError
+from gpuresolve.model.origin import Origin
 
 EXAMPLES = """\
   gpuresolve diagnose train.log
@@ -42,7 +44,10 @@ def run(options: argparse.Namespace) -> int:
         read_log(options.log), options.framework, description_from(options), Catalog.default(), warn
     )
     name = "<stdin>" if options.log == "-" else options.log
-    findings = [each._replace(file=name) if each.line else each for each in diagnosis.findings]
+    findings = [
+        replace(each, origin=Origin(name, each.line)) if each.line else each
+        for each in diagnosis.findings
+    ]
     if options.json:
         document = {
             "findings": list(map(finding_document, findings)),

@@ -7,7 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.status import Coverage, coverage
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.console import Colour, json_text, print_labelled, warn
@@ -165,7 +165,7 @@ def _report_failures(failures: Sequence["SourceFailure"]) -> None:
 
 def _status(options: argparse.Namespace) -> int:
     catalog = Catalog.default()
-    rows = list(coverage(catalog, _projects(options.packages, catalog.projects_held())))
+    rows = list(coverage(catalog, _projects(options.packages, catalog.list_stored_projects())))
     if options.json:
         sys.stdout.write(json_text({"sources": [_document(row) for row in rows]}))
         return 0

@@ -124,8 +124,8 @@ def _lock(project: ProjectConfig, options: argparse.Namespace) -> int:
         if (done := written.get(target.name)) is None:
             print(f"{target.name}: up to date")
             continue
-        for code, message in done.plan.warnings:
-            warn(f"{target.name}: {message} [{code}]")
+        for issue in done.plan.warnings:
+            warn(f"{target.name}: {issue.message} [{issue.code}]")
         builds = f" ({join_words(done.plan.builds)})" if done.plan.builds else ""
         print(f"{target.name}: wrote {join_words(done.texts)}{builds}")
     return 0

@@ -16,9 +16,9 @@ import sys
 from pathlib import Path
 
 from gpuresolve import __version__, emit
+from gpuresolve.catalog.bundled import find_project, require_project
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.projects import find_project
-from gpuresolve.catalog.specs import is_exact, parse_spec, require_project
+from gpuresolve.catalog.specs import is_exact, parse_spec
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.choice_options import add_choice_options, request_from
 from gpuresolve.cli.console import json_text, print_labelled, warn
@@ -126,7 +126,7 @@ def _request(options: argparse.Namespace) -> Request:
 
 def _is_welcome(name: str, options: argparse.Namespace) -> bool:
     """Beside a file any package may be named, to replace its line. Alone, it may be a typo."""
-    from gpuresolve.catalog.extensions import find_extension
+    from gpuresolve.catalog.bundled import find_extension
 
     return bool(options.requirement or find_extension(name))
 
@@ -178,11 +178,11 @@ def _remark_on(plan: Plan, options: argparse.Namespace, catalog: Catalog) -> Non
         print_labelled("explain", "\n".join(explanation_lines(plan)))
     # A file's header has the warnings too, but a file on its way to disk is not being read.
     if options.output or (options.emit not in (None, "json") and not sys.stdout.isatty()):
-        for code, message in warnings_for(plan, options.emit):
-            warn(f"{message} [{code}]")
+        for issue in warnings_for(plan, options.emit):
+            warn(f"{issue.message} [{issue.code}]")
     pinned = [find_project(each.name) for each in plan.request.requirements if is_exact(each)]
     for build in plan.builds:
-        age = None if find_project(build.project) in pinned else catalog.age_days(build.project)
+        age = None if find_project(build.project) in pinned else catalog.get_age_days(build.project)
         if age and age > load_table("policy")["stale_after_days"]:
             warn(
                 f"the catalog's listings of {build.project} are {age} days old; "

@@ -64,7 +64,7 @@ def _host_compiler(plan: Plan) -> CondaPackage:
     platform, cuda = plan.target.runtime.platform, compiler_cuda(plan)
     if not (cuda and platform.is_linux):
         return CondaPackage("cxx-compiler")
-    return CondaPackage(f"gxx_{platform}<{conda.newest_gcc(cuda) + 1}")
+    return CondaPackage(f"gxx_{platform}<{conda.get_newest_gcc(cuda) + 1}")
 
 
 def _held_to(cuda: Version, package: Candidate) -> Iterator[CondaPackage]:
@@ -76,7 +76,7 @@ def _held_to(cuda: Version, package: Candidate) -> Iterator[CondaPackage]:
 def _package(
     project: str, cuda: Version, what: str, plan: Plan, settings: RenderOptions
 ) -> Candidate:
-    found = conda.conda_package(settings.catalog, project, plan.target.runtime.platform, cuda)
+    found = conda.find_conda_package(settings.catalog, project, plan.target.runtime.platform, cuda)
     if found is None:
         raise _not_in_conda(f"{what} {cuda}", plan, compiler=project == conda.COMPILER)
     return found

@@ -25,8 +25,8 @@ from gpuresolve.emit.templating import shell_line
 from gpuresolve.errors import ExternalError, OutputError
 from gpuresolve.finder.closure import Locked
 from gpuresolve.finder.results import Solved
-from gpuresolve.finder.scope import LocationKind
 from gpuresolve.inputs.variables import Variables
+from gpuresolve.model.files import LocationKind
 from gpuresolve.model.plan import Plan
 from gpuresolve.net.local import is_local
 from gpuresolve.net.settings import get_channel_url
@@ -94,7 +94,9 @@ def virtual_packages(plan: Plan) -> dict[str, str]:
         floors = [Version(virtual["__glibc"]), *filter(None, (b.glibc for b in plan.builds))]
         virtual["__glibc"] = str(runtime.glibc or max(floors))
     drivers = [host.driver for host in plan.target.hosts if host.supported_gpus]
-    figures = [driver and tables.branches().get(tables.branch_of(driver)) for driver in drivers]
+    figures = [
+        driver and tables.load_branches().get(tables.get_branch(driver)) for driver in drivers
+    ]
     reported = min(filter(None, figures)) if figures and all(figures) else None
     # The rules may have admitted a newer toolkit, by minor-version compatibility.
     cuda = max(filter(None, (reported, plan.cuda)), default=None)

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.projects import projects
+from gpuresolve.catalog.bundled import projects
 from gpuresolve.emit.lock_header import address_in, check_prebuilt, lock_header
 from gpuresolve.emit.settings import RenderOptions
 from gpuresolve.emit.templating import fill, shell_line
 from gpuresolve.finder.closure import Locked
 from gpuresolve.finder.results import Solved
-from gpuresolve.finder.scope import LocationKind
+from gpuresolve.finder.scope import get_page_url
+from gpuresolve.model.files import LocationKind
 from gpuresolve.net.local import is_local
 
 
@@ -69,6 +70,6 @@ def _options(
         place = package.offer.place
         if place.kind is not LocationKind.MAIN_INDEX and package.name not in urls:
             is_file = place.kind is LocationKind.URL
-            page = place.url.rpartition("/")[0] if is_file else place.get_page_url(package.name)
+            page = place.url.rpartition("/")[0] if is_file else get_page_url(place, package.name)
             address = address_in(page, folder)
             yield "--find-links", shlex.quote(address) if " " in address else address

@@ -22,9 +22,8 @@ from gpuresolve.emit.settings import RenderOptions
 from gpuresolve.emit.templating import shell_line
 from gpuresolve.finder.closure import Locked
 from gpuresolve.finder.results import Solved
-from gpuresolve.finder.scope import LocationKind
+from gpuresolve.model.files import Link, LocationKind
 from gpuresolve.model.versions import strip_abi_flags
-from gpuresolve.net.links import Link
 from gpuresolve.net.local import is_local
 from gpuresolve.redaction import redact_url
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.projects import find_project, projects
+from gpuresolve.catalog.bundled import find_project, projects
 from gpuresolve.catalog.python import evaluate_marker
 from gpuresolve.catalog.specs import replace_specifier
 from gpuresolve.emit.header import format_header
@@ -73,15 +73,16 @@ def collect_pins(plan: Plan, settings: RenderOptions, *, in_conda_file: bool = F
 
 
 def _best_file(build: Candidate, plan: Plan, settings: RenderOptions) -> File | None:
-    from gpuresolve.catalog.tags import compatible_wheels
+    from gpuresolve.catalog.tags import select_compatible_wheels
 
     files = [
         (file, file.name)
-        for file in settings.catalog.files(build)
+        for file in settings.catalog.list_files(build)
         if plan.python in file.pythons or not file.pythons
     ]
     return next(
-        iter(compatible_wheels(files, plan.target.runtime._replace(python=plan.python))), None
+        iter(select_compatible_wheels(files, plan.target.runtime._replace(python=plan.python))),
+        None,
     )
 
 

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array
 
-from gpuresolve.catalog.projects import find_framework
+from gpuresolve.catalog.bundled import find_framework
 from gpuresolve.catalog.python import format_platform_marker
 from gpuresolve.catalog.specs import replace_specifier
 from gpuresolve.emit.header import format_header

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from gpuresolve.model.candidate import NEUTRAL, Candidate, Grade
-from gpuresolve.model.plan import Plan, Refusal, Rejection, Remedy
+from gpuresolve.model.issue import Issue, Remedy
+from gpuresolve.model.plan import Plan, Refusal, Rejection
 from gpuresolve.model.target import Host, Target
 from gpuresolve.solve.survey import EvaluatedCandidate
-from gpuresolve.vendors.nvidia.issues import Reason
 
 Document = dict[str, object]
 
@@ -30,7 +30,9 @@ def outcome_document(outcome: Plan | Refusal) -> Document:
             {"name": each.name, "version": str(each.version)} for each in plan.releases
         ],
         "constraints": list(dict.fromkeys(each.requirement for each in plan.constraints)),
-        "warnings": [warning._asdict() for warning in plan.warnings],
+        "warnings": [
+            {"code": warning.code, "message": warning.message} for warning in plan.warnings
+        ],
         "rejected": [_rejection_document(each) for each in outcome.rejected],
         "outranked": [_rejection_document(each) for each in plan.outranked],
         "remedies": [
@@ -95,7 +97,7 @@ def remedy_document(remedy: Remedy) -> Document:
     return {"message": remedy.message, "args": remedy.args and list(remedy.args)}
 
 
-def _reason_document(reason: Reason) -> Document:
+def _reason_document(reason: Issue) -> Document:
     return {"code": reason.code, "message": reason.message}
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gpuresolve.emit.header import format_target
 from gpuresolve.emit.templating import shell_line
-from gpuresolve.model.issue import Code
-from gpuresolve.model.plan import Plan, Refusal, Rejection, Remedy
+from gpuresolve.model.issue import Code, Remedy
+from gpuresolve.model.plan import Plan, Refusal, Rejection
 from gpuresolve.redaction import redact
 from gpuresolve.text import join_truncated
 

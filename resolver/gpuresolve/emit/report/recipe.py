@@ -17,7 +17,7 @@ from gpuresolve.model.plan import Plan
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import Arch, parse_arch
 from gpuresolve.vendors.nvidia import tables
-from gpuresolve.vendors.nvidia.conda import newest_gcc
+from gpuresolve.vendors.nvidia.conda import get_newest_gcc
 from gpuresolve.vendors.nvidia.rules import get_capability
 
 
@@ -54,7 +54,7 @@ def compiled_for(plan: Plan, cuda: Version) -> list[Arch]:
     """For each GPU, the nearest capability that nvcc can target; without a GPU, all of them."""
     targets = [
         capability
-        for capability, support in tables.capabilities().items()
+        for capability, support in tables.load_capabilities().items()
         if support.first_cuda <= cuda <= (support.last_cuda or cuda)
     ]
     ordinary = [each for each in targets if not tables.is_jetson(each)]
@@ -73,7 +73,7 @@ def _needs(plan: Plan) -> Iterator[tuple[str, object]]:
         return
     yield "Toolkit", f"CUDA {plan.cuda}, with nvcc {plan.cuda}"
     if plan.target.runtime.platform.is_linux:
-        yield "Host compiler", f"GCC {newest_gcc(plan.cuda)} or older"
+        yield "Host compiler", f"GCC {get_newest_gcc(plan.cuda)} or older"
     if sources or plan.cudnn:
         yield "cuDNN", plan.cudnn or "none"
     yield "Architectures", " ".join(map(str, compiled_for(plan, plan.cuda)))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from gpuresolve.catalog.projects import find_project, projects
+from gpuresolve.catalog.bundled import find_project, projects
 from gpuresolve.catalog.status import describe_gap
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.emit.conda.environment import (

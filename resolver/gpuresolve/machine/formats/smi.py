@@ -19,7 +19,7 @@ from gpuresolve.machine.formats.fields import (
     split_sections,
 )
 from gpuresolve.machine.info import MachineInfo, OperatingSystem
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import DriverOS
 from gpuresolve.model.versions import Driver
 
@@ -161,7 +161,7 @@ def apply_driver_model(
 def read_failures(text: str) -> MachineInfo | None:
     """Explain known errors. A version in one is never the running driver's, so none is read."""
     found = tuple(
-        Remark(Code(row["code"]), row["means"])
+        Issue(Code(row["code"]), row["means"])
         for row in load_table("machine_failures")["failure"]
         if search(row["pattern"], text)
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuresolve.catalog.facts import with_fact
+from gpuresolve.catalog.facts import set_fact
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.refresh.conda_packages import (
     REPODATA,
@@ -30,8 +30,8 @@ def describe_packages(draft: Candidate, packages: Sequence[CondaPackageFile]) ->
     if not complete:
         # No single build string supports every toolkit, so conda picks one for the plan.
         build = replace(build, conda_builds={}, conda_depends=())
-    build = with_fact(build, "cuda", REPODATA, cuda_range=_format_cuda_range(major, supported))
-    return with_fact(build, "cudnn", REPODATA, cudnn=draft.version)
+    build = set_fact(build, "cuda", REPODATA, cuda_range=_format_cuda_range(major, supported))
+    return set_fact(build, "cudnn", REPODATA, cudnn=draft.version)
 
 
 def _list_supported_minors(package: CondaPackageFile, major: int) -> set[int]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpuresolve.catalog.facts import with_fact
-from gpuresolve.catalog.variants import cuda_of
+from gpuresolve.catalog.facts import set_fact
+from gpuresolve.catalog.variants import parse_cuda_variant
 from gpuresolve.model.candidate import Candidate, Evidence, Grade, Provision
 from gpuresolve.refresh.adapters.system_cuda import apply_project_facts
 from gpuresolve.refresh.requirements import evaluate_requirements
@@ -16,10 +16,10 @@ _PACKAGE_NAME = Evidence(Grade.DOCUMENTED, "package name")
 
 def describe_wheel(wheel: SampleWheel) -> Iterator[Candidate]:
     variant = wheel.draft.name.replace("cupy-cuda", "cu")
-    cuda = cuda_of(variant.replace("x", "0"))
+    cuda = parse_cuda_variant(variant.replace("x", "0"))
     assert cuda is not None
     cuda_range = f">={cuda},<{cuda.major + 1}" if variant.endswith("x") else None
-    build = with_fact(wheel.draft, "cuda", _PACKAGE_NAME, cuda=cuda, cuda_range=cuda_range)
+    build = set_fact(wheel.draft, "cuda", _PACKAGE_NAME, cuda=cuda, cuda_range=cuda_range)
     measurement = wheel.measurement
     if measurement.sass or measurement.ptx:
         build = add_archs(build, measurement)
@@ -28,4 +28,4 @@ def describe_wheel(wheel: SampleWheel) -> Iterator[Candidate]:
     requires = evaluate_requirements(wheel.requirements, build, extras)
     libraries = Provision.PACKAGES if extras else Provision.SYSTEM
     build = replace(build, variant=variant, extras=extras, libraries=libraries)
-    yield apply_project_facts(with_fact(build, "requires", METADATA, requires=requires))
+    yield apply_project_facts(set_fact(build, "requires", METADATA, requires=requires))

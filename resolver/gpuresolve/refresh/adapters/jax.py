@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
-from gpuresolve.catalog.facts import with_fact
+from gpuresolve.catalog.facts import set_fact
 from gpuresolve.model.candidate import CPU, Candidate, Evidence, Grade, Provision, Source
 from gpuresolve.refresh.adapters.system_cuda import add_cudnn_floor
 from gpuresolve.refresh.requirements import evaluate_requirements, parse_requirement_name
@@ -27,7 +27,7 @@ def _describe_extras(wheel: SampleWheel, row: Row) -> Iterator[Candidate]:
         # The vendor's page is not read, so the files of its jaxlib are known only by name.
         build = replace(build, source=Source.FIND_LINKS, location=row["find_links"])
         pythons = tuple(python for python in build.pythons if python in row["pythons"])
-        build = with_fact(build, "listing", _VENDOR_JAXLIB, pythons=pythons)
+        build = set_fact(build, "listing", _VENDOR_JAXLIB, pythons=pythons)
         yield _add_requires(build, evaluate_requirements(wheel.requirements, build, build.extras))
         return
     dependencies = []
@@ -53,12 +53,12 @@ def _restrict_to(build: Candidate, dependency: Candidate) -> Candidate:
     pythons = tuple(python for python in build.pythons if python in dependency.pythons)
     build = replace(build, pythons=pythons)
     if dependency.glibc and (build.glibc is None or dependency.glibc > build.glibc):
-        return with_fact(build, "glibc", dependency.evidence["glibc"], glibc=dependency.glibc)
+        return set_fact(build, "glibc", dependency.evidence["glibc"], glibc=dependency.glibc)
     return build
 
 
 def _add_requires(build: Candidate, requires: Sequence[str]) -> Candidate:
-    build = with_fact(build, "requires", METADATA, requires=tuple(sorted(set(requires))))
+    build = set_fact(build, "requires", METADATA, requires=tuple(sorted(set(requires))))
     if build.variant == CPU:
         return build
     if not any(parse_requirement_name(text).startswith("nvidia-") for text in requires):

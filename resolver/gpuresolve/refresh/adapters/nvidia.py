@@ -8,7 +8,7 @@ from threading import Lock
 
 from packaging.version import Version
 
-from gpuresolve.catalog.facts import with_fact
+from gpuresolve.catalog.facts import set_fact
 from gpuresolve.model.candidate import Candidate, Evidence, Grade, Provision
 from gpuresolve.model.versions import parse_pep508, to_minor
 from gpuresolve.net.archives import fetch_wheel_metadata
@@ -31,14 +31,14 @@ def describe_wheel(wheel: SampleWheel) -> Iterator[Candidate]:
     draft = wheel.draft
     extras = get_cuda_extras(draft)
     requires = evaluate_requirements(wheel.requirements, draft, extras)
-    build = with_fact(replace(draft, extras=extras), "requires", METADATA, requires=requires)
+    build = set_fact(replace(draft, extras=extras), "requires", METADATA, requires=requires)
     if is_listed_in(draft.name, "cudnn_packages"):
-        build = with_fact(build, "cudnn", METADATA, cudnn=Version(draft.version.base_version))
+        build = set_fact(build, "cudnn", METADATA, cudnn=Version(draft.version.base_version))
     if draft.name == _METAPACKAGE:
         build = replace(build, libraries=Provision.PACKAGES)
     if found := _find_toolkit(wheel):
         cuda, evidence = found
-        yield with_fact(build, "cuda", evidence, cuda=cuda, variant=f"cu{cuda.major}")
+        yield set_fact(build, "cuda", evidence, cuda=cuda, variant=f"cu{cuda.major}")
 
 
 def _find_toolkit(wheel: SampleWheel) -> tuple[Version, Evidence] | None:

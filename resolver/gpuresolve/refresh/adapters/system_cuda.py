@@ -1,10 +1,9 @@
 """Adapter for wheels that load CUDA from the system, or from packages that an extra installs."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from gpuresolve.catalog.facts import with_fact
-from gpuresolve.catalog.variants import variant_of
+from gpuresolve.catalog.facts import replace_fields, set_fact
+from gpuresolve.catalog.variants import format_variant
 from gpuresolve.errors import ExternalError
 from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.versions import parse_specifier
@@ -30,7 +29,7 @@ def describe_wheel(wheel: SampleWheel) -> Iterator[Candidate]:
     packaged = _add_extras(wheel, system, row)
     yield packaged
     if remaining := tuple(python for python in system.pythons if python not in packaged.pythons):
-        yield replace(system, variant=f"{system.variant}-system", pythons=remaining)
+        yield replace_fields(system, variant=f"{system.variant}-system", pythons=remaining)
 
 
 def apply_project_facts(build: Candidate) -> Candidate:
@@ -45,30 +44,30 @@ def make_system_build(wheel: SampleWheel, stated: Candidate) -> Candidate:
         raise ExternalError(f"{wheel.link.filename} has GPU code, but does not say for which CUDA")
     same_major = f">={build.cuda},<{build.cuda.major + 1}"
     is_stable = build.cuda.major >= _FIRST_STABLE_MAJOR
-    build = replace(
+    build = replace_fields(
         build,
-        variant=variant_of(build.cuda),
+        variant=format_variant(build.cuda),
         libraries=Provision.SYSTEM,
         cuda_range=stated.cuda_range or (same_major if is_stable else None),
     )
     if build.cudnn is None or build.cudnn_range:
         return build
     major, minor = build.cudnn.major, build.cudnn.minor
-    return replace(build, cudnn_range=f">={major}.{minor},<{major + 1}")
+    return replace_fields(build, cudnn_range=f">={major}.{minor},<{major + 1}")
 
 
 def _add_extras(wheel: SampleWheel, system: Candidate, row: Row) -> Candidate:
     """Return the build whose extras install its CUDA libraries."""
     pythons = tuple(python for python in system.pythons if python in row.get("pythons", [python]))
-    bare = replace(system, extras=tuple(row["extras"]), pythons=pythons, cudnn_range=None)
+    bare = replace_fields(system, extras=tuple(row["extras"]), pythons=pythons, cudnn_range=None)
     build = wheel.add_requires(bare, bare.extras)
     if build.libraries is not Provision.PACKAGES:
         raise ExternalError(f"the extras of {wheel.link.filename} install no CUDA libraries")
     # An extra that pins cuDNN pins the other libraries too.
-    return add_cudnn_floor(build) if build.cudnn_range else replace(build, cuda_range=None)
+    return add_cudnn_floor(build) if build.cudnn_range else replace_fields(build, cuda_range=None)
 
 
 def add_cudnn_floor(build: Candidate) -> Candidate:
     """Return the build with the lower bound of its cuDNN range, if any, as its cuDNN version."""
     floor = find_lower_bound(parse_specifier((build.cudnn_range or "").replace("~=", ">=")))
-    return with_fact(build, "cudnn", METADATA, cudnn=floor) if floor else build
+    return set_fact(build, "cudnn", METADATA, cudnn=floor) if floor else build

@@ -20,7 +20,7 @@ def split(target: Target, has_plan: Callable[[Sequence[Host]], bool]) -> Split:
         hosts = [hosts[0]._replace(gpus=(gpu,), label="") for gpu in target.gpus]
     kinds: dict[object, list[Host]] = {}
     for host in hosts:
-        branch = host.driver and tables.branch_of(host.driver)
+        branch = host.driver and tables.get_branch(host.driver)
         kinds.setdefault(
             (frozenset(host.supported_gpus), branch, host.driver_os, host.l4t), []
         ).append(host)

@@ -6,15 +6,16 @@ from itertools import combinations
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from gpuresolve.catalog.projects import Project, find_framework, projects
+from gpuresolve.catalog.bundled import find_framework, projects
+from gpuresolve.catalog.projects import Project
 from gpuresolve.catalog.specs import get_local_tag, matches_release
 from gpuresolve.catalog.status import describe_gap
-from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.candidate import Candidate, ReleaseGroup
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Rejection
 from gpuresolve.model.target import Platform
 from gpuresolve.solve.agreement import MACHINE
-from gpuresolve.solve.nodes import Kind, Need, ReleaseOf
+from gpuresolve.solve.nodes import Kind, Need
 from gpuresolve.solve.provider import Conflict
 from gpuresolve.solve.ranking import loss
 from gpuresolve.solve.search import Search
@@ -27,9 +28,9 @@ from gpuresolve.vendors.nvidia.system import accepts_toolkit
 _CODE_OF_CONFLICT = {
     Kind.LEADER: Code.COMPANION_MISMATCH,
     Kind.PYTHON: Code.PYTHON_ABI,
-    Kind.CUDNN: Code.CUDNN_MISMATCH,
-    Kind.CUDNN_SUPPLY: Code.CUDNN_MISMATCH,
-    Kind.TOOLKIT: Code.CUDA_LIBRARY_MISSING,
+    Kind.CUDNN: Code.LIBRARY_MISMATCH,
+    Kind.CUDNN_SUPPLY: Code.LIBRARY_MISMATCH,
+    Kind.TOOLKIT: Code.LIBRARY_MISSING,
 }
 _DEPEND_ON_VARIANT = {Code.CPU_BUILD, Code.DRIVER_TOO_OLD, Code.GPU_TOO_NEW, Code.GPU_TOO_OLD}
 
@@ -83,7 +84,7 @@ def _verdicts(shelf: Shelf, builds: Sequence[Candidate]) -> Iterator[Rejection]:
         told: set[object] = set()
         for reason in shelf.verdict(build).errors:
             # A thousand machines with one fault make one rejection.
-            if (key := (reason.why, reason.facts.get("gpu"))) not in told:
+            if (key := (reason.kind, reason.facts.get("gpu"))) not in told:
                 told.add(key)
                 yield _rejection(build, reason.code, reason.message)
 
@@ -107,10 +108,10 @@ def _absence(shelf: Shelf, project: Project, requirement: Requirement) -> Reject
     wanted = [version for version in releases if matches_release(requirement, version)]
     if wanted and request.toolkit and (others := _other_toolkits(shelf, project, wanted)):
         message = f"no build is known for CUDA {request.toolkit}, only for {join_words(others)}"
-        if branch := tables.driver_reporting(request.toolkit):
+        if branch := tables.find_driver_reporting(request.toolkit):
             message += f"; if that is nvidia-smi's figure, give --driver {branch} instead"
     elif wanted:
-        builds = catalog.builds(project.name, shelf.platform, wanted[0])
+        builds = catalog.list_builds(project.name, shelf.platform, wanted[0])
         usable = [build for build in builds if shelf.on_route(build)]
         kinds = join_words(dict.fromkeys(map(_kind_of, usable or builds)))
         where = (
@@ -121,7 +122,9 @@ def _absence(shelf: Shelf, project: Project, requirement: Requirement) -> Reject
     elif elsewhere := [
         platform
         for platform in Platform
-        if any(matches_release(requirement, v) for v in catalog.releases(project.name, platform))
+        if any(
+            matches_release(requirement, v) for v in catalog.list_releases(project.name, platform)
+        )
     ]:
         message = f"no build is known for {shelf.platform}, only for {join_words(elsewhere)}"
     else:
@@ -140,7 +143,7 @@ def _other_toolkits(shelf: Shelf, project: Project, releases: Sequence[Version])
     builds = [
         build
         for version in releases
-        for build in shelf.catalog.builds(project.name, shelf.platform, version)
+        for build in shelf.catalog.list_builds(project.name, shelf.platform, version)
         if shelf.on_route(build)
     ]
     if cuda is None or any(accepts_toolkit(build, cuda) for build in builds):
@@ -167,15 +170,15 @@ def _told(shelf: Shelf, conflict: Conflict, plan: Sequence[Candidate]) -> Iterat
     if (
         node.kind is Kind.TOOLKIT
         and (cuda := shelf.request.toolkit)
-        and cuda not in tables.toolkits()
+        and cuda not in tables.list_toolkits()
     ):
         yield _rejection(subject, Code.NO_SUCH_BUILD, f"no toolkit is known as CUDA {cuda}")
         return
     if node.kind is Kind.LIBRARY and (fault := why_none_runs(shelf, conflict.needs)):
-        yield _rejection(subject or node.name, *fault)
+        yield _rejection(subject or node.name, fault.code, fault.message)
         return
-    if isinstance(remark := conflict.needs[0].words, Remark):
-        yield _rejection(conflict.needs[0].origin, *remark)
+    if isinstance(remark := conflict.needs[0].words, Issue):
+        yield _rejection(conflict.needs[0].origin, remark.code, remark.message)
         return
     needs = _at_odds(conflict.needs)
     if any(_is_older(need.origin, plan) for need in needs):
@@ -204,7 +207,7 @@ def _is_older(subject: object, plan: Sequence[Candidate]) -> bool:
 
 
 def _is_in(subject: object, plan: Sequence[Candidate]) -> bool:
-    builds = subject.builds if isinstance(subject, ReleaseOf) else [subject]
+    builds = subject.builds if isinstance(subject, ReleaseGroup) else [subject]
     return any(str(each) in map(str, builds) for each in plan)
 
 
@@ -253,6 +256,6 @@ def _rejection(subject: object, code: Code, message: str) -> Rejection:
 
 
 def _build_of(subject: object) -> Candidate | None:
-    if isinstance(subject, ReleaseOf):
+    if isinstance(subject, ReleaseGroup):
         return subject.builds[0]
     return subject if isinstance(subject, Candidate) else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.projects import find_project
+from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.specs import is_version, matches_release, strip_local_versions
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.model.candidate import Candidate, Source
@@ -74,7 +74,7 @@ def other_driver(trial: Relaxation) -> Iterator[Relaxation]:
     gpus = normalize_target(trial.target).gpus
     floors = set(map(rules.find_first_branch, gpus)) | {
         rules.find_driver_floor(cuda, system, fully=fully)
-        for cuda in tables.toolkits()
+        for cuda in tables.list_toolkits()
         for system in {host.driver_os for host in hosts}
         for fully in (False, True)
     }
@@ -151,7 +151,7 @@ def _nearest_releases(trial: Relaxation, group: Sequence[Requirement]) -> Iterat
     if project is None:
         yield from _other_versions(trial, group)
         return
-    releases = trial.solver.catalog.releases(project.name, trial.target.runtime.platform)
+    releases = trial.solver.catalog.list_releases(project.name, trial.target.runtime.platform)
     asked = [version for version in releases if matches_release(first, version)]
     named = [clause.version.removesuffix(".*") for clause in strip_local_versions(first.specifier)]
     edges = [*map(str, asked)] or sorted(filter(is_version, named)) or ["0"]
@@ -202,8 +202,8 @@ def _with_driver(trial: Relaxation, wanted: Driver, *, upgrade: bool) -> Relaxat
         if host.driver is None:
             return False
         if upgrade:
-            return not tables.meets(host.driver, wanted)
-        return tables.branch_of(host.driver) > wanted.branch
+            return not tables.meets_floor(host.driver, wanted)
+        return tables.get_branch(host.driver) > wanted.branch
 
     hosts = trial.target.hosts
     labels = [host.label for host in hosts if must_change(host)]

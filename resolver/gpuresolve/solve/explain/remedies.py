@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
-from gpuresolve.model.plan import Remedy
+from gpuresolve.model.issue import Remedy
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Host
 from gpuresolve.solve.explain import relaxations

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 
 from gpuresolve.catalog.specs import replace_specifier
 from gpuresolve.compat.targets import normalize_target
-from gpuresolve.model.plan import Remedy
+from gpuresolve.model.issue import Remedy
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Host, Target
 from gpuresolve.solve.command import format_arguments

@@ -2,8 +2,8 @@
 
 from packaging.version import Version
 
+from gpuresolve.catalog.bundled import find_known_issues
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.known_issues import find_known_issues
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.target import Platform
@@ -16,25 +16,25 @@ FIRST_SPLIT_MAJOR = 12
 """From here on, conda-forge has the toolkit in parts, which `cuda-version` holds to one release."""
 
 
-def conda_package(
+def find_conda_package(
     catalog: Catalog, project: str, platform: Platform, cuda: Version
 ) -> Candidate | None:
     """The newest package of a toolkit's minor release."""
-    found = catalog.all_builds(project, platform)
+    found = catalog.list_platform_builds(project, platform)
     return next((build for build in found if build.channel and build.cuda == cuda), None)
 
 
-def conda_serves(catalog: Catalog, build: Candidate, cuda: Version) -> bool:
+def can_conda_supply(catalog: Catalog, build: Candidate, cuda: Version) -> bool:
     """Return whether conda has all of this toolkit that a build expects on the system."""
     compiles = build.source is Source.SOURCE or (
         cuda.major >= FIRST_SPLIT_MAJOR
         and any(trap.needs_compiler for trap in find_known_issues(build))
     )
     needed = (LIBRARIES, COMPILER) if compiles else (LIBRARIES,)
-    return all(conda_package(catalog, project, build.platform, cuda) for project in needed)
+    return all(find_conda_package(catalog, project, build.platform, cuda) for project in needed)
 
 
-def newest_gcc(cuda: Version) -> int:
+def get_newest_gcc(cuda: Version) -> int:
     """The last GCC major that this toolkit's nvcc accepts."""
     limits: dict[str, int] = load_table("recipes")["gcc"]["newest_from_cuda"]
     return max(gcc for first, gcc in limits.items() if cuda >= parse_version(first))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from packaging.version import Version
 
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.issue import Code, Remark
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import Host, Target
 from gpuresolve.model.versions import parse_specifier, to_minor
 from gpuresolve.text import join_words
@@ -29,12 +29,12 @@ def accepts_cudnn(build: Candidate, cudnn: Version) -> bool:
 
 def describe_system_cuda(
     builds: Sequence[Candidate], cuda: Version, cudnn: Version | None, target: Target
-) -> Remark:
+) -> Issue:
     """What to install for these builds, and whether what was detected will do."""
     wanted = f"CUDA {cuda}" + (f" and cuDNN {to_minor(cudnn)}" if cudnn else "")
     found = dict.fromkeys(words for host in target.hosts for words in _installed(builds, host))
-    return Remark(
-        Code.SYSTEM_CUDA,
+    return Issue(
+        Code.SYSTEM_LIBRARIES,
         f"{join_words(builds)} needs {wanted} installed on the system "
         f"({'; '.join(found) or 'none is known to be there'})",
     )

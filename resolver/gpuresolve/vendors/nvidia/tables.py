@@ -10,7 +10,7 @@ from gpuresolve.model.target import DriverOS
 from gpuresolve.model.versions import Arch, Driver, parse_arch, parse_version
 
 
-class Support(NamedTuple):
+class CapabilitySupport(NamedTuple):
     """What supports one compute capability. No last toolkit or branch: still supported."""
 
     generation: str
@@ -30,10 +30,10 @@ def _architectures(table: str) -> Any:
 
 
 @cache
-def capabilities() -> dict[Arch, Support]:
+def load_capabilities() -> dict[Arch, CapabilitySupport]:
     """Every known compute capability, oldest first."""
     return {
-        parse_arch(number): Support(
+        parse_arch(number): CapabilitySupport(
             row["generation"],
             parse_version(row["cuda"][0]),
             parse_version(row["cuda"][1]) if len(row["cuda"]) > 1 else None,
@@ -46,18 +46,18 @@ def capabilities() -> dict[Arch, Support]:
 
 
 def is_jetson(capability: Arch) -> bool:
-    support = capabilities().get(capability)
+    support = load_capabilities().get(capability)
     return support is not None and support.jetson
 
 
-def family(sass: Arch) -> list[Arch]:
+def list_family(sass: Arch) -> list[Arch]:
     """The other capabilities that machine code with the `f` suffix runs on."""
     return [
         parse_arch(member) for member in _architectures("families")["members"].get(str(sass), ())
     ]
 
 
-def jetson_stand_ins(capability: Arch, cuda: Version) -> list[Arch]:
+def list_jetson_stand_ins(capability: Arch, cuda: Version) -> list[Arch]:
     """Machine code for other capabilities that this Jetson runs."""
     return [
         parse_arch(row["sass"])
@@ -67,13 +67,13 @@ def jetson_stand_ins(capability: Arch, cuda: Version) -> list[Arch]:
 
 
 @cache
-def oldest_working_cuda_major(capability: Arch) -> int:
+def get_oldest_working_major(capability: Arch) -> int:
     majors: dict[str, int] = _architectures("oldest_working_cuda")["from_capability"]
     return max((major for at, major in majors.items() if capability >= parse_arch(at)), default=0)
 
 
 @cache
-def cudnn_floor(cudnn: Version, cuda: Version) -> Arch:
+def get_cudnn_floor(cudnn: Version, cuda: Version) -> Arch:
     """The lowest capability that this cuDNN, built for this CUDA, runs on."""
     return max(
         parse_arch(row["capability"])
@@ -84,27 +84,27 @@ def cudnn_floor(cudnn: Version, cuda: Version) -> Arch:
 
 
 @cache
-def toolkits() -> list[Version]:
+def list_toolkits() -> list[Version]:
     """Every CUDA minor release with a known driver floor, oldest first."""
     return sorted(map(parse_version, _drivers("toolkit_floors")["by_cuda"]))
 
 
 @cache
-def toolkit_floor(cuda: Version, system: DriverOS) -> Driver | None:
+def get_toolkit_floor(cuda: Version, system: DriverOS) -> Driver | None:
     """The oldest driver that fully supports a CUDA minor release."""
     row = _drivers("toolkit_floors")["by_cuda"].get(f"{cuda.major}.{cuda.minor}")
     return Driver.parse(row[system]) if row else None
 
 
 @cache
-def major_floor(cuda: Version, system: DriverOS) -> Driver | None:
+def get_major_floor(cuda: Version, system: DriverOS) -> Driver | None:
     """The oldest driver that runs this CUDA by minor-version compatibility."""
     row = _drivers("major_floors")["by_cuda"].get(str(cuda.major))
     return Driver.parse(row[system]) if row else None
 
 
 @cache
-def branches() -> dict[int, Version]:
+def load_branches() -> dict[int, Version]:
     """Each driver branch and the CUDA figure that it reports, oldest first."""
     return {
         int(branch): parse_version(cuda) for branch, cuda in _drivers("branches")["cuda"].items()
@@ -112,39 +112,41 @@ def branches() -> dict[int, Version]:
 
 
 @cache
-def branch_of(driver: Driver) -> int:
+def get_branch(driver: Driver) -> int:
     """The branch that a driver belongs to: 470 for Windows' 475.14."""
-    return max((branch for branch in branches() if branch <= driver.branch), default=driver.branch)
+    return max(
+        (branch for branch in load_branches() if branch <= driver.branch), default=driver.branch
+    )
 
 
-def driver_reporting(cuda: Version) -> Driver | None:
+def find_driver_reporting(cuda: Version) -> Driver | None:
     """The oldest branch whose nvidia-smi prints this CUDA figure."""
-    found = [branch for branch, figure in branches().items() if figure == cuda]
+    found = [branch for branch, figure in load_branches().items() if figure == cuda]
     return Driver.parse(str(found[0])) if found else None
 
 
-def jetson_cuda(driver: Driver) -> Version | None:
+def get_jetson_cuda(driver: Driver) -> Version | None:
     """The CUDA figure of a Jetson's driver, where it is known."""
     figure = _drivers("jetson_branches")["cuda"].get(str(driver.branch))
     return parse_version(figure) if figure else None
 
 
-def l4t_cuda(l4t: str | None) -> Version | None:
+def get_l4t_cuda(l4t: str | None) -> Version | None:
     """The CUDA of a release of Jetson Linux, where it is known."""
     figure = l4t and _drivers("jetson_linux")["cuda"].get(l4t.partition(".")[0])
     return parse_version(figure) if figure else None
 
 
-def first_unified_arm_major() -> int:
+def get_first_unified_arm_major() -> int:
     """Before this CUDA, Jetsons and Arm servers had libraries of their own."""
     return int(_drivers("arm_libraries")["unified_from_cuda"])
 
 
-def first_wsl_branch() -> int:
+def get_first_wsl_branch() -> int:
     """From this branch on, every Windows driver serves CUDA under WSL2."""
     return int(_drivers("wsl")["first_branch"])
 
 
-def meets(driver: Driver, floor: Driver) -> bool:
+def meets_floor(driver: Driver, floor: Driver) -> bool:
     """Whether a driver is at or above a floor. The bare branch 550 meets Windows' 551.61."""
-    return driver.meets(floor) or driver.parts == (branch_of(floor),)
+    return driver.meets(floor) or driver.parts == (get_branch(floor),)

@@ -1,0 +1,34 @@
+"""What the rules that no vendor owns can find."""
+
+from gpuresolve.model.issue import Code, IssueKind
+
+
+class PackageIssue(IssueKind):
+    """Each has a code, whether it rules a candidate out, and a sentence."""
+
+    KERNELS_UNKNOWN = Code.OTHER, True, "its architectures are unknown"
+    OTHER_VENDOR = (
+        Code.GPU_UNSUPPORTED,
+        True,
+        "AMD's and Intel's GPUs are not supported yet",
+    )
+    NO_SUCH_PYTHON = Code.PYTHON_ABI, True, "has no file for Python {python}, only for {pythons}"
+    OTHER_PLATFORM = Code.NO_SUCH_BUILD, True, "is built for {built}, not for {platform}"
+    GLIBC_TOO_OLD = Code.GLIBC, True, "needs glibc {floor}, not {glibc}"
+    CPU_ONLY = Code.CPU_BUILD, True, "is a CPU-only build"
+    COMPANION_MISMATCH = Code.COMPANION_MISMATCH, True, "is not built for {framework}"
+    STOPPING_BUG = Code.KNOWN_BUG, True, "{reason} ({confidence})"
+    KNOWN_BUG = Code.KNOWN_BUG, False, "{reason} ({confidence})"
+    DRIVER_ADVISORY = Code.DRIVER_ADVISORY, False, "{reason} ({confidence})"
+    LISTING_UNVERIFIED = (
+        Code.UNVERIFIED_BUILD,
+        False,
+        "is announced by a release matrix, but its files have not been seen",
+    )
+    KERNELS_UNVERIFIED = (
+        Code.UNVERIFIED_BUILD,
+        False,
+        "its architectures are inferred from a neighbouring build, not measured",
+    )
+    SOURCE_BUILD = Code.SOURCE_BUILD, False, "must be compiled; `--emit recipe` gives the settings"
+    WRONG_VENDOR = Code.WRONG_VENDOR, True, "is built for {runtime}, which does not run on {name}"
