@@ -11,11 +11,11 @@ from unittest import mock
 from packaging.requirements import Requirement
 
 from benchmarks.harness import GPURESOLVE, Figure, run_once
+from gpuresolve.api.inspection import choose_wheel
 from gpuresolve.binaries.measure import measure_link
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.target import Platform
 from gpuresolve.net.client import HttpClient
-from gpuresolve.pipeline.wheel_choice import choose_wheel
 from tests.support.fatbins import fatbin
 
 SPEC = "torch==2.8.0"

@@ -8,8 +8,10 @@ import pytest
 from packaging.requirements import Requirement
 
 from e2e.support.conda_solves import dry_runs
-from gpuresolve import emit
 from gpuresolve.emit.conda.environment import build_conda_environment
+from gpuresolve.emit.formats import render_plan
+from gpuresolve.emit.options import RenderOptions
+from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
 from gpuresolve.model.candidate import CPU
@@ -47,7 +49,9 @@ def plans(project):
             variant = build.variant if build.cuda or build.variant == CPU else None
             asked = (Requirement(f"{project}=={build.version}"),)
             request = Request(asked, Installer.CONDA, variant=variant, channel=CHANNEL)
-            if isinstance(plan := solve(request, target, CATALOG, with_remedies=False), Plan):
+            if isinstance(
+                plan := solve(request, target, PackageFinder(CATALOG), with_remedies=False), Plan
+            ):
                 yield plan
 
 
@@ -72,7 +76,7 @@ def test_every_recorded_build_solves(work, channel, note, project):
     recorded = {
         name.removesuffix(".tar.bz2") for name in json.loads(RECORDING.read_text())["packages"]
     }
-    settings = emit.RenderOptions(CATALOG, IndexConfig(channel_urls={CHANNEL: channel.as_uri()}))
+    settings = RenderOptions(CATALOG, IndexConfig(channel_urls={CHANNEL: channel.as_uri()}))
     tried, left_out = {}, Counter()
     for plan in plans(project):
         others = set(build_conda_environment(plan, settings).channels) - {CHANNEL, "conda-forge"}
@@ -82,7 +86,7 @@ def test_every_recorded_build_solves(work, channel, note, project):
             left_out["are not in the recording"] += 1
         else:
             path = work.new_path("environment").with_suffix(".yml")
-            path.write_text(emit.render(plan, "conda", settings))
+            path.write_text(render_plan(plan, "conda", settings))
             tried[path] = plan
     faults = []
     for plan, solved in zip(tried.values(), dry_runs(list(tried)), strict=True):

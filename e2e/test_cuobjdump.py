@@ -7,12 +7,12 @@ import pytest
 from packaging.requirements import Requirement
 
 from e2e.support.programs import run
+from gpuresolve.api.inspection import choose_wheel
 from gpuresolve.binaries.scan import scan_library
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.target import Platform
 from gpuresolve.net.archives import open_wheel
 from gpuresolve.net.client import HttpClient
-from gpuresolve.pipeline.wheel_choice import choose_wheel
 
 # CUDA 13's cuobjdump refuses code for the GPUs that it has dropped.
 CUOBJDUMP = "cuda-cuobjdump=12.9"

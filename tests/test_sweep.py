@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gpuresolve import emit
+from gpuresolve.emit import formats
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Platform
 from tests.support.sweep import grid
@@ -67,8 +67,8 @@ def test_pairs_end_in_sound_files_or_in_remedies(tmp_path, specs, gpu, platform,
     ],
 )
 def test_the_audit_notices_a_spoilt_file(monkeypatch, tmp_path, route, right, wrong, fault):
-    render = emit.render
-    monkeypatch.setattr(emit, "render", lambda *given: render(*given).replace(right, wrong))
+    render = formats.render_plan
+    monkeypatch.setattr(formats, "render_plan", lambda *given: render(*given).replace(right, wrong))
     audit = Audit(tmp_path)
     audit.cell("torch", "1.7.1", route, grid.Machine(grid.System(Platform.LINUX_64), "8.0", None))
     assert fault in "\n".join(audit.faults)

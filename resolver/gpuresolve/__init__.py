@@ -5,9 +5,13 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 __all__ = [
+    "Client",
+    "ExternalError",
     "GpuResolveError",
     "InputError",
+    "Installer",
     "NoPlanError",
+    "OutputError",
     "Plan",
     "Route",
     "Target",
@@ -17,13 +21,17 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from gpuresolve.api import NoPlanError, Route, describe_target, render, resolve
-    from gpuresolve.errors import GpuResolveError, InputError
+    from gpuresolve.api.client import Client, NoPlanError, describe_target, render, resolve
+    from gpuresolve.errors import ExternalError, GpuResolveError, InputError, OutputError
     from gpuresolve.model.plan import Plan
+    from gpuresolve.model.request import Installer, Route
     from gpuresolve.model.target import Target
 else:
     # Every command imports this package, and most need little of it.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'gpuresolve' has no attribute {name!r}")
-        return getattr(import_module("gpuresolve.api"), name)
+        modules = (
+            import_module(f"gpuresolve.{m}") for m in ("errors", "model.request", "api.client")
+        )
+        return next(getattr(module, name) for module in modules if hasattr(module, name))

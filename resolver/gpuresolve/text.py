@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def decode(data: bytes) -> str:
@@ -50,3 +50,18 @@ def suggest_close_matches(word: str, known: Iterable[str]) -> str | None:
 
     matches = difflib.get_close_matches(word, list(known), n=3)
     return f"did you mean {join_words(matches, 'or')}?" if matches else None
+
+
+def suggest_name(word: str, known: Iterable[str]) -> str | None:
+    """Return a hint if the word is one slip of the fingers away from a known one."""
+    import difflib
+
+    near = difflib.get_close_matches(
+        word, [name for name in known if abs(len(name) - len(word)) < 2], 1, 0.75
+    )
+    return f"did you mean {near[0]}?" if near else None
+
+
+def json_text(document: Mapping[str, object]) -> str:
+    """Return one of our JSON documents as text, with the version of its schema first."""
+    return json.dumps({"schema": 1, **document}, indent=2) + "\n"

@@ -33,7 +33,7 @@ def test_a_closed_input_is_an_empty_one(tmp_path, words):
 
 
 def test_an_error_never_takes_the_place_of_the_result(tmp_path):
-    done = in_shell("--framework nonesuch 2>&-", tmp_path)
+    done = in_shell("torch --gpu nonesuch 2>&-", tmp_path)
     assert (done.returncode, done.stdout) == (2, "")
 
 

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from gpuresolve import emit
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.emit.formats import render_plan
+from gpuresolve.emit.options import RenderOptions
+from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.candidate import File, Source
 from gpuresolve.solve import solve
@@ -50,9 +52,11 @@ def world(tmp_path):
 @pytest.mark.parametrize("cuda", PLACES)
 def test_the_intended_wheel_replaces_another_build(world, tmp_path, installer, cuda):
     server, catalog, urls = world
-    plan = solve(request("torch", variant=f"cu{cuda.replace('.', '')}"), target(), catalog)
-    text = emit.render(
-        plan, "pip", emit.RenderOptions(catalog, IndexConfig(variant_index=f"{server.url}/whl"))
+    plan = solve(
+        request("torch", variant=f"cu{cuda.replace('.', '')}"), target(), PackageFinder(catalog)
+    )
+    text = render_plan(
+        plan, "pip", RenderOptions(catalog, IndexConfig(variant_index=f"{server.url}/whl"))
     )
     (tmp_path / "requirements.txt").write_text(text)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)

@@ -81,8 +81,8 @@ def test_a_wheel_without_a_library_for_the_plans_cuda_is_told(shop):
     ],
 )
 def test_tags_are_read_from_names_and_paths(version, url, cuda, leader):
-    compiled = find_extension("mmcv").by_tags(Version(version), url)
-    assert (str(compiled.cuda), compiled.leader) == (cuda, leader)
+    compiled = find_extension("mmcv").parse_tags(Version(version), url)
+    assert (str(compiled.runtime.built_with), compiled.versions) == (cuda, leader)
 
 
 @pytest.mark.parametrize("name", load_table("extensions"))

@@ -2,54 +2,64 @@
 
 import itertools
 import random
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.issue import Code, Issue
-from gpuresolve.model.plan import Plan, Release
+from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.model.candidate import Candidate, Source
+from gpuresolve.model.plan import Plan
+from gpuresolve.model.target import Platform
 from gpuresolve.solve import solve
-from tests.support.builds import request, target
+from tests.support.builds import CATALOG, request, target
 
 # resolvelib alone misses a solution of the first two, and gives a broken one for the third.
 SEEDS = (187, 480, 2312, *range(100))
 
 
-class Listed:
+class Release(NamedTuple):
+    name: str
+    version: Version
+
+
+class Listed(PackageFinder):
     """An index that is a dictionary from releases to their requirements."""
 
-    def __init__(self, needs):
-        self.needs, self.opened = needs, set()
+    has_index = True
 
-    def releases(self, name, wanted, runtime):
-        return [
-            release
-            for release in sorted(self.needs, reverse=True)
-            if release.name == name and all(release.version in each.specifier for each in wanted)
+    def __init__(self, needs):
+        super().__init__(CATALOG)
+        self.needs, self.opened = needs, set()
+        self.candidates = [
+            Candidate(
+                project=name,
+                name=name,
+                version=version,
+                platform=Platform.LINUX_64,
+                source=Source.INDEX,
+            )
+            for name, version in sorted(needs, reverse=True)
         ]
 
-    def requirements(self, of, runtime):
-        self.opened.add(of)
-        return self.needs[of]
+    def lists_releases(self, name):
+        return name in {release.name for release in self.needs}
 
-    def is_listed(self, requirement):
-        return True
+    def find_candidates(self, name, requirements, environment):
+        named = (candidate for candidate in self.candidates if candidate.name == name)
+        return [c for c in named if all(c.version in r.specifier for r in requirements)]
 
-    def absence(self, requirement, runtime):
-        return Issue(Code.NO_SUCH_BUILD, "there is none")
-
-    def obstacle(self, subject, target):
-        return None
-
-    def binding(self, release, runtime):
-        return None
+    def get_requirements(self, candidate, environment):
+        if candidate.is_from_catalog:
+            return super().get_requirements(candidate, environment)
+        self.opened.add(candidate)
+        return self.needs[candidate.name, candidate.version]
 
 
 def solved(index, *specs):
-    machine = target(python="3.11")
-    outcome = solve(request(*specs), machine, Catalog.default(), index, with_remedies=False)
-    return dict(outcome.releases) if isinstance(outcome, Plan) else None
+    plan = solve(request(*specs), target(python="3.11"), index, with_remedies=False)
+    chosen = (*plan.releases, *plan.builds) if isinstance(plan, Plan) else ()
+    return {candidate.name: candidate.version for candidate in chosen} or None
 
 
 def is_consistent(chosen, needs, roots):

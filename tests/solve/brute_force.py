@@ -15,11 +15,10 @@ from gpuresolve.catalog.python import evaluate_marker
 from gpuresolve.compat.rules import check_candidate, check_companion
 from gpuresolve.model.candidate import Provision
 from gpuresolve.model.request import Installer
-from gpuresolve.solve.assumed_pins import assumed_pins
-from gpuresolve.solve.shelf import Shelf
-from gpuresolve.solve.supplies import ranged_libraries
+from gpuresolve.solve.policy import BestForTarget
 from gpuresolve.vendors.nvidia import tables
 from gpuresolve.vendors.nvidia.conda import can_conda_supply
+from gpuresolve.vendors.nvidia.libraries import list_ranged_requirements
 from gpuresolve.vendors.nvidia.rules import check_cudnn, check_system_toolkit
 from gpuresolve.vendors.nvidia.system import accepts_toolkit
 from tests.support.builds import CATALOG
@@ -87,7 +86,9 @@ class BruteForce:
             *(trap.constraint for trap in find_known_issues(build) if trap.constraint),
         ]
         texts += (spec for spec in build.conda_depends if spec.startswith("numpy "))
-        assumed = assumed_pins(Shelf(self.catalog, self.request, self.target), build)
+        assumed = BestForTarget(
+            self.catalog, self.request, self.target
+        ).planner.list_implied_requirements(build, is_read=False)
         return [
             each
             for each in (*map(parse, texts), *assumed)
@@ -139,7 +140,11 @@ class BruteForce:
             return any(each.name == name and each.version in specifier for each in libraries)
 
         return (
-            any(each.name == name for build in builds for each in ranged_libraries(build))
+            any(
+                each.name == name
+                for build in builds
+                for each in list_ranged_requirements(build, self.catalog)
+            )
             and meeting(self.catalog.list_platform_builds(project.name, self.platform))
             and not meeting(self.running(project.name))
         )

@@ -10,12 +10,14 @@ from gpuresolve.catalog.bundled import projects
 from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import check_candidate
+from gpuresolve.emit.command import format_arguments
+from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import Driver
-from gpuresolve.solve.command import format_arguments
-from gpuresolve.solve.planning import plan_from
-from gpuresolve.solve.search import Solver
+from gpuresolve.solve.gpu_factory import GpuFactory
+from gpuresolve.solve.plans import make_plan
+from gpuresolve.solve.resolver import Resolver
 from gpuresolve.vendors.nvidia import tables
 from tests.solve.brute_force import BruteForce
 from tests.support.builds import build, request, target, write_catalog
@@ -39,13 +41,13 @@ DRIVERS = [
 
 
 def compare(catalog, asked, machine):
-    search = Solver(catalog).search(asked, machine)
+    search = Resolver(PackageFinder(catalog), GpuFactory).resolve(asked, machine)
     oracle = BruteForce(catalog, asked, machine)
     found = search.values and [each.version for each in search.builds]
     assert found == oracle.best_releases(), " ".join(format_arguments(asked, machine))
     if not found:
         return "refused"
-    plan = plan_from(search, machine)
+    plan = make_plan(search, machine)
     chosen = [*plan.builds, *plan.libraries]
     runtime = machine.runtime._replace(python=plan.python)
     driver = machine.hosts[0].driver
@@ -145,9 +147,11 @@ def test_the_driver_floor_is_the_oldest_driver_that_admits_the_plan():
     rng, planned = random.Random(1), 0
     for _ in range(60):
         machine = target(rng.choice(GPUS[4:]))
-        search = Solver(CATALOG).search(request(random_spec(rng, "torch", machine)), machine)
+        search = Resolver(PackageFinder(CATALOG), GpuFactory).resolve(
+            request(random_spec(rng, "torch", machine)), machine
+        )
         if search.values:
-            plan, planned = plan_from(search, machine), planned + 1
+            plan, planned = make_plan(search, machine), planned + 1
             *head, last = plan.driver_floor.parts
             below = Driver((*head, last - 1), "just below")
             for driver, runs in ((plan.driver_floor, True), (below, False)):

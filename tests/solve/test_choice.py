@@ -3,6 +3,8 @@
 import pytest
 
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.emit.command import spell_out
+from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import CPU, Source
 from gpuresolve.model.plan import Refusal
 from gpuresolve.model.request import Installer
@@ -14,7 +16,9 @@ from tests.support.builds import build, request, target, write_catalog
 def choose(tmp_path):
     def run(builds, machine, *specs, **choices):
         write_catalog(tmp_path, builds)
-        return solve(request(*specs or ["torch"], **choices), machine, Catalog(tmp_path))
+        return solve(
+            request(*specs or ["torch"], **choices), machine, PackageFinder(Catalog(tmp_path))
+        )
 
     return run
 
@@ -73,7 +77,7 @@ def test_prereleases_only_when_asked(choose):
 def test_a_cpu_build_is_never_a_fallback(choose):
     refusal = choose([build(cuda=CPU), build()], target("3.5"))
     assert isinstance(refusal, Refusal)
-    assert "--cpu" in refusal.remedies[0].args
+    assert "--cpu" in spell_out(refusal.remedies)[0].args
 
 
 def test_order_of_channels(choose):

@@ -1,10 +1,12 @@
 """The target's Python: which to prefer, and what markers see there."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import InputError
@@ -58,14 +60,24 @@ def applies_to(requirement: Requirement, runtime: PythonEnvironment) -> bool:
     )
 
 
-def is_required(marker: Marker | None, runtime: PythonEnvironment, extra: str) -> bool:
-    """Whether a package's own requirement applies on any patch release of the runtime's Python."""
-    assert runtime.python is not None
+def is_required(
+    marker: Marker | None, environment: PythonEnvironment, extras: Iterable[str]
+) -> bool:
+    """Return whether a package's marker holds with any of the extras, on any patch release.
+
+    The extra `""` stands for none.
+    """
+    assert environment.python is not None
     if marker is None:
         return True
-    text = str(marker)
+    text, platform, python = str(marker), environment.platform, environment.python
     patches = (0, LAST_PATCH) if "_full_version" in text else (0,)
-    return any(_evaluated(text, runtime.platform, runtime.python, each, extra) for each in patches)
+    return any(_evaluated(text, platform, python, n, extra) for extra in extras for n in patches)
+
+
+def list_marker_extras(requirement: Requirement) -> list[str]:
+    """Return the extras that a requirement's marker names."""
+    return list(map(canonicalize_name, re.findall(r'extra == "([^"]*)"', str(requirement.marker))))
 
 
 def format_platform_marker(platform: Platform) -> str:

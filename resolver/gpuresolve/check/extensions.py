@@ -3,9 +3,11 @@
 from packaging.version import Version
 
 from gpuresolve.catalog.bundled import find_extension
-from gpuresolve.catalog.extensions import Compiled, Extension
+from gpuresolve.catalog.extensions import Extension
+from gpuresolve.compat.rules import can_load_with
 from gpuresolve.environment.contents import Environment, Package
 from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_specifier
@@ -25,7 +27,7 @@ def judge_extensions(contents: Environment, target: Target) -> None:
 def _judge_gpus(
     package: Package, version: Version, extension: Extension, contents: Environment, target: Target
 ) -> None:
-    floor = extension.lowest_capability(version)
+    floor = extension.get_oldest_capability(version)
     below = [gpu.name for gpu in target.gpus if floor and gpu.capability and gpu.capability < floor]
     if below and contents.wants_gpu:
         words = f"{package} needs capability {floor}, which is above that of {join_words(below)}"
@@ -37,34 +39,34 @@ def _judge_binding(
     package: Package, extension: Extension, leader: Candidate, contents: Environment
 ) -> None:
     """Its own tags and metadata are proof. Without them, it may not be PyPI's wheel."""
-    version = package.version
-    stated = extension.by_tags(version, "") if version and version.local else Compiled()
+    version, unknown = package.version, BuiltAgainst(extension.built_against)
+    stated = (version and version.local and extension.parse_tags(version)) or unknown
     stated = stated._replace(
-        leader=",".join(filter(None, (stated.leader, package.leader_releases)))
+        versions=",".join(filter(None, (stated.versions, package.leader_releases)))
     )
-    usual = extension.on_pypi(version) if version and not version.local else Compiled()
+    usual = extension.describe_published(version) if version and not version.local else unknown
     advice = Remedy(f"install a build of {package.name} for {leader}")
     if not _suits(stated, leader):
-        words = f"{package} is not built for {leader}, but for {_words(stated, extension)}"
+        words = f"{package} is not built for {leader}, but for {_words(stated)}"
         finding = Issue(Code.COMPANION_MISMATCH, words, (package.how,), (advice,))
         contents.fail(package.origin, finding)
     elif not _suits(usual, leader):
-        words = f"PyPI's {package} is built for {_words(usual, extension)}, not for {leader}"
+        words = f"PyPI's {package} is built for {_words(usual)}, not for {leader}"
         contents.warn(package.origin, Issue(Code.COMPANION_MISMATCH, words, (), (advice,)))
-    elif stated == usual == Compiled() and not (extension.compiles_on_use or extension.library):
+    elif stated == usual == unknown and not (extension.compiles_on_use or extension.library):
         words = f"whether {package} is built for {leader} is unknown"
         contents.warn(package.origin, Issue(Code.UNVERIFIED_BUILD, words))
 
 
-def _suits(compiled: Compiled, leader: Candidate) -> bool:
-    admitted = parse_specifier(compiled.leader).contains(leader.full_version, prereleases=True)
-    return admitted and compiled.loads_with(leader)
+def _suits(built: BuiltAgainst, leader: Candidate) -> bool:
+    admitted = parse_specifier(built.versions).contains(leader.full_version, prereleases=True)
+    return admitted and can_load_with(built, leader)
 
 
-def _words(compiled: Compiled, extension: Extension) -> str:
+def _words(built: BuiltAgainst) -> str:
     parts = (
-        compiled.leader and f"{extension.built_against}{compiled.leader}",
-        compiled.cuda and f"CUDA {compiled.cuda}",
-        compiled.new_abi is not None and f"the {'C++11' if compiled.new_abi else 'old C++'} ABI",
+        built.versions and f"{built.project}{built.versions}",
+        built.runtime and f"{built.runtime.name} {built.runtime.built_with}",
+        built.cxx11_abi is not None and f"the {'C++11' if built.cxx11_abi else 'old C++'} ABI",
     )
     return join_words(filter(None, parts))

@@ -9,16 +9,15 @@ from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import check_candidate
 from gpuresolve.compat.targets import normalize_target
+from gpuresolve.emit.command import format_arguments, spell_out
+from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code, Remedy
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Target
 from gpuresolve.solve import solve
-from gpuresolve.solve.command import format_arguments
-from gpuresolve.solve.explain.relaxations import other_driver
-from gpuresolve.solve.explain.trial import Relaxation
-from gpuresolve.solve.search import Solver
+from gpuresolve.solve.explain.relaxations import Relaxation, change_driver
 from gpuresolve.text import join_words
 
 
@@ -37,9 +36,9 @@ def remedies_for(
 def remedies_of(request: Request, target: Target, catalog: Catalog) -> tuple[Remedy, ...]:
     """The request's own plan, or else the smallest changes that give one."""
     target = normalize_target(target) if any(not gpu.capability for gpu in target.gpus) else target
-    outcome = solve(request, target, catalog)
+    outcome = solve(request, target, PackageFinder(catalog))
     if not isinstance(outcome, Plan):
-        return outcome.remedies
+        return spell_out(outcome.remedies)
     parts = [
         *outcome.builds,
         *(f"CUDA {cuda}" for cuda in [outcome.toolkit] if cuda),
@@ -74,6 +73,8 @@ def _newer_driver(
             build, normalize_target(target), BUNDLED, strict_driver=request.strict_driver
         )
         if {reason.code for reason in verdict.errors} == {Code.DRIVER_TOO_OLD}:
-            kept = Relaxation(Solver(catalog), request._replace(variant=build.variant), target)
-            yield from (trial.remedy() for trial in other_driver(kept))
+            kept = Relaxation(
+                PackageFinder(catalog), request._replace(variant=build.variant), target
+            )
+            yield from spell_out(relaxed.to_remedy() for relaxed in change_driver(kept))
             return

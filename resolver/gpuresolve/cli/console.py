@@ -1,15 +1,14 @@
 """Writing to the terminal: results on standard output, all else on standard error."""
 
-import json
 import os
 import sys
-from collections.abc import Mapping
 from enum import StrEnum
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from gpuresolve.text import to_one_line
 
-JSON_SCHEMA = 1
+if TYPE_CHECKING:
+    from gpuresolve.model.plan import Refusal
 
 
 class Colour(StrEnum):
@@ -36,5 +35,9 @@ def warn(message: str) -> None:
     print_labelled("warning", message, Colour.YELLOW)
 
 
-def json_text(document: Mapping[str, object]) -> str:
-    return json.dumps({"schema": JSON_SCHEMA, **document}, indent=2) + "\n"
+def print_refusal(refusal: "Refusal", *, in_full: bool = False) -> None:
+    from gpuresolve.emit.report.explanation import refusal_lines, remedy_lines
+
+    print_labelled("error", "\n".join(refusal_lines(refusal, in_full=in_full)), Colour.RED)
+    for remedy in refusal.remedies:
+        print_labelled("hint", "\n".join(remedy_lines(remedy)))

@@ -6,13 +6,14 @@ import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn, Protocol, cast
 
 from gpuresolve.cli.console import Colour, print_labelled
 from gpuresolve.cli.process import Terminated, discard_output, prepare_streams, raising_on_signals
 from gpuresolve.errors import GpuResolveError, InputError
 from gpuresolve.redaction import redact
-from gpuresolve.text import suggest_close_matches
+from gpuresolve.text import suggest_name
 
 COMMANDS = ("detect", "list", "check", "diagnose", "lock", "inspect", "index", "completion")
 _MAIN_JOB = "plan"
@@ -40,7 +41,7 @@ def load_command(name: str) -> Command:
     return cast(Command, import_module(f"gpuresolve.cli.commands.{name}"))
 
 
-def parser_of(name: str = _MAIN_JOB) -> argparse.ArgumentParser:
+def parser_of(name: str = _MAIN_JOB, *, with_words: bool = True) -> argparse.ArgumentParser:
     command = load_command(name)
     parser = _Parser(
         prog="gpuresolve" if name == _MAIN_JOB else f"gpuresolve {name}",
@@ -50,6 +51,9 @@ def parser_of(name: str = _MAIN_JOB) -> argparse.ArgumentParser:
         # An abbreviation that works today would break when a later release adds an option.
         allow_abbrev=False,
     )
+    if name == _MAIN_JOB and with_words:
+        help_text = "a package, most important first; or a requirements file or a project's folder"
+        parser.add_argument("words", nargs="*", metavar="SPEC | PATH", help=help_text)
     command.add_arguments(parser)
     return parser
 
@@ -85,12 +89,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
-    name = _MAIN_JOB
-    if arguments and not arguments[0].startswith("-"):
-        name = arguments.pop(0)
-        if name not in COMMANDS:
-            hint = (
-                suggest_close_matches(name, COMMANDS) or f"for a plan, write `--framework {name}`"
-            )
-            raise InputError(f"{name!r} is not a command", hint=hint)
-    return load_command(name).run(parser_of(name).parse_args(arguments))
+    first = arguments[0] if arguments else ""
+    if first in COMMANDS:
+        return load_command(first).run(parser_of(first).parse_args(arguments[1:]))
+    is_bare = first.isalpha() and not Path(first[:100]).is_file()
+    hint = is_bare and suggest_name(first.lower(), COMMANDS)
+    mistyped = InputError(
+        f"{first!r} is not a command", f"{hint} For a package, write `--framework {first}`"
+    )
+    try:
+        options = parser_of().parse_intermixed_args(arguments)
+    except InputError as error:
+        raise mistyped if hint else error from None
+    if hint:
+        from gpuresolve.cli.network_options import client_from
+
+        # `chex` and `mock` are packages.
+        if not client_from(options).has_package(first):
+            raise mistyped
+        print_labelled("note", f"{first} is taken as a package; if a command was meant, {hint}")
+    return load_command(_MAIN_JOB).run(options)

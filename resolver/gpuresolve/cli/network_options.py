@@ -3,13 +3,11 @@
 import argparse
 import os
 import re
-from typing import TYPE_CHECKING
 
+from gpuresolve.api.client import Client
+from gpuresolve.cli.console import warn
 from gpuresolve.errors import InputError
-from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig, parse_location
-
-if TYPE_CHECKING:
-    from gpuresolve.net.client import HttpClient
+from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, parse_location
 
 _MAX_TIMEOUT = 3600
 _MAX_RETRIES = 20
@@ -37,39 +35,31 @@ def add_network_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--retries", metavar="N", help="how often a failed request is repeated")
 
 
-def addresses_from(options: argparse.Namespace) -> IndexConfig:
-    """Each address from its option, else from its variable."""
+def client_from(options: argparse.Namespace, *, with_mirrors: bool = True) -> Client:
+    """Return a client with each setting from its option, else from its variable."""
 
     def urls(name: str) -> list[str]:
-        return [parse_location(*given) for given in _given(options, name)]
-
-    return IndexConfig(
-        index=next(iter(urls("index_url")), None),
-        extra_indexes=tuple(urls("extra_index_url")),
-        variant_index=next(iter(urls("torch_index_url")), DEFAULT_VARIANT_INDEX),
-        channel_alias=next(iter(urls("channel_alias")), None),
-        channel_urls=dict(_channel_url(*given) for given in _given(options, "channel_url")),
-        inherit=True,
-    )
-
-
-def client_from(options: argparse.Namespace, addresses: IndexConfig | None = None) -> "HttpClient":
-    """A client for the options' addresses, or for a project's own."""
-    from gpuresolve.net.client import HttpClient
+        return [parse_location(*given) for given in _given(options, name) if with_mirrors]
 
     switch = os.environ.get("GPURESOLVE_OFFLINE", "").strip().lower()
     retries = _number(options, "retries", 0, _MAX_RETRIES)
-    return HttpClient(
-        addresses or addresses_from(options),
+    return Client(
+        index_url=next(iter(urls("index_url")), None),
+        extra_index_urls=urls("extra_index_url"),
+        torch_index_url=next(iter(urls("torch_index_url")), None),
+        channel_alias=next(iter(urls("channel_alias")), None),
+        channel_urls=dict(_channel_url(*g) for g in _given(options, "channel_url") if with_mirrors),
         offline=options.offline or switch not in ("", "0", "false", "no", "off"),
         timeout=_number(options, "timeout", 0.01, _MAX_TIMEOUT),
         retries=None if retries is None else int(retries),
+        refresh=getattr(options, "refresh", False),
+        warn=warn,
     )
 
 
 def _given(options: argparse.Namespace, name: str) -> list[tuple[str, str]]:
     """A setting's values, each with the option or variable that it came from."""
-    if (value := getattr(options, name)) is not None:
+    if (value := getattr(options, name, None)) is not None:
         option = "--" + name.replace("_", "-")
         return [(text, option) for text in (value if isinstance(value, list) else [value])]
     variable = f"GPURESOLVE_{name.upper()}"

@@ -14,11 +14,12 @@ from gpuresolve.diagnose.assessment import find_undecidable_codes
 from gpuresolve.diagnose.builds import PossibleBuilds
 from gpuresolve.diagnose.ranking import PossibleCause
 from gpuresolve.diagnose.signatures import Cause
+from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.issue import Code, Confidence, Remedy
+from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
-from gpuresolve.solve.planning import plan_from
-from gpuresolve.solve.search import Solver
+from gpuresolve.solve import solve
 from gpuresolve.text import join_words
 
 # The solver accepts a build with these warnings, so it might suggest the one that failed.
@@ -90,11 +91,16 @@ def _avoid_warning(
     def try_release(release: Version, machine: Target) -> Sequence[Remedy]:
         pin = Requirement(f"{first.project.name}=={release}")
         request = Request((pin, *map(_make_requirement, others)))
-        search = Solver(catalog).search(request, normalize_target(machine))
-        if search.values is None:
+        plan = solve(
+            request, normalize_target(machine), PackageFinder(catalog), with_remedies=False
+        )
+        if not isinstance(plan, Plan):
             return ()
-        codes = {warning.code for warning in plan_from(search, normalize_target(machine)).warnings}
-        return () if code in codes else remedies_of(request, machine, catalog)
+        return (
+            ()
+            if code in (warning.code for warning in plan.warnings)
+            else remedies_of(request, machine, catalog)
+        )
 
     releases = catalog.list_releases(first.project.name, target.runtime.platform)
     if first.builds:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
+from gpuresolve.emit.command import format_arguments
 from gpuresolve.emit.loading import advice
-from gpuresolve.emit.settings import RenderOptions
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.templating import shell_line
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
-from gpuresolve.solve.command import format_arguments
 from gpuresolve.text import join_truncated, to_one_line
 from gpuresolve.vendors.nvidia import tables
 

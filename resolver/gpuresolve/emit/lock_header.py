@@ -1,34 +1,33 @@
 """What every lock says of itself: its format, its target and the driver that it needs."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from gpuresolve.emit.header import format_header, format_target
-from gpuresolve.emit.settings import RenderOptions
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.errors import OutputError
-from gpuresolve.finder.listing import glibc_needed
-from gpuresolve.finder.results import Solved
+from gpuresolve.finder.listing import get_file_glibc
 from gpuresolve.model.candidate import Source
-from gpuresolve.model.plan import Plan
+from gpuresolve.model.plan import Plan, ResolvedPackage
 from gpuresolve.net.local import is_local, url_to_path
 from gpuresolve.redaction import redact_url
 
 LOCK_FORMAT = 1
 
 
-def lock_header(solved: Solved, form: str, settings: RenderOptions, *install: str) -> list[str]:
-    facts = lock_facts(solved)
+def lock_header(plan: Plan, form: str, settings: RenderOptions, *install: str) -> list[str]:
+    facts = lock_facts(plan)
     glibc = f", glibc {facts['glibc-floor']} or newer" if "glibc-floor" in facts else ""
     usage = [f"Target: {facts['target']}{glibc}", f"Lock format: {LOCK_FORMAT}", *install]
-    return format_header(solved.plan, form, settings, usage)
+    return format_header(plan, form, settings, usage)
 
 
-def lock_facts(solved: Solved) -> dict[str, str]:
+def lock_facts(plan: Plan) -> dict[str, str]:
     """For programs, in the place that a format has for a tool's own data."""
-    plan = solved.plan
     # A conda lock names only the best wheel. Of the others' wheels, an installer takes any.
-    named = (package.offer.files[: 1 if solved.conda else None] for package in solved.packages)
-    floors = [min(filter(None, map(glibc_needed, files)), default=None) for files in named]
+    named = (package.candidate.files[: 1 if plan.conda_lock else None] for package in plan.packages)
+    floors = [min(filter(None, map(get_file_glibc, files)), default=None) for files in named]
     facts = {
         "format": LOCK_FORMAT,
         "target": format_target(plan.target),
@@ -59,3 +58,10 @@ def relative_path(url: str, folder: Path | None) -> str | None:
 
 def address_in(url: str, folder: Path | None) -> str:
     return relative_path(url, folder) or redact_url(url)
+
+
+def check_links(plan: Plan, packages: Iterable[ResolvedPackage]) -> None:
+    """Raise OutputError if a file's URL could show a part of a variable's value."""
+    for package in packages:
+        if variables := plan.additions.url_variables:
+            variables.check_link(package.name, package.candidate.files[0].url, package.location.url)

@@ -7,12 +7,12 @@ import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from gpuresolve.errors import InputError
-from gpuresolve.finder.downloads import downloaded
-from gpuresolve.finder.listing import Listing, by_release, name_and_version, telling_for
-from gpuresolve.finder.sdists import Metadata, sdist_metadata
+from gpuresolve.finder.downloads import open_download
+from gpuresolve.finder.listing import Listing, group_by_release, make_file_filter, parse_file_name
+from gpuresolve.finder.sdists import Metadata, read_sdist_metadata
 from gpuresolve.model.files import IndexLocation, Link, LocationKind
 from gpuresolve.model.target import Platform
 from gpuresolve.net.archives import fetch_wheel_metadata, open_wheel
@@ -32,31 +32,28 @@ class IndexClient:
     """A failure is kept like an answer, and raised only to those who ask for that very thing."""
 
     def __init__(self, client: HttpClient) -> None:
-        self.client = client
+        self.http = client
         self._answers: dict[Hashable, Future[Any]] = {}
         self._lock = threading.Lock()
         self._pool = ThreadPoolExecutor(_THREADS)
         self._held: list[Callable[[], object]] | None = []
         client.on_connect = self._start_held
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        """Guesses that are still under way are of no more use."""
-        self.client.close()
+    def close(self) -> None:
+        """Close the connections. Guesses that are still under way are of no more use."""
+        self.http.close()
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def forget_reused(self) -> bool:
         """Ask the servers from now on. False if no page had been taken without asking."""
-        had_reused = self.client.may_reuse and self.client.has_reused
-        self.client.may_reuse = False
+        had_reused = self.http.may_reuse and self.http.has_reused
+        self.http.may_reuse = False
         if had_reused:
             with self._lock:
                 self._answers.clear()
         return had_reused
 
-    def soon(self, job: Callable[..., object], *arguments: object) -> None:
+    def prefetch(self, job: Callable[..., object], *arguments: object) -> None:
         """Start a job whose only use is to leave answers ready.
 
         It is held while the cache serves everything: then threads only slow the solver down.
@@ -68,24 +65,26 @@ class IndexClient:
         with contextlib.suppress(RuntimeError):
             self._pool.submit(job, *arguments)
 
-    def listing(self, place: IndexLocation, name: str, platform: Platform) -> Listing | None:
+    def get_listing(self, place: IndexLocation, name: str, platform: Platform) -> Listing | None:
         """None where the place has no such package."""
-        return self.once((place, name, platform), lambda: self._listing(place, name, platform))
+        return self.fetch_once(
+            (place, name, platform), lambda: self._listing(place, name, platform)
+        )
 
-    def metadata(self, link: Link) -> Metadata:
-        return self.once(link.url, lambda: self._metadata(link))
+    def get_metadata(self, link: Link) -> Metadata:
+        return self.fetch_once(link.url, lambda: self._metadata(link))
 
-    def members(self, link: Link, pattern: str) -> list[str]:
+    def list_members(self, link: Link, pattern: str) -> list[str]:
         """The names in a wheel that match a glob."""
         key = f"members {pattern} {link.cache_key}"
-        if cached := self.client.cache.get(key):
+        if cached := self.http.cache.get(key):
             return cached.body.decode().split()
-        with open_wheel(self.client, link) as archive:
+        with open_wheel(self.http, link) as archive:
             names = archive.find(pattern)
-        self.client.cache.put(key, "\n".join(names).encode())
+        self.http.cache.put(key, "\n".join(names).encode())
         return names
 
-    def once(self, key: Hashable, fetch: Callable[[], T]) -> T:
+    def fetch_once(self, key: Hashable, fetch: Callable[[], T]) -> T:
         """Who asks first fetches, in its own thread, so none waits for a job that is queued."""
         with self._lock:
             is_first = key not in self._answers
@@ -103,40 +102,40 @@ class IndexClient:
         with self._lock:
             held, self._held = self._held, None
         for job in held or ():
-            self.soon(job)
+            self.prefetch(job)
 
     def _listing(self, place: IndexLocation, name: str, platform: Platform) -> Listing | None:
         if place.kind is LocationKind.URL:
             return self._file_at(place.url, name)
         if place.kind is LocationKind.PAGE:
-            links = self.once(place, lambda: fetch_page_links(self.client, place.url))
-            return by_release(name, links) or None
-        if not place.url.startswith(self.client.index_config.variant_index):
+            links = self.fetch_once(place, lambda: fetch_page_links(self.http, place.url))
+            return group_by_release(name, links) or None
+        if not place.url.startswith(self.http.index_config.variant_index):
             check_index_exists(place.url)
         files = fetch_project_links(
-            self.client, place.url, name, lambda page: self._read(page, platform)
+            self.http, place.url, name, lambda page: self._read(page, platform)
         )
-        return None if files is None else by_release(name, files)
+        return None if files is None else group_by_release(name, files)
 
     def _read(self, page: FetchedDocument, platform: Platform) -> list[Link]:
         """Checking a page's links is most of a warm run, so the result is kept with its digest."""
         key, digest = f"links-2 {platform} {page.url}", hashlib.sha256(page.body).hexdigest()
-        cached = self.client.cache.get(key)
+        cached = self.http.cache.get(key)
         if cached and cached.metadata.get("digest") == digest:
             return list(map(Link._make, json.loads(cached.body)))
-        links = parse_links(page.body, page.url, page.content_type, telling_for(platform))
-        if not self.client.credentials.has_secrets(stored := json.dumps(links).encode()):
-            self.client.cache.put(key, stored, digest=digest)
+        links = parse_links(page.body, page.url, page.content_type, make_file_filter(platform))
+        if not self.http.credentials.has_secrets(stored := json.dumps(links).encode()):
+            self.http.cache.put(key, stored, digest=digest)
         return links
 
     def _file_at(self, url: str, name: str) -> Listing:
-        link = make_link(self.client.credentials.extract_login(url))
+        link = make_link(self.http.credentials.extract_login(url))
         if link is None:
             raise FetchError(url, "it is not the address of a wheel or a source archive")
-        stated, version = name_and_version(link.filename)
+        stated, version = parse_file_name(link.filename)
         if not link.is_wheel and (version is None or stated != name):
-            metadata = self.metadata(link)
-            stated, version = name_and_version(f"{metadata.name}-{metadata.version}.zip")
+            metadata = self.get_metadata(link)
+            stated, version = parse_file_name(f"{metadata.name}-{metadata.version}.zip")
         if version is None:
             raise InputError(
                 f"{link.filename} has no static metadata: only running its code would tell what "
@@ -149,15 +148,15 @@ class IndexClient:
 
     def _metadata(self, link: Link) -> Metadata:
         if link.is_wheel:
-            fields = fetch_wheel_metadata(self.client, link)
+            fields = fetch_wheel_metadata(self.http, link)
             python, requires = fields.get("requires_python"), fields.get("requires_dist", [])
             extras = fields.get("provides_extra", ())
             return Metadata(fields["name"], fields["version"], python, requires, extras=extras)
         key = f"sdist-1 {link.cache_key}"
-        lasts = not is_local(link.url) and (link.sha256 or self.client.offline)
-        if lasts and (cached := self.client.cache.get(key)):
+        lasts = not is_local(link.url) and (link.sha256 or self.http.offline)
+        if lasts and (cached := self.http.cache.get(key)):
             return Metadata(*json.loads(cached.body))
-        with downloaded(self.client, link) as file:
-            metadata = sdist_metadata(file, link)
-        self.client.cache.put(key, json.dumps(metadata).encode())
+        with open_download(self.http, link) as file:
+            metadata = read_sdist_metadata(file, link)
+        self.http.cache.put(key, json.dumps(metadata).encode())
         return metadata

@@ -13,7 +13,7 @@ from gpuresolve.net.local import is_local, translate_os_errors, url_to_path
 
 
 @contextlib.contextmanager
-def downloaded(client: HttpClient, link: Link) -> Iterator[BinaryIO]:
+def open_download(client: HttpClient, link: Link) -> Iterator[BinaryIO]:
     """The file, checked against the hash that its link gives."""
     with _opened(client, link.url) as file:
         check_hash(file, link.url, link.sha256)
@@ -21,12 +21,12 @@ def downloaded(client: HttpClient, link: Link) -> Iterator[BinaryIO]:
         yield file
 
 
-def digest_of(client: HttpClient, link: Link, algorithm: str = "sha256") -> str:
+def compute_digest(client: HttpClient, link: Link, algorithm: str = "sha256") -> str:
     """What lies behind a URL may change, so a remembered digest serves only offline."""
     key = f"{algorithm} {link.cache_key}"
     if client.offline and not is_local(link.url) and (cached := client.cache.get(key)):
         return cached.body.decode()
-    with downloaded(client, link) as file:
+    with open_download(client, link) as file:
         digest = hash_file(file, algorithm)
     client.cache.put(key, digest.encode())
     return digest

@@ -1,33 +1,33 @@
-"""The solver's view of package indexes."""
+"""The finder that asks package indexes for all that the catalog does not hold."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from functools import cache
+from itertools import islice
+from types import MappingProxyType
 
 from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import find_extension, find_framework
-from gpuresolve.catalog.python import is_required
+from gpuresolve.catalog.python import is_required, list_marker_extras, list_pythons
 from gpuresolve.catalog.specs import is_exact
-from gpuresolve.finder.extensions import Bound
-from gpuresolve.finder.listing import Offer
+from gpuresolve.compat.rules import can_load_with
+from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.finder.listing import list_wheel_pythons
 from gpuresolve.finder.scope import get_page_url
 from gpuresolve.finder.source import IndexSource
-from gpuresolve.manifests.parsed import ParsedRequirement, add_marker
-from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.files import IndexLocation, LocationKind
 from gpuresolve.model.issue import Code, Issue
-from gpuresolve.model.plan import Release
-from gpuresolve.model.target import PythonEnvironment, Target
-from gpuresolve.model.versions import allows_python, parse_pep508
+from gpuresolve.model.target import PythonEnvironment
+from gpuresolve.model.versions import allows_python, parse_pep508, parse_version
 from gpuresolve.redaction import redact_url
-from gpuresolve.solve.packages import Binding
 
-_MOST_FETCHED_AHEAD = 16
+_MAX_PREFETCHED = 16
 _NO_STATIC_METADATA = Issue(
     Code.SOURCE_BUILD,
     "has no wheel for the target and no static metadata, so only running its code would tell what "
@@ -35,216 +35,288 @@ _NO_STATIC_METADATA = Issue(
 )
 
 
-class OnlineIndex:
-    """With `locking`, the catalog's builds are read from their own files too."""
+class IndexFinder(PackageFinder):
+    """With `locking`, the catalog's builds are read from their own wheels too."""
+
+    has_index = True
 
     def __init__(
         self,
-        stock: IndexSource,
-        overrides: Mapping[str, Sequence[ParsedRequirement]],
+        source: IndexSource,
+        overrides: Mapping[str, Sequence[Requirement]] = MappingProxyType({}),
         *,
-        locking: bool,
+        locking: bool = False,
         prereleases: bool = False,
     ) -> None:
-        self.stock = stock
-        self.overrides = overrides
+        super().__init__(source.catalog)
+        self.source, self.overrides, self._client = source, overrides, source.client
         self.preferred: Mapping[str, Version] = {}
         """Tried first, even if yanked."""
         self.pinned: Collection[str] = ()
-        """The packages that the user pins, whose yanked releases meet others' needs too."""
-        self.tried: dict[tuple[Release | Candidate, PythonEnvironment], Issue | None] = {}
+        """The packages that the user pins, whose yanked releases meet others' requirements too."""
+        self.only: Collection[str] | None = None
+        """If given, every other package stays a range."""
+        self.tried: dict[tuple[Candidate, PythonEnvironment], Issue | None] = {}
         """In order, each with the fault of its files that ruled it out, if any."""
-        self._locking = locking
-        self._prereleases = prereleases
-        self._fetcher = stock.fetcher
-        self._expected: set[tuple[Requirement, PythonEnvironment]] = set()
+        self._locking, self._prereleases = locking, prereleases
+        self._prefetched: set[tuple[Requirement, PythonEnvironment]] = set()
         self._tries: Counter[tuple[str, PythonEnvironment]] = Counter()
         self._last_dynamic: dict[str, Version] = {}
-        self.bound = cache(self._bound)
-        self.stated = cache(self._stated)
-        self.requirements = cache(self._requirements)
+        self.get_stated_requirements = cache(self._read_requirements)
+        self._get_requirements = cache(self._override_requirements)
+
+    def lists_releases(self, name: str) -> bool:
+        return self.only is None or name in self.only
 
     def is_listed(self, requirement: Requirement) -> bool:
         name = canonicalize_name(requirement.name)
-        return bool(find_framework(name) or self.stock.listings(name))
+        is_known = self.catalog.projects.find_framework(name) or not self.lists_releases(name)
+        return bool(is_known or self.source.get_listings(name))
 
-    def has_best_of(self, requirement: Requirement, runtime: PythonEnvironment) -> bool:
+    def reads_wheel(self, build: Candidate) -> bool:
+        return self._locking and build.is_wheel
+
+    def find_candidates(
+        self, name: str, requirements: Sequence[Requirement], environment: PythonEnvironment
+    ) -> Iterator[Candidate]:
+        if requirements:
+            self.prefetch(requirements[-1], environment)
+        return self._match(name, requirements, environment)
+
+    def has_newest(self, requirement: Requirement, environment: PythonEnvironment) -> bool:
         name = canonicalize_name(requirement.name)
-        best = next(self._offers(name, [requirement], runtime), None)
-        if best is None or (not best.is_built and best.other_wheel):
+        best = next(self._match(name, [requirement], environment), None)
+        if best is None or best.other_wheel:
             return False
         return name in self.preferred or not any(
-            version > best.version and requirement.specifier.contains(version, False)
-            for version in self.stock.unyanked(name)
+            version > best.version
+            and not links[0].yanked
+            and requirement.specifier.contains(version, False)
+            for version, links in self.source.get_releases(name).items()
         )
 
-    def releases(
-        self, name: str, wanted: Sequence[Requirement], runtime: PythonEnvironment
-    ) -> Iterator[Release]:
-        if wanted:
-            self.expect(wanted[-1], runtime)
-        return (Release(name, offer.version) for offer in self._offers(name, wanted, runtime))
+    def find_other_pythons(
+        self,
+        name: str,
+        requirements: Sequence[Requirement],
+        environment: PythonEnvironment,
+        above: Version | None = None,
+    ) -> set[str]:
+        if not self.lists_releases(name):
+            return set()
+        here, found = self.source.get_candidates(name, environment), set()
+        releases = self.source.get_releases(name)
+        lacking = (
+            v for v in releases if not (v in here and here[v].is_wheel) and v > (above or _OLDEST)
+        )
+        for version in lacking:
+            if all(
+                r.specifier.contains(version, bool(r.specifier.prereleases)) for r in requirements
+            ):
+                pythons = list_wheel_pythons(releases[version], environment.platform)
+                archives = [
+                    link for link in releases[version] if not (link.is_wheel or link.yanked)
+                ]
+                if archives and version not in here:
+                    pythons.update(
+                        p for p in list_pythons() if allows_python(archives[0].requires_python, p)
+                    )
+                found |= set() if environment.python in pythons else pythons
+        return found
 
-    def absence(self, requirement: Requirement, runtime: PythonEnvironment) -> Issue:
-        return self.stock.absence(requirement, runtime)
+    def explain_absence(self, requirement: Requirement, environment: PythonEnvironment) -> Issue:
+        return self.source.explain_absence(requirement, environment)
 
-    def obstacle(self, subject: Release | Candidate, target: Target) -> Issue | None:
-        runtime = target.runtime
-        if isinstance(subject, Candidate):
-            remark = self._lack_of(subject, runtime)
-        else:
-            bound = self.bound(subject, runtime)
-            if bound and (too_old := bound.obstacle(target)):
-                return too_old
-            self._look_ahead(subject, runtime)
-            remark = self._fault_of(subject, runtime)
-        self.tried[subject, runtime] = remark
-        return remark
+    def find_fault(self, candidate: Candidate, environment: PythonEnvironment) -> Issue | None:
+        fault = None
+        if not candidate.is_from_catalog:
+            self._prefetch_older(candidate, environment)
+            fault = self._find_metadata_fault(candidate, environment)
+        elif self.reads_wheel(candidate) and not self.source.find_build(candidate, environment):
+            last = self.source.list_build_locations(candidate, environment)[-1]
+            page = redact_url(get_page_url(last, candidate.name))
+            fault = Issue(
+                Code.NO_SUCH_BUILD, f"{page} lists no wheel of it for Python {environment.python}"
+            )
+        self.tried[candidate, environment] = fault
+        return fault
 
-    def binding(self, release: Release, runtime: PythonEnvironment) -> Binding | None:
-        bound = self.bound(release, runtime)
-        return bound.binding() if bound else None
+    def get_requirements(
+        self, candidate: Candidate, environment: PythonEnvironment
+    ) -> Sequence[Requirement]:
+        if candidate.channel:
+            return super().get_requirements(candidate, environment)
+        return self._get_requirements(candidate, environment)
 
-    def expect(self, requirement: Requirement, runtime: PythonEnvironment) -> None:
-        """Fetch, in the background, all that its likeliest release leads to."""
-        if not find_framework(requirement.name) and (requirement, runtime) not in self._expected:
-            self._expected.add((requirement, runtime))
-            self._fetcher.soon(self._explore, requirement, runtime)
+    def find_variant_wheel(
+        self, package: Candidate, framework: Candidate, environment: PythonEnvironment
+    ) -> Candidate | None:
+        extension = self.catalog.find_extension(package.name)
+        is_by_url = package.found_at and package.found_at.kind is LocationKind.URL
+        if not (extension and extension.on_variant_index and framework.runtime) or is_by_url:
+            return None
+        return self.source.find_variant_wheel(package, framework.variant, environment)
 
-    def _explore(self, requirement: Requirement, runtime: PythonEnvironment) -> None:
+    def locate(
+        self, candidate: Candidate, framework: Candidate | None, environment: PythonEnvironment
+    ) -> Candidate:
+        if candidate.is_from_catalog:
+            return (
+                self.reads_wheel(candidate) and self.source.find_build(candidate, environment)
+            ) or candidate
+        if not (framework and candidate.built_against and candidate.found_at):
+            return candidate
+        # The main index's wheel is the one for the main index's framework, where it loads.
+        is_published = (
+            candidate.found_at.kind is LocationKind.MAIN_INDEX and not candidate.version.local
+        )
+        if (
+            is_published
+            and framework.source is Source.PYPI
+            and candidate.is_wheel
+            and can_load_with(candidate.built_against, framework)
+        ):
+            return candidate
+        return self.find_variant_wheel(candidate, framework, environment) or candidate
+
+    def prefetch(self, requirement: Requirement, environment: PythonEnvironment) -> None:
+        """Fetch, in the background, all that a requirement's likeliest release leads to."""
         name = canonicalize_name(requirement.name)
-        if runtime.python is None:
-            self.stock.listings(name)
-        elif (best := next(self._offers(name, [requirement], runtime), None)) and best.is_built:
-            stated = self._fetcher.metadata(best.described_by).requires or ()
-            self._expect_all(list(map(parse_pep508, stated)), runtime, requirement.extras)
+        is_ordinary = self.lists_releases(name) and not self.catalog.projects.find_framework(name)
+        if is_ordinary and (requirement, environment) not in self._prefetched:
+            self._prefetched.add((requirement, environment))
+            self._client.prefetch(self._explore, requirement, environment)
 
-    def _expect_all(
-        self, requirements: Sequence[Requirement], runtime: PythonEnvironment, extras: Iterable[str]
+    def _explore(self, requirement: Requirement, environment: PythonEnvironment) -> None:
+        name = canonicalize_name(requirement.name)
+        if environment.python is None:
+            self.source.get_listings(name)
+        elif (best := next(self._match(name, [requirement], environment), None)) and best.is_wheel:
+            stated = self._client.get_metadata(best.metadata_file).requires or ()
+            self._prefetch_all(map(parse_pep508, stated), environment, requirement.extras)
+
+    def _prefetch_all(
+        self,
+        requirements: Iterable[Requirement],
+        environment: PythonEnvironment,
+        extras: Iterable[str],
     ) -> None:
         for requirement in requirements:
-            if any(is_required(requirement.marker, runtime, each) for each in ("", *extras)):
-                self.expect(requirement, runtime)
+            if is_required(requirement.marker, environment, ("", *extras)):
+                self.prefetch(requirement, environment)
 
-    def _look_ahead(self, release: Release, runtime: PythonEnvironment) -> None:
-        """The further the solver has gone down a package's releases, the further it may go."""
-        self._tries[release.name, runtime] += 1
-        if (tries := self._tries[release.name, runtime]) > 2:
-            offers = self.stock.offers(release.name, runtime).values()
-            older = [each for each in offers if each.is_built and each.version < release.version]
-            for offer in older[: min(tries - 2, _MOST_FETCHED_AHEAD)]:
-                self._fetcher.soon(self._fetcher.metadata, offer.described_by)
+    def _prefetch_older(self, package: Candidate, environment: PythonEnvironment) -> None:
+        """Fetch older releases' metadata: the deeper the solver is, the deeper it may go."""
+        self._tries[package.name, environment] += 1
+        if (tries := self._tries[package.name, environment]) > 2:
+            candidates = self.source.get_candidates(package.name, environment).values()
+            older = (c for c in candidates if c.is_wheel and c.version < package.version)
+            for candidate in islice(older, min(tries - 2, _MAX_PREFETCHED)):
+                self._client.prefetch(self._client.get_metadata, candidate.metadata_file)
 
-    def _offers(
-        self, name: str, wanted: Sequence[Requirement], runtime: PythonEnvironment
-    ) -> Iterator[Offer]:
-        """Pre-releases come last, and only if named or nothing else fits; yanked ones if pinned."""
-        offers = self.stock.offers(name, runtime)
-        specifiers = [each.specifier for each in wanted if each.specifier]
+    def _match(
+        self, name: str, requirements: Sequence[Requirement], environment: PythonEnvironment
+    ) -> Iterator[Candidate]:
+        """Yield the matches. Pre-releases need naming, or nothing else; yanked ones a pin."""
+        candidates = self.source.get_candidates(name, environment)
+        specifiers = [
+            requirement.specifier for requirement in requirements if requirement.specifier
+        ]
 
-        def fits(version: Version) -> bool:
+        def matches(version: Version) -> bool:
             return all(specifier.contains(version, prereleases=True) for specifier in specifiers)
 
-        first = offers.get(self.preferred[name]) if name in self.preferred else None
+        first = candidates.get(self.preferred[name]) if name in self.preferred else None
         found = False
-        if first and fits(first.version):
+        if first and matches(first.version):
             found = True
             yield first
-        early, yanked = [], []
-        for version, offer in offers.items():
-            if offer is first or not fits(version):
+        prereleases, yanked = [], []
+        for version, candidate in candidates.items():
+            if candidate is first or not matches(version):
                 continue
-            if offer.is_yanked:
-                yanked.append(offer)
+            if candidate.files[0].yanked:
+                yanked.append(candidate)
             elif version.is_prerelease and not self._prereleases:
-                early.append(offer)
+                prereleases.append(candidate)
             else:
                 found = True
-                yield offer
-        if not found or name in self.pinned or any(each.prereleases for each in specifiers):
-            yield from early
-        if name in self.pinned or (not found and any(map(is_exact, wanted))):
+                yield candidate
+        if not found or name in self.pinned or any(s.prereleases for s in specifiers):
+            yield from prereleases
+        if name in self.pinned or (not found and any(map(is_exact, requirements))):
             yield from yanked
 
-    def _bound(self, release: Release, runtime: PythonEnvironment) -> Bound | None:
-        extension = find_extension(release.name)
-        offer = self.stock.offers(release.name, runtime)[release.version]
-        return Bound(extension, offer, runtime, self._fetcher) if extension else None
-
-    def _stated(self, of: Release | Candidate, runtime: PythonEnvironment) -> Sequence[Requirement]:
+    def _read_requirements(
+        self, candidate: Candidate, environment: PythonEnvironment
+    ) -> list[Requirement]:
         """Return its valid requirements, before any override."""
-        stated: Sequence[str] | None
-        if isinstance(of, Release):
-            stated = self._fetcher.metadata(self.stock.offer_of(of, runtime).described_by).requires
-        elif self.reads_files_of(of):
-            stated = self._fetcher.metadata(self.stock.offer_of(of, runtime).files[0]).requires
-        else:
-            stated = of.requires
-        return list(_readable(stated or ()))
+        located, valid = self.locate(candidate, None, environment), []
+        texts = (
+            self._client.get_metadata(located.metadata_file).requires
+            if located.files
+            else candidate.requires
+        )
+        for text in texts or ():
+            with suppress(InvalidRequirement, RecursionError):
+                valid.append(parse_pep508(text))
+        return valid
 
-    def _requirements(
-        self, of: Release | Candidate, runtime: PythonEnvironment
-    ) -> Sequence[Requirement]:
-        requirements = list(apply_overrides(self.stated(of, runtime), self.overrides))
-        self._expect_all(requirements, runtime, of.extras if isinstance(of, Candidate) else ())
-        if isinstance(of, Candidate) and not self.reads_files_of(of):
+    def _override_requirements(
+        self, candidate: Candidate, environment: PythonEnvironment
+    ) -> list[Requirement]:
+        """Return its requirements with the overrides in place.
+
+        As in uv, an override holds whatever the marker that it replaces, but for the same extra.
+        """
+        requirements: list[Requirement] = []
+        for stated in self.get_stated_requirements(candidate, environment):
+            if overrides := self.overrides.get(canonicalize_name(stated.name)):
+                extras = " or ".join(f'extra == "{extra}"' for extra in list_marker_extras(stated))
+                requirements += (_add_marker(override, extras) for override in overrides)
+            else:
+                requirements.append(stated)
+        self._prefetch_all(requirements, environment, candidate.extras)
+        if candidate.is_from_catalog and not self.reads_wheel(candidate):
             # These only limit other packages here: an index that lacks one blocks no plan.
             return list(filter(self.is_listed, requirements))
         return requirements
 
-    def reads_files_of(self, build: Candidate) -> bool:
-        return self._locking and build.is_wheel
-
-    def _lack_of(self, build: Candidate, runtime: PythonEnvironment) -> Issue | None:
-        if not self.reads_files_of(build) or self.stock.find_build(build, runtime):
-            return None
-        page = redact_url(get_page_url(self.stock.places_of(build, runtime)[-1], build.name))
-        return Issue(Code.NO_SUCH_BUILD, f"{page} lists no wheel of it for Python {runtime.python}")
-
-    def _fault_of(self, release: Release, runtime: PythonEnvironment) -> Issue | None:
-        assert runtime.python is not None
-        link = self.stock.offer_of(release, runtime).described_by
+    def _find_metadata_fault(
+        self, package: Candidate, environment: PythonEnvironment
+    ) -> Issue | None:
         # Downloading every older archive would only find the same again.
-        dynamic = self._last_dynamic.get(release.name)
-        if not link.is_wheel and dynamic and release.version <= dynamic:
+        dynamic = self._last_dynamic.get(package.name)
+        if not package.metadata_file.is_wheel and dynamic and package.version <= dynamic:
             return _NO_STATIC_METADATA
-        metadata = self._fetcher.metadata(link)
+        metadata = self._client.get_metadata(package.metadata_file)
         if metadata.requires is None:
-            self._last_dynamic[release.name] = release.version
+            self._last_dynamic[package.name] = package.version
             return _NO_STATIC_METADATA
-        if not allows_python(metadata.requires_python, runtime.python):
+        if not allows_python(metadata.requires_python, str(environment.python)):
             return Issue(Code.PYTHON_ABI, f"needs Python {metadata.requires_python}")
-        requirements = self.requirements(release, runtime)
-        if len(self.stated(release, runtime)) < len(metadata.requires):
+        if len(self.get_stated_requirements(package, environment)) < len(metadata.requires):
             return Issue(Code.OTHER, "has a requirement that is not valid, so pip refuses it")
-        for each in requirements:
-            named = self.stock.places.get_locations(canonicalize_name(each.name))
-            is_foreign = each.url and named != (IndexLocation(LocationKind.URL, each.url),)
-            if is_foreign and is_required(each.marker, runtime, ""):
-                url = redact_url(each.url or "")
-                return Issue(Code.OTHER, f"needs {each.name} @ {url}, which must be asked for too")
+        for requirement in self.select_requirements(package, environment, [""]):
+            named, url = (
+                self.source.scope.get_locations(canonicalize_name(requirement.name)),
+                requirement.url,
+            )
+            if url and named != (IndexLocation(LocationKind.URL, url),):
+                return Issue(
+                    Code.OTHER,
+                    f"needs {requirement.name} @ {redact_url(url)}, which must be asked for too",
+                )
         return None
 
 
-def _readable(texts: Sequence[str]) -> Iterator[Requirement]:
-    for text in texts:
-        try:
-            yield parse_pep508(text)
-        except (InvalidRequirement, RecursionError):
-            continue
+_OLDEST = parse_version("0.dev0")
 
 
-def apply_overrides(
-    requirements: Iterable[Requirement], overrides: Mapping[str, Sequence[ParsedRequirement]]
-) -> Iterator[Requirement]:
-    """Yield the requirements with their overrides in place.
-
-    As in uv, an override holds whatever the marker that it replaces, but only for the same extra.
-    """
-    for requirement in requirements:
-        if not (entries := overrides.get(canonicalize_name(requirement.name))):
-            yield requirement
-            continue
-        extras = " or ".join(re.findall(r'extra == "[^"]*"', str(requirement.marker)))
-        marker = Marker(extras) if extras else None
-        yield from (add_marker(entry, marker).requirement for entry in entries)
+def _add_marker(requirement: Requirement, marker: str) -> Requirement:
+    marked = copy(requirement)
+    if marker:
+        marked.marker = (
+            requirement.marker & Marker(marker) if requirement.marker else Marker(marker)
+        )
+    return marked

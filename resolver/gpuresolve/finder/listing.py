@@ -1,8 +1,7 @@
-"""A listing as one runtime sees it: each release, with the files that can be installed there."""
+"""Group an index's files by release, and select those that a target can install."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import NamedTuple
 
 from packaging.tags import Tag
 from packaging.utils import canonicalize_name
@@ -11,10 +10,11 @@ from packaging.version import InvalidVersion, Version
 from gpuresolve.catalog.tags import (
     get_glibc_floor,
     get_platforms,
+    get_pythons,
     parse_wheel_tags,
     select_compatible_wheels,
 )
-from gpuresolve.model.files import IndexLocation, Link
+from gpuresolve.model.files import Link
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.versions import allows_python
 
@@ -23,30 +23,7 @@ _SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz")
 Listing = dict[Version, list[Link]]
 
 
-class Offer(NamedTuple):
-    """One release in one place."""
-
-    place: IndexLocation
-    version: Version
-    files: tuple[Link, ...]
-    """The wheels that fit, in an installer's order; else the source archive."""
-    other_wheel: Link | None = None
-    """Beside a source archive, a wheel for some other system, whose metadata serves for it."""
-
-    @property
-    def is_built(self) -> bool:
-        return self.files[0].is_wheel
-
-    @property
-    def is_yanked(self) -> bool:
-        return self.files[0].yanked
-
-    @property
-    def described_by(self) -> Link:
-        return self.other_wheel or self.files[0]
-
-
-def telling_for(platform: Platform) -> Callable[[str], bool]:
+def make_file_filter(platform: Platform) -> Callable[[str], bool]:
     """A test of file names, which passes just one of a release's wheels for other platforms."""
     sampled: set[str] = set()
 
@@ -61,17 +38,17 @@ def telling_for(platform: Platform) -> Callable[[str], bool]:
     return is_telling
 
 
-def by_release(name: str, links: Iterable[Link]) -> Listing:
+def group_by_release(name: str, links: Iterable[Link]) -> Listing:
     """A package's files, newest release first. A page of links may hold other packages' too."""
     found: Listing = {}
     for link in links:
-        project, version = name_and_version(link.filename)
+        project, version = parse_file_name(link.filename)
         if version is not None and project == name:
             found.setdefault(version, []).append(link)
     return dict(sorted(found.items(), reverse=True))
 
 
-def name_and_version(filename: str) -> tuple[str, Version | None]:
+def parse_file_name(filename: str) -> tuple[str, Version | None]:
     if filename.endswith(".whl"):
         stem, *rest = filename.rsplit("-", 3)
         return _parsed_stem("-".join(stem.split("-")[:2]) if len(rest) == 3 else "")
@@ -79,20 +56,31 @@ def name_and_version(filename: str) -> tuple[str, Version | None]:
     return _parsed_stem(filename.removesuffix(suffix) if suffix else "")
 
 
-def offer_for(
-    place: IndexLocation, version: Version, links: list[Link], runtime: PythonEnvironment
-) -> Offer | None:
-    assert runtime.python is not None
-    usable = [link for link in links if allows_python(link.requires_python, runtime.python)]
+def select_files(
+    links: Sequence[Link], environment: PythonEnvironment
+) -> tuple[tuple[Link, ...], Link | None]:
+    """Return the wheels of a release that fit; else its source archive, with any other wheel."""
+    assert environment.python is not None
+    usable = [link for link in links if allows_python(link.requires_python, environment.python)]
     usable = [link for link in usable if not link.yanked] or usable
     wheels = sorted(link for link in usable if link.is_wheel)
-    if fitting := select_compatible_wheels(((wheel, wheel.filename) for wheel in wheels), runtime):
-        return Offer(place, version, tuple(dict.fromkeys(fitting)))
-    archives = sorted(link for link in usable if not link.is_wheel)
-    return Offer(place, version, (archives[0],), next(iter(wheels), None)) if archives else None
+    if fitting := select_compatible_wheels(((w, w.filename) for w in wheels), environment):
+        return tuple(dict.fromkeys(fitting)), None
+    return tuple(sorted(link for link in usable if not link.is_wheel)[:1]), next(iter(wheels), None)
 
 
-def glibc_needed(file: Link) -> Version | None:
+def list_wheel_pythons(links: Iterable[Link], platform: Platform) -> set[str]:
+    """Return the Pythons for which a release has a wheel on the platform."""
+    wheels = ((link, parse_wheel_tags(link.filename)) for link in links if link.is_wheel)
+    return {
+        python
+        for link, tags in wheels
+        if not link.yanked and platform in get_platforms(tags)
+        for python in get_pythons(tags, link.requires_python)
+    }
+
+
+def get_file_glibc(file: Link) -> Version | None:
     return get_glibc_floor(parse_wheel_tags(file.filename)) if file.is_wheel else None
 
 

@@ -31,7 +31,7 @@ class Metadata(NamedTuple):
     """Those that a wheel declares, even if they need nothing."""
 
 
-def sdist_metadata(file: BinaryIO, link: Link) -> Metadata:
+def read_sdist_metadata(file: BinaryIO, link: Link) -> Metadata:
     members = dict(_members(file, link))
     fields = parse_email(members.get("PKG-INFO", ""))[0]
     project = _project_table(members.get("pyproject.toml", ""))

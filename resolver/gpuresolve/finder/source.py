@@ -1,169 +1,193 @@
-"""What all the places together hold of a package, or of one of the catalog's builds."""
+"""What all the indexes and pages together hold of a package, or of one of the catalog's builds."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import find_extension
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.finder.client import IndexClient
-from gpuresolve.finder.listing import Listing, Offer, offer_for
+from gpuresolve.finder.listing import Listing, list_wheel_pythons, select_files
 from gpuresolve.finder.scope import SearchScope
 from gpuresolve.index_config import join_url
 from gpuresolve.model.candidate import Candidate, Source
-from gpuresolve.model.files import IndexLocation, LocationKind
+from gpuresolve.model.files import IndexLocation, Link, LocationKind
+from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.issue import Code, Issue
-from gpuresolve.model.plan import Release
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.versions import allows_python
+from gpuresolve.vendors import parse_variant
 
-EVERY_PACKAGE = ":all:"
+_EVERY_PACKAGE = ":all:"
 
 
 class IndexSource:
     def __init__(
         self,
-        fetcher: IndexClient,
-        places: SearchScope,
+        client: IndexClient,
+        scope: SearchScope,
         platform: Platform,
         catalog: Catalog,
-        only_binary: Collection[str],
+        only_binary: Collection[str] = (),
     ) -> None:
-        self.fetcher = fetcher
-        self.places = places
-        self._listing = partial(fetcher.listing, platform=platform)
-        self._catalog = catalog
+        self.client, self.scope, self.catalog = client, scope, catalog
+        self.variant_index = client.http.index_config.variant_index
+        self._get_listing = partial(client.get_listing, platform=platform)
         self._only_binary = only_binary
 
-    def listings(self, name: str) -> list[tuple[IndexLocation, Listing]]:
-        """Empty where no place knows the package."""
-        found = [(place, self._listing(place, name)) for place in self._places_for(name)]
-        extension = find_extension(name)
-        if extension and extension.on_variant_index and all(each is None for _, each in found):
-            root = IndexLocation(LocationKind.INDEX, self.fetcher.client.index_config.variant_index)
-            found = [(root, self._listing(root, name))]
+    def get_listings(self, name: str) -> list[tuple[IndexLocation, Listing]]:
+        """Return what each location lists. It is empty where none knows the package."""
+        found = [(place, self._get_listing(place, name)) for place in self._list_locations(name)]
+        extension = self.catalog.find_extension(name)
+        if (
+            extension
+            and extension.on_variant_index
+            and all(listing is None for _, listing in found)
+        ):
+            root = IndexLocation(LocationKind.INDEX, self.variant_index)
+            found = [(root, self._get_listing(root, name))]
         return [(place, listing) for place, listing in found if listing is not None]
 
-    def namesakes(self, name: str, offer: Offer) -> list[Listing]:
-        """Return what the other places have under that name, however far down the order."""
-        others = (place for place in self.places.searched if place.url != offer.place.url)
-        return [listing for place in others if (listing := self._listing(place, name))]
+    def get_releases(self, name: str) -> Listing:
+        """Return each release's files, from the last location that has it."""
+        return {v: links for _, listing in self.get_listings(name) for v, links in listing.items()}
 
-    def has_release(self, requirement: Requirement, python: str) -> bool:
-        """Whether a release meets it and admits the Python, with or without a wheel for that."""
-        return any(
-            allows_python(link.requires_python, python)
-            for _, listing in self.listings(canonicalize_name(requirement.name))
-            for version in requirement.specifier.filter(listing)
-            for link in listing[version]
+    def find_namesakes(self, package: Candidate) -> list[Listing]:
+        """Return what the other locations have under its name, however far down the order."""
+        own = package.found_at and package.found_at.url
+        others = (place for place in self.scope.searched if place.url != own)
+        return [listing for place in others if (listing := self._get_listing(place, package.name))]
+
+    def get_candidates(self, name: str, environment: PythonEnvironment) -> dict[Version, Candidate]:
+        """Return them newest first, except that one to compile comes after those that are ready."""
+        return self.client.fetch_once(
+            (self, name, environment), lambda: self._collect(name, environment)
         )
 
-    def unyanked(self, name: str) -> Iterator[Version]:
-        for _, listing in self.listings(name):
-            yield from (each for each, links in listing.items() if not links[0].yanked)
-
-    def offers(self, name: str, runtime: PythonEnvironment) -> dict[Version, Offer]:
-        """Newest first, except that a release to compile comes after those that are ready."""
-        return self.fetcher.once((self, name, runtime), lambda: self._offers(name, runtime))
-
-    def offer_of(self, subject: Release | Candidate, runtime: PythonEnvironment) -> Offer:
-        if isinstance(subject, Release):
-            return self.offers(subject.name, runtime)[subject.version]
-        offer = self.find_build(subject, runtime)
-        assert offer is not None
-        return offer
-
-    def find_build(self, build: Candidate, runtime: PythonEnvironment) -> Offer | None:
-        version = build.full_version
-        for place in self.places_of(build, runtime):
-            listing = self._listing(place, canonicalize_name(build.name)) or {}
-            offer = offer_for(place, version, listing.get(version, []), runtime)
-            if offer and offer.is_built:
-                return offer
+    def find_build(self, build: Candidate, environment: PythonEnvironment) -> Candidate | None:
+        """Return one of the catalog's builds with its wheels, if a location lists any."""
+        for place in self.list_build_locations(build, environment):
+            listing = self._get_listing(place, canonicalize_name(build.name)) or {}
+            files = select_files(listing.get(build.full_version, []), environment)[0]
+            if files and files[0].is_wheel:
+                return replace(build, found_at=place, files=files)
         return None
 
-    def places_of(self, build: Candidate, runtime: PythonEnvironment) -> list[IndexLocation]:
-        """Only a local tag tells a wheel in a user's own folder from its namesakes."""
-        pages = [
-            place
-            for place in self.places.searched
-            if place.kind is LocationKind.PAGE and build.local
-        ]
+    def find_variant_wheel(
+        self, package: Candidate, variant: str, environment: PythonEnvironment
+    ) -> Candidate | None:
+        place = IndexLocation(LocationKind.INDEX, join_url(self.variant_index, variant))
+        for version, links in (self._get_listing(place, package.name) or {}).items():
+            if version.public == package.version.public:
+                found = self._make_candidate(package.name, version, place, links, environment)
+                if found and found.is_wheel:
+                    return found
+        return None
+
+    def list_build_locations(
+        self, build: Candidate, environment: PythonEnvironment
+    ) -> list[IndexLocation]:
+        """Return where a build may be. In a user's own folder, only a local tag identifies it."""
+        pages = [p for p in self.scope.searched if p.kind is LocationKind.PAGE and build.local]
         match build.source:
             case Source.VARIANT_INDEX:
-                root = self.fetcher.client.index_config.variant_index
-                return [*pages, IndexLocation(LocationKind.INDEX, join_url(root, build.location))]
+                folder = join_url(self.variant_index, build.location)
+                return [*pages, IndexLocation(LocationKind.INDEX, folder)]
             case Source.FIND_LINKS:
                 return [*pages, IndexLocation(LocationKind.PAGE, build.location)]
             case Source.URL:
                 return [
-                    IndexLocation(
-                        LocationKind.URL,
-                        file.url + (f"#sha256={file.sha256}" if file.sha256 else ""),
-                    )
-                    for file in self._catalog.list_files(build)
-                    if file.url and runtime.python in (file.pythons or [runtime.python])
-                ] or [self.places.main]
-        return self._places_for(canonicalize_name(build.name)) or [self.places.main]
+                    IndexLocation(LocationKind.URL, f.url + f"#sha256={f.sha256}" * bool(f.sha256))
+                    for f in self.catalog.list_files(build)
+                    if f.url and environment.python in (f.pythons or [environment.python])
+                ] or [self.scope.main]
+        return self._list_locations(canonicalize_name(build.name)) or [self.scope.main]
 
-    def absence(self, requirement: Requirement, runtime: PythonEnvironment) -> Issue:
-        assert runtime.python is not None
-        name = canonicalize_name(requirement.name)
-        listed = {v: links for _, listing in self.listings(name) for v, links in listing.items()}
-        if not listed:
+    def explain_absence(self, requirement: Requirement, environment: PythonEnvironment) -> Issue:
+        name, python = canonicalize_name(requirement.name), str(environment.python)
+        if not (releases := self.get_releases(name)):
             return Issue(Code.NO_SUCH_BUILD, f"no index has a file of {name}")
-        matching = list(requirement.specifier.filter(sorted(listed, reverse=True)))
-        if not matching:
-            span = " to ".join(map(str, sorted({min(listed), max(listed)})))
-            hides = len(self._places_for(name)) < len(self.places.get_locations(name))
+        if not (matching := list(requirement.specifier.filter(sorted(releases, reverse=True)))):
+            span = " to ".join(map(str, sorted({min(releases), max(releases)})))
+            hides = len(self._list_locations(name)) < len(self.scope.get_locations(name))
             where = " on the first index that has it" * hides
             return Issue(Code.NO_SUCH_BUILD, f"{name} has only {span}{where}")
-        release, links = f"{name} {matching[0]}", listed[matching[0]]
+        release, links = f"{name} {matching[0]}", releases[matching[0]]
         if all(link.yanked for link in links):
             return Issue(Code.NO_SUCH_BUILD, f"{release} was yanked; an exact pin still takes it")
-        if not any(allows_python(link.requires_python, runtime.python) for link in links):
-            needs = f"needs Python {links[0].requires_python}, not {runtime.python}"
-            return Issue(Code.PYTHON_ABI, f"{release} {needs}")
-        anywhere = offer_for(self.places.main, matching[0], links, runtime._replace(glibc=None))
-        if runtime.glibc and anywhere and anywhere.is_built:
-            return Issue(Code.GLIBC, f"{release} needs a newer glibc than {runtime.glibc}")
-        where = f"Python {runtime.python} on {runtime.platform}"
+        if not any(allows_python(link.requires_python, python) for link in links):
+            return Issue(
+                Code.PYTHON_ABI, f"{release} needs Python {links[0].requires_python}, not {python}"
+            )
+        pythons = list_wheel_pythons(links, environment.platform)
+        if environment.glibc and python in pythons:
+            return Issue(Code.GLIBC, f"{release} needs a newer glibc than {environment.glibc}")
+        where = f"Python {python} on " * bool(pythons) + environment.platform
         return Issue(Code.NO_SUCH_BUILD, f"{release} has no wheel for {where}")
 
-    def _places_for(self, name: str) -> list[IndexLocation]:
-        """Under uv's first-index rule, the tiers after the first that has it are not even asked."""
-        places, tiers = self.places.get_locations(name), self.places.tiers
-        if not self.places.first_index or name in self.places.explicit_sources:
+    def _list_locations(self, name: str) -> list[IndexLocation]:
+        """Return where to look. Under uv's first-index rule, later tiers are not even asked."""
+        places, tiers = self.scope.get_locations(name), self.scope.tiers
+        if not self.scope.first_index or name in self.scope.explicit_sources:
             return list(places)
-        having = (tiers[p] for p in places if p in tiers and self._listing(p, name) is not None)
+        having = (tiers[p] for p in places if p in tiers and self._get_listing(p, name) is not None)
         last = next(having, max(tiers.values(), default=0))
-        return [place for place in places if self.places.get_tier(place) <= last]
+        return [place for place in places if self.scope.get_tier(place) <= last]
 
-    def _offers(self, name: str, runtime: PythonEnvironment) -> dict[Version, Offer]:
-        found: dict[Version, Offer] = {}
-        tier_of = self.places.get_tier
-        may_build = name not in self._only_binary and EVERY_PACKAGE not in self._only_binary
-        for place, listing in self.listings(name):
+    def _collect(self, name: str, environment: PythonEnvironment) -> dict[Version, Candidate]:
+        found: dict[Version, tuple[int, Candidate]] = {}
+        may_build = name not in self._only_binary and _EVERY_PACKAGE not in self._only_binary
+        for place, listing in self.get_listings(name):
+            tier = self.scope.get_tier(place)
             for version, links in listing.items():
-                offer = offer_for(place, version, links, runtime)
-                if offer and (offer.is_built or may_build):
-                    known = found.setdefault(version, offer)
-                    is_peer = tier_of(place) <= tier_of(known.place)
-                    if offer.is_built and not known.is_built and is_peer:
-                        found[version] = offer
-        ready = [each for each, offer in found.items() if offer.is_built and not each.is_prerelease]
+                candidate = self._make_candidate(name, version, place, links, environment)
+                if candidate and (candidate.is_wheel or may_build):
+                    known_tier, known = found.setdefault(version, (tier, candidate))
+                    if candidate.is_wheel and not known.is_wheel and tier <= known_tier:
+                        found[version] = tier, candidate
+        ready = [v for v, (_, c) in found.items() if c.is_wheel and not v.is_prerelease]
         newest_ready = max(ready, default=None)
 
-        def is_timely(offer: Offer) -> bool:
-            """A project that has stopped making wheels at all is not held at its last one."""
-            if newest_ready is None or offer.is_built:
-                return True
-            return offer.other_wheel is None and offer.version > newest_ready
+        def rank(version: Version) -> tuple[int, bool, Version]:
+            tier, candidate = found[version]
+            # A project that has stopped making wheels at all is not held at its last one.
+            is_source_only = not candidate.other_wheel and version > (newest_ready or version)
+            is_timely = candidate.is_wheel or newest_ready is None or is_source_only
+            return 0 if self.scope.first_index else -tier, is_timely, version
 
-        ordered = sorted(found.values(), key=lambda o: (is_timely(o), o.version), reverse=True)
-        if not self.places.first_index:
-            ordered.sort(key=lambda offer: tier_of(offer.place))
-        return {offer.version: offer for offer in ordered}
+        return {version: found[version][1] for version in sorted(found, key=rank, reverse=True)}
+
+    def _make_candidate(
+        self,
+        name: str,
+        version: Version,
+        place: IndexLocation,
+        links: Sequence[Link],
+        environment: PythonEnvironment,
+    ) -> Candidate | None:
+        files, other_wheel = select_files(links, environment)
+        if not files:
+            return None
+        code, built = parse_variant(version.local) if version.local else None, None
+        if extension := self.catalog.find_extension(name):
+            built, known = BuiltAgainst(extension.built_against), extension.make_gpu_code(version)
+            if files[0].is_wheel:
+                is_published = place.kind is LocationKind.MAIN_INDEX and not version.local
+                tagged = None if is_published else extension.parse_tags(version, files[0].url)
+                built = tagged or extension.describe_published(version)
+            code = known if known and (code or known).vendor is known.vendor else code
+        return Candidate(
+            project=name,
+            name=name,
+            version=version,
+            platform=environment.platform,
+            source=Source.INDEX,
+            gpu=(code,) if code else None,
+            built_against=built,
+            found_at=place,
+            files=files,
+            other_wheel=other_wheel,
+        )

@@ -1,23 +1,26 @@
 """What a user's files add to an output, with their variables left as variables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.emit.settings import Additions
-from gpuresolve.finder.results import Solved
 from gpuresolve.finder.scope import get_page_url
 from gpuresolve.inputs.conda import channels_of
 from gpuresolve.inputs.request import Inputs
+from gpuresolve.model.plan import Additions, Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.redaction import redact_url
 
 
-def added_by(inputs: Inputs, solved: Solved) -> Additions:
-    manifest, plan = inputs.manifest, solved.plan
+def make_additions(
+    inputs: Inputs, plan: Plan, contested: Mapping[str, str | None] = MappingProxyType({})
+) -> Additions:
+    """Return them. `contested` are the packages that pip could take from another index."""
+    manifest = inputs.manifest
     options = tuple(_options(inputs))
     releases = {release.name for release in plan.releases}
-    by_file = {**solved.contested, **solved.urls}
+    by_file = {**contested, **plan.urls}
     urls = {n: inputs.variables.restore(url) for n, url in by_file.items() if url and n in releases}
     urls |= {
         canonicalize_name(entry.requirement.name): _written(entry.requirement.url)
@@ -28,9 +31,9 @@ def added_by(inputs: Inputs, solved: Solved) -> Additions:
     return Additions(
         options=options,
         urls=urls,
-        requirements=tuple(_further_requirements(inputs, solved, urls)),
-        no_deps=solved.no_deps,
-        oldest_python=solved.oldest_python,
+        requirements=tuple(_further_requirements(inputs, plan, urls, contested)),
+        no_deps=plan.additions.no_deps,
+        url_variables=inputs.variables,
         conda_specs=tuple(_written(spec.text) for spec in inputs.conda.others),
         channels=tuple(_written(channel.value) for channel in channels_of(manifest)),
         name=manifest.name.value if manifest.name and by_conda else None,
@@ -51,14 +54,15 @@ def _options(inputs: Inputs) -> Iterator[tuple[str, str]]:
         yield from ((option, inputs.variables.restore(redact_url(url))) for url in urls)
 
 
-def _further_requirements(inputs: Inputs, solved: Solved, urls: Mapping[str, str]) -> Iterator[str]:
+def _further_requirements(
+    inputs: Inputs, plan: Plan, urls: Mapping[str, str], contested: Iterable[str]
+) -> Iterator[str]:
     """Packages that nobody asked for, but that an installer must not choose freely."""
-    plan = solved.plan
     asked = {canonicalize_name(each.name) for each in plan.request.requirements}
     limits = (*inputs.request.constraints, *(e.requirement for e in inputs.manifest.overrides))
-    limited = {*urls, *solved.contested, *(canonicalize_name(each.name) for each in limits)}
-    for name, version in plan.releases:
-        if name not in asked and (name in limited or solved.no_deps):
+    limited = {*urls, *contested, *(canonicalize_name(each.name) for each in limits)}
+    for name, version in ((release.name, release.version) for release in plan.releases):
+        if name not in asked and (name in limited or plan.additions.no_deps):
             yield f"{name} @ {urls[name]}" if name in urls else f"{name}=={version}"
     for setting in inputs.unhashable:
         if "://" in setting.value:

@@ -7,7 +7,6 @@ from pathlib import Path
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.manifests.parsed import LocatedText, Manifest
-from gpuresolve.manifests.pyproject.parser import parse_pyproject
 from gpuresolve.model.issue import Code, Issue
 
 
@@ -38,6 +37,8 @@ def _static_project(path: Path, extras: str, asker: LocatedText) -> Manifest | N
     text = read_text(path)
     if not re.search(r"(?m)^\s*\[(project|tool\.poetry)\b", text):
         return None
+    from gpuresolve.manifests.pyproject.parser import parse_pyproject
+
     try:
         return parse_pyproject(text, str(path), re.findall(r"[\w.-]+", extras))
     except InputError as error:

@@ -13,7 +13,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from gpuresolve.catalog.bundled import find_extension, find_framework, find_project, project_name
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.python import format_platform_marker
+from gpuresolve.catalog.python import applies_to, format_platform_marker
 from gpuresolve.catalog.specs import get_local_tag, strip_local_versions
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.inputs.conda import CondaInputs, conda_inputs
@@ -45,12 +45,18 @@ class Inputs(NamedTuple):
             not find_framework(each.name) for each in overrides
         )
 
+    def list_entries(self, environment: PythonEnvironment) -> list[ParsedRequirement]:
+        """Return every line about a package that applies there."""
+        files = self.manifest
+        entries = (*files.requirements, *files.constraints, *files.overrides, *files.sources)
+        return [entry for entry in entries if applies_to(entry.requirement, environment)]
+
     @property
     def only_binary(self) -> set[str]:
         values = (each.value.partition("--only-binary ")[2] for each in self.manifest.options)
         return {canonicalize_name(name) for value in values for name in value.split(",")}
 
-    def runtime(self, runtime: PythonEnvironment) -> PythonEnvironment:
+    def pin_python(self, runtime: PythonEnvironment) -> PythonEnvironment:
         """With the Python that the files name, unless one is given."""
         python, wanted = runtime.python or self.conda.python, self.manifest.requires_python
         if python and wanted and not allows_python(wanted.value, python):
@@ -60,6 +66,7 @@ class Inputs(NamedTuple):
 
 def build_request(request: Request, manifest: Manifest, addresses: IndexConfig) -> Inputs:
     """A requirement of the request's own replaces what the files say of that project."""
+    included = {entry.origin.path for entry in (*manifest.requirements, *manifest.constraints)}
     manifest, remarks = with_local_projects(manifest)
     conda = conda_inputs(manifest, request.installer)
     own = {project_name(each.name) for each in request.requirements}
@@ -81,7 +88,10 @@ def build_request(request: Request, manifest: Manifest, addresses: IndexConfig) 
     from_files = dict.fromkeys(entry.requirement for entry in manifest.requirements)
     ranges = [] if conda.python_range is None else [conda.python_range]
     ranges += filter(None, [manifest.requires_python])
+    located = (*manifest.overrides, *manifest.constraints, *manifest.requirements)
     request = request._replace(
+        origins={entry.requirement: entry.origin for entry in located},
+        included_files=frozenset(included),
         requirements=(*request.requirements, *from_files),
         constraints=(*(each.requirement for each in manifest.constraints), *map(_python, ranges)),
         from_files=frozenset(from_files),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.markers import InvalidMarker, Marker
@@ -9,10 +10,9 @@ from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.bundled import find_framework, find_project
 from gpuresolve.catalog.python import evaluate_marker, list_pythons
-from gpuresolve.emit.settings import RenderOptions
 from gpuresolve.files import read_text
-from gpuresolve.finder.results import Solved
 from gpuresolve.index_config import IndexConfig
+from gpuresolve.inputs.additions import make_additions
 from gpuresolve.inputs.indexes import is_variant_index
 from gpuresolve.inputs.request import Inputs, build_request, is_of_earlier_plan
 from gpuresolve.manifests.parsed import LocatedText, Manifest, ParsedRequirement
@@ -21,11 +21,10 @@ from gpuresolve.manifests.pyproject.uv import find_workspace_members
 from gpuresolve.manifests.toml_nodes import TomlDocument, TomlNode, parse_requirement_node
 from gpuresolve.model.candidate import Source
 from gpuresolve.model.origin import Origin
-from gpuresolve.model.plan import Constraint, Plan
+from gpuresolve.model.plan import Additions, Constraint, Plan
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import allows_python, parse_version, strip_abi_flags
-from gpuresolve.pipeline.outputs import Job
 
 
 class UvProject:
@@ -92,12 +91,12 @@ class UvProject:
         )
         return [node.require(str) for node in nodes]
 
-    def check_takes(self, plan: Plan, settings: RenderOptions, own_environments: bool) -> None:
+    def check_takes(self, plan: Plan, addresses: IndexConfig, own_environments: bool) -> None:
         """Raise InputError where uv could not lock the plan's builds in this project."""
-        self._check_variant_indexes(plan, settings.addresses)
+        self._check_variant_indexes(plan, addresses)
         stated = self._root["project"]["requires-python"]
         if stated and own_environments:
-            self._check_older_pythons(plan, first_python(plan, settings), stated)
+            self._check_older_pythons(plan, first_python(plan), stated)
 
     def _check_variant_indexes(self, plan: Plan, addresses: IndexConfig) -> None:
         """uv takes a package only from the first index that has it."""
@@ -139,11 +138,11 @@ def _parse_whole(root: TomlNode, text: str, path: Path) -> Manifest:
     return manifest
 
 
-def as_uv_solves(job: Job, request: Request, asked: Manifest, project: Path | None) -> Job:
-    """Return the job within the project, and with each extra index in a tier of its own."""
+def as_uv_solves(inputs: Inputs, request: Request, asked: Manifest, project: Path | None) -> Inputs:
+    """Return the inputs within the project, and with each extra index in a tier of its own."""
     manifest, given = (
         UvProject(project).limits() if project else Manifest(),
-        job.inputs.indexes.given,
+        inputs.indexes.given,
     )
     if manifest.index_url and not is_variant_index(manifest.index_url.value, given):
         given = given._replace(index=None)
@@ -154,14 +153,13 @@ def as_uv_solves(job: Job, request: Request, asked: Manifest, project: Path | No
     if unordered := [(each,) for each in extras if each.value not in ordered]:
         manifest.index_tiers += [*unordered, (None,)]
         manifest.first_index = manifest.first_index is not False
-    inputs = build_request(request, manifest, given)
-    inputs = inputs._replace(unhashable=job.inputs.unhashable, remarks=job.inputs.remarks)
-    return job._replace(inputs=inputs, index_is_optional=not job.inputs.needs_index)
+    return build_request(request, manifest, given)._replace(
+        unhashable=inputs.unhashable, remarks=inputs.remarks
+    )
 
 
-def as_asked(solved: Solved, asked: Inputs, project: Path | None) -> Solved:
+def as_asked(plan: Plan, asked: Inputs, project: Path | None) -> Plan:
     """Return the plan for what was asked alone. uv gets other files' constraints, not our pins."""
-    plan = solved.plan
     constraints = (
         Constraint(f"{each.requirement.name}{each.requirement.specifier}", str(each.origin))
         for each in asked.manifest.constraints
@@ -169,18 +167,23 @@ def as_asked(solved: Solved, asked: Inputs, project: Path | None) -> Solved:
         and not find_framework(each.requirement.name)
         and evaluate_marker(each.requirement.marker, plan.target.runtime.platform, plan.python)
     )
-    plan = plan._replace(
+    plan = replace(
+        plan,
         request=asked.request,
-        releases=tuple(each for each in plan.releases if each.name in solved.urls),
+        releases=tuple(each for each in plan.releases if each.name in plan.urls),
         constraints=(*plan.constraints, *constraints),
     )
-    return solved._replace(plan=plan, no_deps=False)
+    oldest_python = plan.additions.oldest_python
+    plan = replace(plan, additions=Additions())
+    return replace(
+        plan, additions=make_additions(asked, plan)._replace(oldest_python=oldest_python)
+    )
 
 
-def first_python(plan: Plan, settings: RenderOptions) -> str:
+def first_python(plan: Plan) -> str:
     """Return the oldest Python that the plan's builds and the packages asked for all have."""
     offered = [build.pythons for build in plan.builds if build.pythons] or [(plan.python,)]
-    offered.append((settings.added.oldest_python or "0",))
+    offered.append((plan.additions.oldest_python or "0",))
     return str(
         max(min(parse_version(strip_abi_flags(python)) for python in each) for each in offered)
     )

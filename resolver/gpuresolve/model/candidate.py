@@ -56,7 +56,7 @@ class Source(StrEnum):
     INDEX = "index"
     """Not in the catalog: an index, a page or a folder lists it."""
     PIN = "pin"
-    """A GPU library that a build pins exactly, so that there is nothing to look up."""
+    """A version alone: of a library that a build pins exactly, or of a system toolkit."""
 
 
 class Provision(StrEnum):

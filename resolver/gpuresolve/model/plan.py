@@ -1,13 +1,19 @@
 """What a solve ends in: a plan or a refusal."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.issue import Code, Issue, Remedy
+from gpuresolve.model.files import IndexLocation
+from gpuresolve.model.issue import CheckResult, Issue, Remedy
 from gpuresolve.model.request import Request
-from gpuresolve.model.target import Target
+from gpuresolve.model.target import PythonEnvironment, Target
 from gpuresolve.model.versions import Driver
 
 
@@ -20,27 +26,56 @@ class Constraint(NamedTuple):
     """It mends a conda build, so conda must apply it, not pip."""
 
 
-class Rejection(NamedTuple):
-    """Why one build was not chosen."""
+class ResolvedPackage(NamedTuple):
+    """A chosen candidate with its extras and its edges."""
 
-    build: str
-    code: Code
-    message: str
-    project: str | None = None
-    version: Version | None = None
+    candidate: Candidate
+    extras: tuple[str, ...]
+    requires: tuple[Requirement, ...]
 
+    @property
+    def name(self) -> str:
+        return canonicalize_name(self.candidate.name)
 
-class Release(NamedTuple):
-    """A version of a package that the catalog does not hold, as an index lists it."""
-
-    name: str
-    version: Version
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.version}"
+    @property
+    def location(self) -> IndexLocation:
+        assert self.candidate.found_at is not None
+        return self.candidate.found_at
 
 
-class Plan(NamedTuple):
+class UrlVariables(Protocol):
+    """The `${VARIABLES}` in the addresses of a user's files, whose values no output may show."""
+
+    def restore(self, text: str) -> str: ...
+
+    def check_link(self, name: str, url: str, page: str) -> None: ...
+
+
+class Additions(NamedTuple):
+    """What the user's own requirement files add to an output."""
+
+    options: tuple[tuple[str, str], ...] = ()
+    """For pip: `("--extra-index-url", URL)`."""
+    urls: Mapping[str, str] = MappingProxyType({})
+    """The ordinary packages that must be pinned by their files."""
+    requirements: tuple[str, ...] = ()
+    no_deps: bool = False
+    """An override leaves a requirement unmet, so pip must be given everything, with --no-deps."""
+    oldest_python: str | None = None
+    """For uv, which locks for several Pythons: the first with all the packages asked for."""
+    conda_specs: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
+    name: str | None = None
+    variables: Mapping[str, str] = MappingProxyType({})
+    """The conda environment's own."""
+    url_variables: UrlVariables | None = None
+
+    def restore_variables(self, text: str) -> str:
+        return self.url_variables.restore(text) if self.url_variables else text
+
+
+@dataclass(frozen=True)
+class Plan:
     """What to install so that the request runs on the target."""
 
     request: Request
@@ -49,8 +84,8 @@ class Plan(NamedTuple):
     builds: tuple[Candidate, ...]
     """The frameworks and their companions, in the order asked for."""
     libraries: tuple[Candidate, ...] = ()
-    """NVIDIA's wheels that a framework leaves to a range."""
-    releases: tuple[Release, ...] = ()
+    """The vendor's wheels that a framework leaves to a range."""
+    releases: tuple[Candidate, ...] = ()
     """All other packages, where the solve had an index to ask."""
     cuda: Version | None = None
     toolkit: Version | None = None
@@ -64,17 +99,52 @@ class Plan(NamedTuple):
     """Later branches have dropped one of the GPUs."""
     constraints: tuple[Constraint, ...] = ()
     warnings: tuple[Issue, ...] = ()
-    rejected: tuple[Rejection, ...] = ()
+    rejected: tuple[Issue, ...] = ()
     """The builds of the chosen and of newer releases that cannot be used."""
-    outranked: tuple[Rejection, ...] = ()
+    outranked: tuple[Issue, ...] = ()
     """The builds of the chosen releases that would run too."""
+    unchecked: tuple[Issue, ...] = ()
+    """What may matter to the GPU and was not judged."""
+    packages: tuple[ResolvedPackage, ...] = ()
+    """All that pip installs, by name, where there was an index. For a lock, with their hashes."""
+    urls: Mapping[str, str] = field(default_factory=dict)
+    """The packages that only a URL tells from their namesakes on the main index."""
+    conda_lock: Mapping[str, Any] = field(default_factory=dict)
+    """conda-lock's document, for a conda lock."""
+    additions: Additions = field(default_factory=Additions)
+    formats: tuple[str, ...] = ()
+    """Those that it was resolved for. A lock, and uv's settings, need a solve of their own."""
+
+    @property
+    def named_releases(self) -> list[Candidate]:
+        """The other packages that were typed, in that order; then those known to have GPU code."""
+        request, releases = self.request, {release.name: release for release in self.releases}
+        typed = (
+            canonicalize_name(r.name) for r in request.requirements if r not in request.from_files
+        )
+        compiled = (name for name, r in releases.items() if r.gpu or r.built_against)
+        return [releases[name] for name in dict.fromkeys([*typed, *compiled]) if name in releases]
+
+    @property
+    def environment(self) -> PythonEnvironment:
+        return self.target.runtime._replace(python=self.python)
 
 
-class Refusal(NamedTuple):
+@dataclass(frozen=True)
+class Refusal:
     """Why no plan exists, and the smallest changes that give one."""
 
     request: Request
     target: Target
-    rejected: tuple[Rejection, ...]
+    rejected: tuple[Issue, ...]
     """The most telling first."""
     remedies: tuple[Remedy, ...]
+
+
+class EvaluatedCandidate(NamedTuple):
+    """A row of `list`."""
+
+    candidate: Candidate
+    result: CheckResult
+    frameworks: tuple[Candidate, ...] = ()
+    """For a package from an index: the builds that it would be installed with."""

@@ -1,15 +1,32 @@
 """What the user asks for."""
 
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from types import MappingProxyType
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from gpuresolve.model.origin import Origin
+
 
 class Installer(StrEnum):
     PIP = "pip"
     CONDA = "conda"
+
+
+Route = Installer
+"""Its released name."""
+
+
+class Preferences(NamedTuple):
+    """What an earlier lock chose, which a solve keeps wherever it still fits."""
+
+    builds: Sequence[Requirement] = ()
+    versions: Mapping[str, Version] = MappingProxyType({})
+    conda: Sequence[str] = ()
+    """As `name=version=build`."""
 
 
 class Request(NamedTuple):
@@ -27,6 +44,10 @@ class Request(NamedTuple):
     files: tuple[str, ...] = ()
     """The files that `from_files` were read from, for a command line that repeats the request."""
     from_files: frozenset[Requirement] = frozenset()
+    origins: Mapping[Requirement, Origin] = MappingProxyType({})
+    """Where each requirement and constraint from a file was written."""
+    included_files: frozenset[str] = frozenset()
+    preferences: Preferences = Preferences()
 
     @property
     def route(self) -> Installer:

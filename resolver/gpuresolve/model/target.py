@@ -99,9 +99,12 @@ class Target(NamedTuple):
     hosts: tuple[Host, ...] = (Host(),)
     runtime: PythonEnvironment = PythonEnvironment()
 
+    def with_python(self, python: str | None) -> "Target":
+        return self._replace(runtime=self.runtime._replace(python=python))
+
     @property
     def gpus(self) -> tuple[Gpu, ...]:
-        """The distinct NVIDIA GPUs."""
+        """The distinct GPUs that a plan must serve."""
         return tuple(dict.fromkeys(gpu for host in self.hosts for gpu in host.supported_gpus))
 
     @property

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.emit.docker.base_image import in_container
-from gpuresolve.emit.formats import LOCKS, PROJECT_OUTPUTS, ROUTES, fault_in_name
+from gpuresolve.emit.formats import FORMATS, fault_in_name
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig, parse_location
@@ -212,7 +212,7 @@ class _TargetReader:
             raise self._node("channel").origin.make_error(
                 f"the channel must be {join_words(known, 'or')}"
             )
-        routes = {ROUTES[form] for form in outputs if form in ROUTES}
+        routes = set(filter(None, (FORMATS[form].installer for form in outputs)))
         routes |= {Installer.CONDA} if channel else set()
         if len(routes) > 1:
             raise self._node("outputs").origin.make_error(
@@ -238,7 +238,7 @@ class _TargetReader:
             named = [(each.require(str), "", each) for each in node.as_list()]
         outputs = {
             form: self._path(form, name, each)
-            for form, name, each in named or [(LOCKS[0], "", self._own)]
+            for form, name, each in named or [("pip-lock", "", self._own)]
         }
         if {"docker", "pylock"} <= outputs.keys() and "pip-lock" not in outputs:
             raise node.origin.make_error(
@@ -247,13 +247,11 @@ class _TargetReader:
         return outputs
 
     def _path(self, form: str, name: str, node: TomlNode) -> Path:
-        if form not in PROJECT_OUTPUTS:
-            hint = (
-                suggest_close_matches(form, PROJECT_OUTPUTS)
-                or f"choose {join_words(PROJECT_OUTPUTS, 'or')}"
-            )
+        usual = {key: row.project_name for key, row in FORMATS.items() if row.project_name}
+        if form not in usual:
+            hint = suggest_close_matches(form, usual) or f"choose {join_words(usual, 'or')}"
             raise node.origin.make_error(f"{form!r} is not an output of projects", hint)
-        path = Path((name or PROJECT_OUTPUTS[form]).replace("{target}", self._name))
+        path = Path((name or usual[form]).replace("{target}", self._name))
         if not str(path).isprintable() or Path.cwd().resolve() not in path.resolve().parents:
             raise node.origin.make_error(f"{str(path)!r} is not a file inside the project")
         if fault := fault_in_name(form, path.name):

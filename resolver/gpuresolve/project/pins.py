@@ -15,7 +15,8 @@ from packaging.version import InvalidVersion, Version
 
 from gpuresolve.catalog.bundled import family_of
 from gpuresolve.files import read_text
-from gpuresolve.finder.results import Preferences
+from gpuresolve.model.plan import Plan
+from gpuresolve.model.request import Preferences
 from gpuresolve.project.stamps import read_stamp
 
 _PINS = (
@@ -56,3 +57,12 @@ def _versions(text: str) -> Iterator[tuple[str, Version]]:
         for name, version in re.findall(pattern, text, re.M):
             with contextlib.suppress(InvalidVersion):
                 yield canonicalize_name(name), Version(unquote(version))
+
+
+def pin_builds(plan: Plan) -> Iterator[Requirement]:
+    """Yield the constraints under which a solve chooses the plan's builds again."""
+    for build in (*plan.builds, *plan.libraries):
+        if build.channel and build.gpu:
+            yield Requirement(f"{build.project}=={build.version}+{build.variant}")
+        else:
+            yield Requirement(f"{build.name}==={build.full_version}")

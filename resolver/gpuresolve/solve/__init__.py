@@ -1,5 +1,50 @@
-"""Choosing builds: one resolvelib graph of frameworks, packages and the machine's facts."""
+"""Choose the candidates that run on a target, or explain why there are none."""
 
-from gpuresolve.solve.outcome import solve
+from gpuresolve.compat.targets import describe_ambiguity, list_possible_targets, normalize_target
+from gpuresolve.errors import InputError
+from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.model.plan import Plan, Refusal
+from gpuresolve.model.request import Request
+from gpuresolve.model.target import Target
+from gpuresolve.solve.explain.rejections import list_rejections
+from gpuresolve.solve.gpu_factory import GpuFactory
+from gpuresolve.solve.plans import make_plan
+from gpuresolve.solve.policy import wants_cpu
+from gpuresolve.solve.resolver import Resolution, Resolver
 
-__all__ = ["solve"]
+
+def solve(
+    request: Request, target: Target, finder: PackageFinder, *, with_remedies: bool = True
+) -> Plan | Refusal:
+    """Return the best plan, or a refusal. Only the finder decides whether the network is used."""
+    for requirement in request.requirements:
+        if requirement.url and finder.catalog.projects.find(requirement.name):
+            raise InputError(
+                f"{requirement.name} is given by URL, which leaves no build to choose",
+                hint="name a version instead; `gpuresolve inspect URL` reads that file",
+            )
+    judged, is_for_cpu = target, wants_cpu(request, target)
+    if is_for_cpu:
+        judged = target._replace(hosts=tuple(host._replace(gpus=()) for host in target.hosts))
+    resolver = Resolver(finder, GpuFactory)
+    resolution = resolver.resolve(request, normalize_target(judged))
+    if request.requirements and not resolution.factory.list_requested():
+        raise InputError("each requirement's marker leaves this target out")
+    uses_gpu = resolution.values is None or any(build.gpu for build in resolution.builds)
+    if target.unsupported_gpus and uses_gpu and not is_for_cpu:
+        from gpuresolve.solve.explain.remedies import refuse_other_vendors
+
+        return refuse_other_vendors(finder, request, target)
+    for possible in list_possible_targets(judged):
+        if _summarize(resolver.resolve(request, possible)) != _summarize(resolution):
+            raise describe_ambiguity(target)
+    if resolution.values is not None:
+        return make_plan(resolution, target)
+    from gpuresolve.solve.explain.remedies import find_remedies
+
+    remedies = find_remedies(finder, request, judged) if with_remedies else ()
+    return Refusal(request, target, list_rejections(resolution), remedies)
+
+
+def _summarize(resolution: Resolution[GpuFactory]) -> object:
+    return resolution.values and (resolution.builds, resolution.python)

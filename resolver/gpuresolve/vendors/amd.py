@@ -17,6 +17,8 @@ class AmdIssue(IssueKind):
 
 
 class AmdBackend(Backend):
+    name, toolkit_option = "AMD", "--variant"
+
     def parse_variant(self, tag: str) -> GpuCode | None:
         match = re.search(r"(?<![a-z])rocm(\d{1,2}\.\d{1,2})?", tag)
         version = parse_version(match[1]) if match and match[1] else None

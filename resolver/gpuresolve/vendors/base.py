@@ -1,17 +1,111 @@
 """The interface between a GPU vendor and the rest of the program."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from gpuresolve.catalog.known_issues import KnownIssue
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import GpuCode
-from gpuresolve.model.issue import Issue
-from gpuresolve.model.target import Host
+from gpuresolve.model.graph import BaseRequirement, Identifier
+from gpuresolve.model.issue import CheckResult, Issue
+from gpuresolve.model.plan import Plan
+from gpuresolve.model.request import Request
+from gpuresolve.model.target import Host, Platform, Target
+
+
+class RankKey(NamedTuple):
+    """One key of the order among a release's builds. Lower is better."""
+
+    value: int | tuple[int, ...]
+    reason: str
+    """Why a build with a higher value loses."""
+
+
+class DriverChange(NamedTuple):
+    advice: str
+    hosts: tuple[Host, ...]
+    has_options: bool = True
+    """Whether command-line options can express it."""
+
+
+class SolveContext(Protocol):
+    """What a vendor may know of the solve that it takes part in."""
+
+    catalog: Catalog
+    request: Request
+    target: Target
+    platform: Platform
+
+    def check(self, candidate: Candidate) -> CheckResult: ...
+
+    def list_releases(self, project: str) -> Sequence[Version]: ...
+
+
+class Planner:
+    """A vendor's part in one solve. The defaults suit builds that bring all that they load."""
+
+    def __init__(self, context: SolveContext) -> None:
+        self.context = context
+
+    def allows(self, build: Candidate) -> bool:
+        """Return whether a build is for the toolkit that the request names, if it names one."""
+        return True
+
+    def rank(self, build: Candidate) -> Iterable[RankKey]:
+        return ()
+
+    def make_shared_requirements(self, build: Candidate) -> Iterable[BaseRequirement]:
+        """Return its limits on the libraries of which a process loads only one."""
+        return ()
+
+    def make_system_requirements(self, build: Candidate) -> Iterable[BaseRequirement]:
+        """Return its requirements on nodes of the kind SYSTEM_LIBRARY."""
+        return ()
+
+    def make_library_dependencies(self, library: Candidate) -> Iterable[BaseRequirement]:
+        """Return what follows from the choice of a system library."""
+        return ()
+
+    def list_implied_requirements(self, build: Candidate, is_read: bool) -> list[Requirement]:
+        """Return what a build needs beyond its wheel's metadata, or else its catalog record."""
+        return []
+
+    def find_libraries(
+        self, identifier: Identifier, requirements: Sequence[BaseRequirement]
+    ) -> Iterable[Candidate]:
+        """Return the candidates for a node of the kind LIBRARY or SYSTEM_LIBRARY, best first."""
+        return ()
+
+    def is_shared(self, name: str) -> bool:
+        """Return whether a library's wheel must agree with every build, and so is decided early."""
+        return False
+
+    def explain_conflict(self, requirements: Sequence[BaseRequirement]) -> Issue | None:
+        """Return the cause of a conflict over a library, where the requirements do not show it."""
+        return None
+
+    def explain_absence(self, builds: Sequence[Candidate]) -> str | None:
+        """Return why none of these builds counts, if it is the toolkit that the request names."""
+        return None
+
+    def complete_plan(
+        self, plan: Plan, libraries: Sequence[Candidate], system: Sequence[Candidate]
+    ) -> Plan:
+        """Return the plan with the vendor's versions, drivers and warnings."""
+        return plan
 
 
 class Backend(ABC):
     """A vendor's rules. The defaults suit one that has no drivers or libraries to choose."""
+
+    name: str
+    toolkit_option: str
+    """The option that sets `Request.toolkit`."""
 
     @abstractmethod
     def parse_variant(self, tag: str) -> GpuCode | None:
@@ -26,3 +120,14 @@ class Backend(ABC):
     def is_affected(self, known: KnownIssue, host: Host) -> bool:
         """Return whether a known issue concerns the host's GPUs and driver."""
         return not (known.capabilities or known.driver_above)
+
+    def make_planner(self, context: SolveContext) -> Planner:
+        return Planner(context)
+
+    def list_driver_changes(self, target: Target) -> Iterable[DriverChange]:
+        """Return the changes of driver that might give a plan, smallest first."""
+        return ()
+
+    def get_driver_series(self, host: Host) -> Hashable:
+        """Return a key that is the same for machines whose drivers behave alike."""
+        return host.driver

@@ -5,25 +5,27 @@ import re
 import shlex
 from collections import Counter
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import replace
 from unittest import mock
 
 from packaging.requirements import Requirement
 
-from gpuresolve import emit
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.cli.console import json_text
 from gpuresolve.cli.main import main
 from gpuresolve.compat.rules import check_candidate
-from gpuresolve.emit.pip import uv
+from gpuresolve.emit import formats
+from gpuresolve.emit.command import format_arguments, spell_out
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.report.documents import outcome_document
 from gpuresolve.errors import OutputError
+from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.candidate import CPU
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Host, PythonEnvironment, Target
 from gpuresolve.solve import solve
-from gpuresolve.solve.command import format_arguments
+from gpuresolve.text import json_text
 from tests.support.sweep import consumers
 from tests.support.sweep.grid import CATALOG, target_of
 from tests.support.sweep.pins import assert_installs_plan
@@ -64,7 +66,7 @@ class Audit:
         target = target_of(machine)
         with self._noting(format_arguments(request, target)):
             self.counts["solves"] += 1
-            outcome = solve(request, target, CATALOG, with_remedies=False)
+            outcome = solve(request, target, PackageFinder(CATALOG), with_remedies=False)
             if isinstance(outcome, Plan):
                 self._plan(outcome, machine)
                 return
@@ -74,7 +76,8 @@ class Audit:
             # GPU and for each set of reasons, not for each combination of them.
             codes = frozenset(each.code for each in outcome.rejected)
             if self._is_new(subject, (bool(subject), machine.gpu), (route, codes)):
-                self._remedies(solve(request, target, CATALOG))
+                refusal = solve(request, target, PackageFinder(CATALOG))
+                self._remedies(replace(refusal, remedies=spell_out(refusal.remedies)))
 
     def _remedies(self, refusal):
         commands = [remedy.args for remedy in refusal.remedies if remedy.args]
@@ -157,7 +160,8 @@ def _is_hopeless(refusal):
         return all(check_candidate(build, target, CATALOG, cpu=True).errors for build in builds)
     requests = (Request(names, Installer.PIP, cpu=cpu) for cpu in (False, True))
     return not any(
-        isinstance(solve(r, target, CATALOG, with_remedies=False), Plan) for r in requests
+        isinstance(solve(r, target, PackageFinder(CATALOG), with_remedies=False), Plan)
+        for r in requests
     )
 
 
@@ -180,8 +184,8 @@ def _formats(plan):
 def _render(plan, form):
     if form == "json":
         return json_text(outcome_document(plan))
-    settings = emit.RenderOptions(CATALOG, IndexConfig())
-    return uv.render_uv(plan, settings) if form == "uv" else emit.render(plan, form, settings)
+    settings = RenderOptions(CATALOG, IndexConfig())
+    return formats.render_plan(plan, form, settings)
 
 
 def _cli(*words):

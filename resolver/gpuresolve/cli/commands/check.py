@@ -21,7 +21,7 @@ from gpuresolve.check.checker import Checker, subjects_at
 from gpuresolve.check.probe import Run, run_frameworks
 from gpuresolve.check.reader import Reader
 from gpuresolve.check.report import Report
-from gpuresolve.cli.console import Colour, json_text, paint
+from gpuresolve.cli.console import Colour, paint
 from gpuresolve.cli.findings import finding_document, print_findings
 from gpuresolve.cli.target_options import add_target_options, description_from, target_from
 from gpuresolve.compat.issues import PackageIssue
@@ -34,7 +34,7 @@ from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, parse_location
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
-from gpuresolve.text import join_truncated, join_words, to_one_line
+from gpuresolve.text import join_truncated, join_words, json_text, to_one_line
 
 EXAMPLES = """\
   gpuresolve check                                       the active environment, on this machine

@@ -19,7 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     import shtab
 
-    parser = parser_of()
+    # A shell can complete one first word: that is a command, not a SPEC.
+    parser = parser_of(with_words=False)
     commands = parser.add_subparsers()
     for name in COMMANDS:
         command = load_command(name)

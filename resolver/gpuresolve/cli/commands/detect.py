@@ -4,7 +4,7 @@ import argparse
 from collections import Counter
 from collections.abc import Iterator
 
-from gpuresolve.cli.console import json_text, warn
+from gpuresolve.cli.console import warn
 from gpuresolve.cli.target_options import add_machine_option
 from gpuresolve.errors import InputError
 from gpuresolve.machine.describe import format_unchecked_gpus
@@ -13,7 +13,7 @@ from gpuresolve.machine.info import MachineInfo
 from gpuresolve.machine.local import detect
 from gpuresolve.machine.sources import load_machine_files
 from gpuresolve.model.target import Gpu, Vendor
-from gpuresolve.text import join_words
+from gpuresolve.text import join_words, json_text
 
 EXAMPLES = """\
   gpuresolve detect

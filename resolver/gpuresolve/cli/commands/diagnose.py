@@ -5,13 +5,14 @@ import sys
 from dataclasses import replace
 
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.cli.console import Colour, json_text, print_labelled, warn
+from gpuresolve.cli.console import Colour, print_labelled, warn
 from gpuresolve.cli.findings import finding_document, print_findings
 from gpuresolve.cli.target_options import add_target_options, description_from
 from gpuresolve.diagnose.diagnosis import diagnose
 from gpuresolve.diagnose.log import read_log
 from gpuresolve.errors import InputError
 from gpuresolve.model.origin import Origin
+from gpuresolve.text import json_text
 
 EXAMPLES = """\
   gpuresolve diagnose train.log

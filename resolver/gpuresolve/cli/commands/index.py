@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.status import Coverage, coverage
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.cli.console import Colour, json_text, print_labelled, warn
+from gpuresolve.cli.console import Colour, print_labelled, warn
 from gpuresolve.cli.network_options import add_network_options, client_from
 from gpuresolve.errors import ExternalError, InputError
 from gpuresolve.refresh.settings import list_refreshable_projects, load_refresh_settings
-from gpuresolve.text import align_columns, join_words, suggest_close_matches
+from gpuresolve.text import align_columns, join_words, json_text, suggest_close_matches
 
 if TYPE_CHECKING:
     from gpuresolve.refresh.update import RefreshResult
@@ -71,7 +71,7 @@ def _update(options: argparse.Namespace) -> int:
     destination = (
         CatalogDestination(options.into) if options.into else CatalogDestination.from_cache()
     )
-    with client_from(options) as client:
+    with client_from(options).open_http() as client:
         refresh = CatalogUpdater(
             client, destination, _show_progress if sys.stderr.isatty() else None
         )

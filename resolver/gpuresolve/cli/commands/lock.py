@@ -1,29 +1,14 @@
 """Write the lock files of every target in a project's [tool.gpuresolve], or none of them."""
 
 import argparse
-import contextlib
-import os
-from functools import cache
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from gpuresolve.catalog.store import Catalog
-from gpuresolve.cli.console import Colour, print_labelled, warn
-from gpuresolve.cli.refusals import print_refusal
-from gpuresolve.cli.whole_sets import connect
-from gpuresolve.errors import GpuResolveError, InputError
-from gpuresolve.files import write_outputs
-from gpuresolve.finder.results import Preferences
-from gpuresolve.inputs.ignored import ignored_settings
-from gpuresolve.model.plan import Refusal
-from gpuresolve.pipeline.projects import Written, check_replaceable, outputs_of
-from gpuresolve.project.config import PROJECT_FILE, ProjectConfig, ProjectTarget, read_project
-from gpuresolve.project.drift import drift
-from gpuresolve.project.pins import read_existing_pins
+from gpuresolve.api.client import NoPlanError
+from gpuresolve.cli.console import Colour, print_labelled, print_refusal, warn
+from gpuresolve.cli.network_options import client_from
+from gpuresolve.project.config import PROJECT_FILE
 from gpuresolve.text import join_words, to_one_line
-
-if TYPE_CHECKING:
-    from gpuresolve.finder.client import IndexClient
 
 EXAMPLES = """\
   gpuresolve lock              write what is out of date, keeping the pins that still fit
@@ -39,14 +24,6 @@ in pyproject.toml:
   targets.cluster = { gpu = "A100", driver = "535.104.05" }
   targets.ci = { cpu = true }
 """
-
-_MIRROR_SETTINGS = (
-    "INDEX_URL",
-    "EXTRA_INDEX_URL",
-    "TORCH_INDEX_URL",
-    "CHANNEL_ALIAS",
-    "CHANNEL_URL",
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,98 +50,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    # From inside the project every path in a message or a lock is the same on any host.
-    with contextlib.chdir(_folder(options.project)):
-        project = read_project()
-        return _check(project) if options.check else _lock(project, options)
-
-
-def _folder(given: Path | None) -> Path:
-    if given and given.name == PROJECT_FILE:
-        given = given.parent
-    for folder in [given] if given else [Path.cwd(), *Path.cwd().parents]:
-        if (folder / PROJECT_FILE).is_file():
-            return folder
-    where = f"in {given}" if given else "in this folder or above"
-    raise InputError(f"there is no {PROJECT_FILE} {where}", "`gpuresolve lock --help` shows one")
-
-
-def _check(project: ProjectConfig) -> int:
-    status = 0
-    for target in project.targets:
-        for path, changes in drift(target, project.addresses).items():
-            status = 1
-            for change in changes:
-                print(to_one_line(f"{path} ({target.name}): {change}"))
-    if status:
-        print_labelled("hint", "run `gpuresolve lock`")
-    else:
-        print(f"Up to date: {join_words(target.name for target in project.targets)}")
-    return status
-
-
-def _lock(project: ProjectConfig, options: argparse.Namespace) -> int:
-    anew = options.upgrade or options.upgrade_package
-    due = [target for target in project.targets if anew or drift(target, project.addresses)]
-    for target in due:
-        check_replaceable(target)
-    for name in _MIRROR_SETTINGS if due else ():
-        if os.environ.get(f"GPURESOLVE_{name}"):
-            warn(f"GPURESOLVE_{name} is ignored: a project's addresses are in its {PROJECT_FILE}")
-    for warning in ignored_settings(reads_pips_addresses=False) if due else ():
-        warn(warning)
-    written = _solve_all(due, project, options)
-    if written is None:
-        return 1
-    texts = {path: text for each in written.values() for path, text in each.texts.items()}
-    for path in texts:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    write_outputs(texts)
-    for target in project.targets:
-        if (done := written.get(target.name)) is None:
-            print(f"{target.name}: up to date")
+    with client_from(options, with_mirrors=False) as client:
+        if options.check:
+            return _print_drift(client.check_project(options.project))
+        try:
+            results = client.lock_project(
+                options.project, upgrade=options.upgrade, upgrade_packages=options.upgrade_package
+            )
+        except NoPlanError as error:
+            print_labelled(
+                str(error.target_name),
+                "this target has no plan, so nothing was written",
+                Colour.RED,
+            )
+            print_refusal(error.refusal)
+            return error.exit_status
+    for name, result in results.items():
+        if result is None:
+            print(f"{name}: up to date")
             continue
-        for issue in done.plan.warnings:
-            warn(f"{target.name}: {issue.message} [{issue.code}]")
-        builds = f" ({join_words(done.plan.builds)})" if done.plan.builds else ""
-        print(f"{target.name}: wrote {join_words(done.texts)}{builds}")
+        for warning in result.plan.warnings:
+            warn(f"{name}: {warning.message} [{warning.code}]")
+        builds = f" ({join_words(result.plan.builds)})" if result.plan.builds else ""
+        print(f"{name}: wrote {join_words(result.texts)}{builds}")
     return 0
 
 
-def _solve_all(
-    targets: list[ProjectTarget], project: ProjectConfig, options: argparse.Namespace
-) -> dict[str, Written] | None:
-    """None after a refusal. The targets share one connection, and so what it has fetched."""
-    catalog, written = Catalog.default(), {}
-    with contextlib.ExitStack() as stack:
-
-        @cache
-        def shared() -> contextlib.AbstractContextManager["IndexClient"]:
-            return contextlib.nullcontext(stack.enter_context(connect(options, project.addresses)))
-
-        for target in targets:
-            kept = (
-                Preferences()
-                if options.upgrade
-                else read_existing_pins(target.outputs, options.upgrade_package)
-            )
-            try:
-                outcome = outputs_of(target, project.addresses, kept, catalog, shared)
-            except GpuResolveError as error:
-                raise _in_target(error, target) from error
-            if isinstance(outcome, Refusal):
-                print_labelled(
-                    target.name, "this target has no plan, so nothing was written", Colour.RED
-                )
-                # A remedy's command line would leave the project's settings out.
-                remedies = tuple(each._replace(args=None) for each in outcome.remedies)
-                print_refusal(outcome._replace(remedies=remedies))
-                return None
-            written[target.name] = outcome
-    return written
-
-
-def _in_target(error: GpuResolveError, target: ProjectTarget) -> GpuResolveError:
-    named = GpuResolveError(f"{error} (target {target.name}; nothing was written)", error.hint)
-    named.exit_status = error.exit_status
-    return named
+def _print_drift(by_target: Mapping[str, Mapping[Path, Sequence[str]]]) -> int:
+    if not any(by_target.values()):
+        print(f"Up to date: {join_words(by_target)}")
+        return 0
+    for name, outputs in by_target.items():
+        for path, changes in outputs.items():
+            print(*(to_one_line(f"{path} ({name}): {change}") for change in changes), sep="\n")
+    print_labelled("hint", "run `gpuresolve lock`")
+    return 1

@@ -15,43 +15,43 @@ import argparse
 import sys
 from pathlib import Path
 
-from gpuresolve import __version__, emit
-from gpuresolve.catalog.bundled import find_project, require_project
+from gpuresolve import __version__
+from gpuresolve.api.client import NoPlanError
+from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.specs import is_exact, parse_spec
+from gpuresolve.catalog.specs import is_exact
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.cli.choice_options import add_choice_options, request_from
-from gpuresolve.cli.console import json_text, print_labelled, warn
-from gpuresolve.cli.network_options import add_network_options, addresses_from
-from gpuresolve.cli.output_file import check_name, check_not_an_input, write_output
-from gpuresolve.cli.target_options import add_target_options, target_from
-from gpuresolve.emit import formats
+from gpuresolve.cli.choice_options import add_choice_options, choices_from
+from gpuresolve.cli.console import print_labelled, print_refusal, warn
+from gpuresolve.cli.network_options import add_network_options, client_from
+from gpuresolve.cli.output_file import check_name, check_not_an_input, is_merged_into, write_output
+from gpuresolve.cli.target_options import add_target_options, description_from
+from gpuresolve.emit.formats import FORMATS
 from gpuresolve.emit.header import warnings_for
 from gpuresolve.errors import InputError
+from gpuresolve.inputs.choices import is_path
 from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan, Refusal
-from gpuresolve.model.request import Request
-from gpuresolve.model.target import Target
-from gpuresolve.solve import solve
+from gpuresolve.text import json_text
 
 EXAMPLES = """\
-  gpuresolve --framework torch                            for this machine
-  gpuresolve --framework torch==1.7.1 --emit conda        as an environment.yml
-  gpuresolve --framework torch --framework torchvision --gpu "RTX 3090" --driver 535 --emit pip
-  gpuresolve --framework torch --machine nvidia-smi.txt --emit docker -o Dockerfile
-  gpuresolve -r requirements.txt --gpu A100 --python 3.12 --emit pip-lock -o requirements.lock
+  gpuresolve torch                                        for this machine
+  gpuresolve torch==2.5.1 timm --gpu A100                 any packages, for another machine
+  gpuresolve torch==1.7.1 --emit conda                    as an environment.yml
+  gpuresolve torch --machine nvidia-smi.txt --emit docker -o Dockerfile
+  gpuresolve requirements.txt --gpu A100 --python 3.12 --emit pip-lock -o requirements.lock
 """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s --framework SPEC [options]\n       %(prog)s COMMAND [options]"
+    parser.usage = "%(prog)s [SPEC | PATH ...] [options]\n       %(prog)s COMMAND [options]"
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     parser.add_argument(
         "--framework",
         metavar="SPEC",
         action="append",
         default=[],
-        help="what to install, such as torch==2.5.1; repeat it for several, most important first",
+        help="a SPEC, even one named like a command or a file; repeatable",
     )
     parser.add_argument(
         "-r",
@@ -59,15 +59,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         action="append",
         default=[],
-        help="all that a requirements.txt, pyproject.toml or environment.yml lists",
+        help="a PATH: a requirements.txt, pyproject.toml or environment.yml; repeatable",
     )
     parser.add_argument(
         "--refresh", action="store_true", help="ask the index even for pages read minutes ago"
     )
     output = parser.add_argument_group("output")
-    output.add_argument(
-        "--emit", choices=[*emit.FORMATS, "json", *formats.FORMATS], help="default: a summary"
-    )
+    output.add_argument("--emit", choices=list(FORMATS)[1:], help="default: a summary")
     output.add_argument("-o", "--output", metavar="FILE", type=Path, help="write it to a file")
     output.add_argument("--explain", action="store_true", help="say why nearby builds lost")
     output.add_argument("--base-image", metavar="IMAGE", help="the Dockerfile's base")
@@ -80,35 +78,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    request = _request(options)
-    catalog = Catalog.default()
-    output = None if options.output == Path("-") else options.output
+    specs = [*(word for word in options.words if not is_path(word)), *options.framework]
+    files = [*filter(is_path, options.words), *options.requirement]
+    form, output = options.emit, None if options.output == Path("-") else options.output
+    _check_options(options, bool(specs or files))
+    merge_into = output if is_merged_into(output, form) else None
     if output:
-        check_name(output, options.emit)
-        check_not_an_input(output, options.machine)
-    settings = emit.RenderOptions(
-        catalog,
-        addresses_from(options),
+        check_name(output, form)
+        check_not_an_input(output, [*options.machine, *(() if merge_into else files)])
+    with client_from(options) as client:
+        try:
+            plan = client.resolve(
+                specs,
+                description_from(options),
+                files=files,
+                for_format=form,
+                devel=options.devel,
+                merge_into=merge_into,
+                **choices_from(options),
+            )
+        except NoPlanError as error:
+            return _refuse(error.refusal, options)
+    if output and not merge_into:
+        check_not_an_input(output, plan.request.included_files)
+    text = client.render(
+        plan,
+        form or "summary",
         base_image=options.base_image,
         devel=options.devel,
         file_name=output and output.name,
+        merge_into=merge_into,
     )
-    outcome, text = _answer(options, request, settings)
-    if isinstance(outcome, Refusal):
-        return _refuse(outcome, options)
-    text = text or _text(outcome, options.emit, settings)
-    _remark_on(outcome, options, catalog)
+    _remark_on(plan, options, client.catalog)
     if output:
-        write_output(output, text, options.emit)
+        write_output(output, text, form)
     else:
         sys.stdout.write(text)
     return 0
 
 
-def _request(options: argparse.Namespace) -> Request:
-    if not (options.framework or options.requirement):
+def _check_options(options: argparse.Namespace, has_input: bool) -> None:
+    if not has_input:
         raise InputError(
-            "nothing to plan for", hint="try `gpuresolve --framework torch`, or `gpuresolve --help`"
+            "nothing to plan for", hint="try `gpuresolve torch`, or `gpuresolve --help`"
         )
     if options.base_image is not None and options.emit != "docker":
         raise InputError("--base-image needs --emit docker")
@@ -117,52 +129,10 @@ def _request(options: argparse.Namespace) -> Request:
             "--devel needs --emit conda, conda-lock or docker",
             hint="pip installs no whole nvcc; `--emit recipe` says which one to get",
         )
-    requirements = [parse_spec(spec) for spec in options.framework]
-    for requirement in requirements:
-        if not (find_project(requirement.name) or _is_welcome(requirement.name, options)):
-            require_project(requirement)
-    return request_from(options, requirements, formats.ROUTES.get(options.emit))
-
-
-def _is_welcome(name: str, options: argparse.Namespace) -> bool:
-    """Beside a file any package may be named, to replace its line. Alone, it may be a typo."""
-    from gpuresolve.catalog.bundled import find_extension
-
-    return bool(options.requirement or find_extension(name))
-
-
-def _answer(
-    options: argparse.Namespace, request: Request, settings: emit.RenderOptions
-) -> tuple[Plan | Refusal, str | None]:
-    only_catalog = all(find_project(each.name) for each in request.requirements)
-    if only_catalog and not options.requirement and options.emit not in formats.FORMATS:
-        return solve(request, _target(options, request), settings.catalog), None
-    from gpuresolve.cli.whole_sets import answer
-
-    route_is_given = bool(options.installer) or options.emit in formats.ROUTES
-    return answer(options, request, settings, lambda each: _target(options, each), route_is_given)
-
-
-def _target(options: argparse.Namespace, request: Request) -> Target:
-    target = target_from(options, need_gpu=not request.cpu)
-    if options.emit != "docker":
-        return target
-    from gpuresolve.emit.docker.base_image import in_container
-
-    return in_container(target, keep_glibc=options.glibc is not None)
-
-
-def _text(plan: Plan, form: str | None, settings: emit.RenderOptions) -> str:
-    if form == "json":
-        from gpuresolve.emit.report.documents import outcome_document
-
-        return json_text(outcome_document(plan))
-    return emit.render(plan, form or "summary", settings)
 
 
 def _refuse(refusal: Refusal, options: argparse.Namespace) -> int:
-    """An existing output file is left as it is, so JSON goes to standard output."""
-    from gpuresolve.cli.refusals import print_refusal
+    """Print a refusal. JSON goes to standard output, so that it replaces no saved plan."""
     from gpuresolve.emit.report.documents import outcome_document
 
     print_refusal(refusal, in_full=options.explain)

@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.emit.loading import compiler_cuda, compiles_when_run, expects_system_cuda
-from gpuresolve.emit.settings import RenderOptions
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.errors import OutputError
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.plan import Plan

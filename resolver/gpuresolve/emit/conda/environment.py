@@ -10,8 +10,8 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.emit.conda.cuda import BASE_CHANNEL, CondaPackage, build_tools, cuda_supplies
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import LIBRARY_PATH, library_path
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import PinLines, collect_pins
-from gpuresolve.emit.settings import RenderOptions
 from gpuresolve.emit.templating import fill, shell_line
 from gpuresolve.errors import OutputError
 from gpuresolve.index_config import get_channel_name
@@ -52,24 +52,24 @@ def build_conda_environment(
     limited = {parse_pep508(each.requirement).name for each in plan.constraints if each.conda}
     supplies = [*cuda, *(tool for tool in build_tools(plan) if tool.spec not in limited)]
     lines = collect_pins(plan, settings, in_conda_file=True)
-    channels = _merge_channels(_channels(builds, depends, supplies), settings.added.channels)
+    channels = _merge_channels(_channels(builds, depends, supplies), plan.additions.channels)
     specs = [
         *_python(plan.python),
         *(Spec(f"{each.name}={each.version}={each.conda_builds[plan.python]}") for each in builds),
         *_toolkit_of(builds, channels),
         *(Spec(supply.spec) for supply in supplies),
         *(Spec(each.requirement, each.reason) for each in plan.constraints if each.conda),
-        *map(Spec, settings.added.conda_specs),
+        *map(Spec, plan.additions.conda_specs),
         *([Spec("pip")] if lines.every else []),
     ]
     needs_driver = cuda or any(build.channel == BASE_CHANNEL for build in builds)
     path = library_path(plan, _OWN_PREFIX, holds_cuda=with_cuda)
     first = plan.builds[0] if plan.builds else None
-    variables = dict(settings.added.variables)
+    variables = dict(plan.additions.variables)
     if path:
         variables[LIBRARY_PATH] = ":".join(filter(None, [path, variables.get(LIBRARY_PATH)]))
     return CondaEnvironment(
-        settings.added.name or (f"{first.project}-{first.variant}" if first else "gpuresolve"),
+        plan.additions.name or (f"{first.project}-{first.variant}" if first else "gpuresolve"),
         channels,
         list(dict.fromkeys(specs)),
         lines,
@@ -124,7 +124,7 @@ def _toolkit_of(builds: Sequence[Candidate], channels: Sequence[str]) -> Iterato
 
 
 def render_environment(plan: Plan, settings: RenderOptions) -> str:
-    if settings.added.no_deps:
+    if plan.additions.no_deps:
         raise OutputError(
             "an override needs pip's --no-deps, which an environment.yml cannot hold",
             hint="use `--emit conda-lock`",
@@ -138,7 +138,7 @@ def render_environment(plan: Plan, settings: RenderOptions) -> str:
             plan, "conda", settings, [f"Install: {conda_command(plan, conda, shell_line(create))}"]
         ),
         conda=conda,
-        sets_library_path=conda.variables != settings.added.variables,
+        sets_library_path=conda.variables != plan.additions.variables,
         channels=channels if "defaults" in conda.channels else [*channels, "nodefaults"],
     )
 

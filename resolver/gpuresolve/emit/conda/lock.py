@@ -19,15 +19,12 @@ from rattler import Version as CondaVersion
 from gpuresolve.catalog.data import load_table
 from gpuresolve.emit.conda.environment import build_conda_environment
 from gpuresolve.emit.conda.solver import CondaDocument, run_conda_lock
-from gpuresolve.emit.lock_header import lock_facts, lock_header
-from gpuresolve.emit.settings import RenderOptions
+from gpuresolve.emit.lock_header import check_links, lock_facts, lock_header
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.templating import shell_line
 from gpuresolve.errors import ExternalError, OutputError
-from gpuresolve.finder.closure import Locked
-from gpuresolve.finder.results import Solved
-from gpuresolve.inputs.variables import Variables
 from gpuresolve.model.files import LocationKind
-from gpuresolve.model.plan import Plan
+from gpuresolve.model.plan import Plan, ResolvedPackage
 from gpuresolve.net.local import is_local
 from gpuresolve.net.settings import get_channel_url
 from gpuresolve.redaction import redact_url
@@ -115,44 +112,44 @@ def python_packages(document: Mapping[str, Any]) -> Mapping[str, Version]:
     return found
 
 
-def render_conda_lock(solved: Solved, settings: RenderOptions, variables: Variables) -> str:
-    document = solved.conda
-    installed, platform = python_packages(document), solved.plan.target.runtime.platform.value
+def render_conda_lock(plan: Plan, settings: RenderOptions) -> str:
+    document = plan.conda_lock
+    installed, platform = python_packages(document), plan.target.runtime.platform.value
     wheels = [
-        _pip_entry(package, platform, variables)
-        for package in solved.packages
-        if installed.get(package.name) != package.version
-        or package.offer.place.kind is LocationKind.URL
+        package
+        for package in plan.packages
+        if installed.get(package.name) != package.candidate.full_version
+        or package.location.kind is LocationKind.URL
     ]
-    facts = {f"gpuresolve-{key}": value for key, value in lock_facts(solved).items()}
+    check_links(plan, wheels)
+    facts = {f"gpuresolve-{key}": value for key, value in lock_facts(plan).items()}
     whole = {
         "version": document["version"],
         "metadata": {**document["metadata"], "custom_metadata": facts},
-        "package": [*document["package"], *wheels],
+        "package": [*document["package"], *(_pip_entry(wheel, platform) for wheel in wheels)],
     }
     name = settings.file_name or "conda-lock.yml"
-    install = ["conda-lock", "install", "--name", settings.added.name or "app", name]
+    install = ["conda-lock", "install", "--name", plan.additions.name or "app", name]
     usage = f"Install: {shell_line(install)}"
     # A lock has no place for what activating the environment must set.
-    activated = build_conda_environment(solved.plan, settings).variables.items()
+    activated = build_conda_environment(plan, settings).variables.items()
     then = [f"Then: conda env config vars set {shell_line([f'{k}={v}'])}" for k, v in activated]
-    header = lock_header(solved, "conda-lock", settings, usage, *then)
-    body = variables.restore(yaml.safe_dump(whole, sort_keys=False, width=1000))
+    header = lock_header(plan, "conda-lock", settings, usage, *then)
+    body = plan.additions.restore_variables(yaml.safe_dump(whole, sort_keys=False, width=1000))
     return "\n".join([*header, "", body])
 
 
-def _pip_entry(package: Locked, platform: str, variables: Variables) -> dict[str, Any]:
-    file = package.offer.files[0]
+def _pip_entry(package: ResolvedPackage, platform: str) -> dict[str, Any]:
+    file = package.candidate.files[0]
     url = redact_url(file.url)
-    variables.check_link(package.name, file.url, package.offer.place.url)
     return {
         "name": package.name,
-        "version": str(package.version),
+        "version": str(package.candidate.full_version),
         "manager": "pip",
         "platform": platform,
         "dependencies": {
             str(canonicalize_name(each.name)): str(each.specifier) or "*"
-            for each in sorted(package.needs, key=str)
+            for each in sorted(package.requires, key=str)
         },
         "url": url,
         "hash": {"sha256": file.sha256},

@@ -9,7 +9,7 @@ from gpuresolve.catalog import images
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.emit.conda.cuda import compiles
 from gpuresolve.emit.loading import compiles_when_run, expects_system_cuda
-from gpuresolve.emit.settings import RenderOptions
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.errors import InputError, OutputError
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer

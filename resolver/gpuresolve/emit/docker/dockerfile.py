@@ -10,8 +10,8 @@ from gpuresolve.emit.conda.environment import build_conda_environment, channel_a
 from gpuresolve.emit.docker.base_image import BaseImage, choose_base
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import LIBRARY_PATH, library_path
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import PinLine, PinLines, collect_pins
-from gpuresolve.emit.settings import RenderOptions
 from gpuresolve.emit.templating import docker_word, fill, shell_address, shell_line
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
@@ -29,7 +29,7 @@ def render_dockerfile(plan: Plan, settings: RenderOptions) -> str:
     )
     gpus = " --gpus all" if plan.cuda else ""
     named = settings.file_name not in (None, "Dockerfile")
-    secrets = _secrets(settings)
+    secrets = _secrets(plan)
     words = ["docker", "build", *(["-f", str(settings.file_name)] * named)]
     words += (word for name in secrets for word in ("--secret", f"id={name},env={name}"))
     build = shell_line([*words, "-t", "app", "."])
@@ -45,9 +45,9 @@ def render_dockerfile(plan: Plan, settings: RenderOptions) -> str:
         conda=conda,
         channels=conda and " ".join(map(shell_address, channel_arguments(conda, settings))),
         secrets=secrets,
-        no_deps=settings.added.no_deps,
+        no_deps=plan.additions.no_deps,
         variables=[
-            *((name, docker_word(value)) for name, value in settings.added.variables.items()),
+            *((name, docker_word(value)) for name, value in plan.additions.variables.items()),
             *_variables(plan, settings, base),
         ],
         layers=_pip_layers(collect_pins(plan, settings)),
@@ -57,9 +57,9 @@ def render_dockerfile(plan: Plan, settings: RenderOptions) -> str:
     )
 
 
-def _secrets(settings: RenderOptions) -> list[str]:
+def _secrets(plan: Plan) -> list[str]:
     """Return the variables in the user's addresses. An ARG would keep their values in the image."""
-    added = settings.added
+    added = plan.additions
     addresses = (*(url for _, url in added.options), *added.urls.values(), *added.requirements)
     text = " ".join((*addresses, *added.channels, *added.conda_specs))
     return sorted(set(re.findall(VARIABLE, text)))

@@ -13,58 +13,61 @@ from packaging.version import Version
 from gpuresolve.catalog.python import format_platform_marker
 from gpuresolve.emit.lock_header import (
     LOCK_FORMAT,
+    check_links,
     check_prebuilt,
     lock_facts,
     lock_header,
     relative_path,
 )
-from gpuresolve.emit.settings import RenderOptions
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.templating import shell_line
-from gpuresolve.finder.closure import Locked
-from gpuresolve.finder.results import Solved
+from gpuresolve.inputs.variables import check_no_variables
 from gpuresolve.model.files import Link, LocationKind
+from gpuresolve.model.plan import Plan, ResolvedPackage
 from gpuresolve.model.versions import strip_abi_flags
 from gpuresolve.net.local import is_local
 from gpuresolve.redaction import redact_url
 
 
-def render_pylock(solved: Solved, settings: RenderOptions, folder: Path | None = None) -> str:
-    """With a `folder`, files on this disk are named relative to it."""
-    plan = solved.plan
+def render_pylock(plan: Plan, settings: RenderOptions) -> str:
+    folder = settings.folder
+    check_links(plan, plan.packages)
     check_prebuilt(plan)
-    locked = {package.name for package in solved.packages}
+    locked = {package.name for package in plan.packages}
     lock = Pylock(
         lock_version=Version("1.0"),
         environments=[Marker(format_platform_marker(plan.target.runtime.platform))],
         requires_python=SpecifierSet(f"=={strip_abi_flags(plan.python)}.*"),
         created_by="gpuresolve",
-        packages=[_package(package, locked, folder) for package in solved.packages],
-        tool={"gpuresolve": {**lock_facts(solved), "format": LOCK_FORMAT}},
+        packages=[_package(package, locked, folder) for package in plan.packages],
+        tool={"gpuresolve": {**lock_facts(plan), "format": LOCK_FORMAT}},
     )
     lock.validate()
     install = shell_line(["uv", "pip", "install", "-r", settings.file_name or "pylock.toml"])
-    header = lock_header(solved, "pylock", settings, f"Install, on Python {plan.python}: {install}")
-    return "\n".join([*header, "", _dumped(dict(lock.to_dict()))])
+    header = lock_header(plan, "pylock", settings, f"Install, on Python {plan.python}: {install}")
+    text = "\n".join([*header, "", _dumped(dict(lock.to_dict()))])
+    check_no_variables(plan.additions.restore_variables(text), "pylock")
+    return text
 
 
-def _package(package: Locked, locked: set[str], folder: Path | None) -> Package:
-    offer = package.offer
+def _package(package: ResolvedPackage, locked: set[str], folder: Path | None) -> Package:
+    offer = package.candidate
     files = [_file(file, folder) for file in offer.files]
     source: dict[str, Any]
-    if offer.place.kind is LocationKind.URL:
+    if package.location.kind is LocationKind.URL:
         source = {"archive": PackageArchive(**files[0])}
-    elif offer.is_built:
+    elif offer.is_wheel:
         source = {"wheels": [PackageWheel(**file) for file in files]}
     else:
         source = {"sdist": PackageSdist(**files[0])}
-    if offer.place.kind in (LocationKind.MAIN_INDEX, LocationKind.INDEX) and not is_local(
-        offer.place.url
+    if package.location.kind in (LocationKind.MAIN_INDEX, LocationKind.INDEX) and not is_local(
+        package.location.url
     ):
-        source["index"] = redact_url(offer.place.url)
-    needs = {canonicalize_name(each.name) for each in package.needs} & locked - {package.name}
+        source["index"] = redact_url(package.location.url)
+    needs = {canonicalize_name(each.name) for each in package.requires} & locked - {package.name}
     return Package(
         name=canonicalize_name(package.name),
-        version=package.version,
+        version=package.candidate.full_version,
         dependencies=[{"name": name} for name in sorted(needs)] or None,
         **source,
     )

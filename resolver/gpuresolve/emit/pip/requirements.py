@@ -9,7 +9,7 @@ from gpuresolve.catalog.bundled import find_project, projects
 from gpuresolve.catalog.python import evaluate_marker
 from gpuresolve.catalog.specs import replace_specifier
 from gpuresolve.emit.header import format_header
-from gpuresolve.emit.settings import RenderOptions
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.templating import fill, shell_line
 from gpuresolve.errors import OutputError
 from gpuresolve.model.candidate import NEUTRAL, Candidate, File, Source
@@ -67,7 +67,7 @@ def collect_pins(plan: Plan, settings: RenderOptions, *, in_conda_file: bool = F
             if not each.conda
         ),
     ]
-    added = settings.added
+    added = plan.additions
     others = [*_others(plan, added.urls), *map(PinLine, added.requirements)]
     return PinLines(frameworks, others, added.options, added.no_deps)
 

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator, MutableMapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,8 +18,8 @@ from gpuresolve.catalog.python import format_platform_marker
 from gpuresolve.catalog.specs import replace_specifier
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.lock_header import check_prebuilt
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import PinLine, collect_pins
-from gpuresolve.emit.settings import RenderOptions
 from gpuresolve.errors import InputError
 from gpuresolve.inputs.indexes import is_variant_index
 from gpuresolve.inputs.uv_project import UvProject, first_python, may_hold
@@ -45,8 +46,10 @@ class _Wish(NamedTuple):
 
 
 def render_uv(plan: Plan, settings: RenderOptions) -> str:
+    plan = _for_uv(plan, settings)
+    if settings.merge_into:
+        return merge_into_project(plan, settings, settings.merge_into)
     document: Table = tomlkit.document()
-    settings = _for_uv(settings)
     _merge_settings(document, plan, settings)
     needed = ", ".join(_dependencies(plan, settings))
     usage = [
@@ -59,11 +62,11 @@ def render_uv(plan: Plan, settings: RenderOptions) -> str:
 def merge_into_project(plan: Plan, settings: RenderOptions, path: Path) -> str:
     """The file with the plan's settings in it. Those for other platforms stay."""
     project = UvProject(path)
-    text, settings = project.text, _without_known_addresses(_for_uv(settings), project)
+    text, plan = project.text, _without_known_addresses(plan, settings, project)
     try:
         document = tomlkit.parse(text)
         uv = document.get("tool", {}).get("uv", {})
-        project.check_takes(plan, settings, _has_own_environments(uv))
+        project.check_takes(plan, settings.addresses, _has_own_environments(uv))
         _merge_project(document, plan, settings, project)
         _merge_settings(document, plan, settings)
         result = tomlkit.dumps(document)
@@ -78,9 +81,9 @@ def merge_into_project(plan: Plan, settings: RenderOptions, path: Path) -> str:
     return result.replace("\n", "\r\n") if text and b"\r\n" in path.read_bytes() else result
 
 
-def _for_uv(settings: RenderOptions) -> RenderOptions:
+def _for_uv(plan: Plan, settings: RenderOptions) -> Plan:
     """uv expands no variable in a pyproject.toml, and takes logins from elsewhere."""
-    added, main = settings.added, settings.addresses.index
+    added, main = plan.additions, settings.addresses.index
     # Without its login, a mirror would replace an index that works with one that does not.
     is_locked = main is not None and main != redact_url(main)
     added = added._replace(
@@ -92,12 +95,12 @@ def _for_uv(settings: RenderOptions) -> RenderOptions:
         urls={name: redact_url(url) for name, url in added.urls.items()},
     )
     check_no_variables(repr((added.options, added.urls)), "uv")
-    return settings._replace(added=added)
+    return replace(plan, additions=added)
 
 
-def _without_known_addresses(settings: RenderOptions, project: UvProject) -> RenderOptions:
+def _without_known_addresses(plan: Plan, settings: RenderOptions, project: UvProject) -> Plan:
     """Leave out the indexes and sources that the project has, and a second default index."""
-    added, known = settings.added, project.addresses()
+    added, known = plan.additions, project.addresses()
     roots = tuple(redact_url(url).rstrip("/") + "/" for url in known)
     folder = project.path.resolve().parent
     roots += tuple((folder / url).resolve().as_uri() + "/" for url in known if "://" not in url)
@@ -112,7 +115,7 @@ def _without_known_addresses(settings: RenderOptions, project: UvProject) -> Ren
         for name, url in added.urls.items()
         if is_variant_index(url, settings.addresses) or not project.has_source_for(name)
     }
-    return settings._replace(added=added._replace(options=tuple(options), urls=urls))
+    return replace(plan, additions=added._replace(options=tuple(options), urls=urls))
 
 
 def _merge_project(document: Table, plan: Plan, settings: RenderOptions, old: UvProject) -> None:
@@ -159,7 +162,7 @@ def _merge_settings(document: Table, plan: Plan, settings: RenderOptions) -> Non
         # A constraint such as numpy<2 says nothing of where the package comes from.
         if wish.requirement.url or find_framework(wish.requirement.name):
             _merge_source(uv, wish, plan)
-    _merge_indexes(uv, [wish.source for wish in wishes if wish.source], settings)
+    _merge_indexes(uv, [wish.source for wish in wishes if wish.source], plan)
 
 
 def _has_own_environments(uv: Table) -> bool:
@@ -174,7 +177,7 @@ def _merge_environment(uv: Table, plan: Plan, settings: RenderOptions) -> None:
     old = [str(each) for each in uv.get("environments", ())]
     marker = format_platform_marker(plan.target.runtime.platform)
     others = [each for each in old if not each.startswith(marker)]
-    new = sorted([*others, f"{marker} and python_version >= '{first_python(plan, settings)}'"])
+    new = sorted([*others, f"{marker} and python_version >= '{first_python(plan)}'"])
     if new != old:
         uv["environments"] = array = tomlkit.array().multiline(True)
         array.extend(new)
@@ -211,8 +214,8 @@ def _merge_source(uv: Table, wish: _Wish, plan: Plan) -> None:
         del uv["sources"][key]
 
 
-def _merge_indexes(uv: Table, wanted: list[dict[str, object]], settings: RenderOptions) -> None:
-    for option, url in settings.added.options:
+def _merge_indexes(uv: Table, wanted: list[dict[str, object]], plan: Plan) -> None:
+    for option, url in plan.additions.options:
         wanted.append({"url": url, **_INDEX_KEYS.get(option, {})})
     sources = [
         each if isinstance(each, list) else [each] for each in uv.get("sources", {}).values()
@@ -239,7 +242,7 @@ def _wishes(plan: Plan, settings: RenderOptions) -> Iterator[_Wish]:
     lines = collect_pins(plan, settings)
     for pin in lines.frameworks:
         yield _Wish(Requirement(pin.requirement), _index_of(pin, settings))
-    for name, url in settings.added.urls.items():
+    for name, url in plan.additions.urls.items():
         yield _Wish(Requirement(f"{name} @ {url}"), None)
 
 
@@ -257,7 +260,7 @@ def _index_of(pin: PinLine, settings: RenderOptions) -> dict[str, object] | None
 
 def _dependencies(plan: Plan, settings: RenderOptions) -> list[str]:
     """As the project would list them: its constraints and sources do the pinning."""
-    lines = collect_pins(plan._replace(constraints=(), libraries=(), releases=()), settings)
+    lines = collect_pins(replace(plan, constraints=(), libraries=(), releases=()), settings)
     builds = [str(replace_specifier(Requirement(pin.requirement), "")) for pin in lines.frameworks]
     # A URL that names no package is something that no project can list.
     others = [

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable
 
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.model.candidate import NEUTRAL, Candidate, Grade
 from gpuresolve.model.issue import Issue, Remedy
-from gpuresolve.model.plan import Plan, Refusal, Rejection
+from gpuresolve.model.plan import EvaluatedCandidate, Plan, Refusal
 from gpuresolve.model.target import Host, Target
-from gpuresolve.solve.survey import EvaluatedCandidate
+from gpuresolve.text import json_text
 
 Document = dict[str, object]
+
+
+def render_json(plan: Plan, options: RenderOptions) -> str:
+    return json_text(outcome_document(plan))
 
 
 def outcome_document(outcome: Plan | Refusal) -> Document:
@@ -24,7 +29,7 @@ def outcome_document(outcome: Plan | Refusal) -> Document:
         "driver_floor": _text(plan.driver_floor),
         "driver_recommended": _text(plan.driver_recommended),
         "driver_last_branch": _text(plan.driver_last_branch),
-        "packages": [build_document(build) for build in plan.builds],
+        "packages": [build_document(package) for package in (*plan.builds, *plan.named_releases)],
         "libraries": [{"name": each.name, "version": str(each.version)} for each in plan.libraries],
         "dependencies": [
             {"name": each.name, "version": str(each.version)} for each in plan.releases
@@ -33,6 +38,7 @@ def outcome_document(outcome: Plan | Refusal) -> Document:
         "warnings": [
             {"code": warning.code, "message": warning.message} for warning in plan.warnings
         ],
+        "unchecked": [{"name": issue.build, "message": issue.message} for issue in plan.unchecked],
         "rejected": [_rejection_document(each) for each in outcome.rejected],
         "outranked": [_rejection_document(each) for each in plan.outranked],
         "remedies": [
@@ -51,11 +57,12 @@ def survey_document(target: Target, standings: Iterable[EvaluatedCandidate]) -> 
                 "cuda": _text(build.cuda),
                 "cudnn": _text(build.cudnn),
                 "pythons": list(build.pythons),
+                "frameworks": [str(framework) for framework in frameworks],
                 "runs": not verdict.errors,
                 "reasons": [_reason_document(reason) for reason in verdict.errors],
                 "warnings": [_reason_document(warning) for warning in verdict.warnings],
             }
-            for build, verdict in standings
+            for build, verdict, frameworks in standings
         ],
     }
 
@@ -81,8 +88,8 @@ def build_document(build: Candidate) -> Document:
     deciding = listing if listing and (listing.grade is Grade.INFERRED or not archs) else archs
     return {
         "name": build.name,
-        "version": str(build.version),
-        "variant": None if build.variant == NEUTRAL else build.variant,
+        "version": build.version.public,
+        "variant": build.version.local if build.variant == NEUTRAL else build.variant,
         "source": build.source,
         "channel": build.channel,
         "extras": list(build.extras),
@@ -101,7 +108,7 @@ def _reason_document(reason: Issue) -> Document:
     return {"code": reason.code, "message": reason.message}
 
 
-def _rejection_document(rejection: Rejection) -> Document:
+def _rejection_document(rejection: Issue) -> Document:
     return {"build": rejection.build, "code": rejection.code, "message": rejection.message}
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gpuresolve.emit.header import format_target
 from gpuresolve.emit.templating import shell_line
-from gpuresolve.model.issue import Code, Remedy
-from gpuresolve.model.plan import Plan, Refusal, Rejection
+from gpuresolve.model.issue import Code, Issue, Remedy
+from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.redaction import redact
 from gpuresolve.text import join_truncated
 
@@ -46,14 +46,14 @@ def explanation_lines(plan: Plan) -> Iterator[str]:
             yield f"  (--emit json goes on to {later[-1]})"
 
 
-def _one_per_cause(rejections: Iterable[Rejection]) -> list[Rejection]:
-    first: dict[tuple[str, Code], Rejection] = {}
+def _one_per_cause(rejections: Iterable[Issue]) -> list[Issue]:
+    first: dict[tuple[str, Code], Issue] = {}
     for each in rejections:
         first.setdefault((each.build, each.code), each)
     return list(first.values())
 
 
-def _in_brief(rejected: Sequence[Rejection]) -> list[Rejection]:
+def _in_brief(rejected: Sequence[Issue]) -> list[Issue]:
     """The nearest miss, then the first rejection for each other cause."""
     shown = [each for each in rejected if each.build == rejected[0].build]
     codes = {Code.CPU_BUILD, *(each.code for each in shown)}
@@ -64,6 +64,6 @@ def _in_brief(rejected: Sequence[Rejection]) -> list[Rejection]:
     return shown[:_REASONS_IN_BRIEF]
 
 
-def _line(rejection: Rejection) -> str:
+def _line(rejection: Issue) -> str:
     code = "" if rejection.code is Code.OTHER else f" [{rejection.code}]"
-    return f"  {rejection.build}: {rejection.message.removeprefix(rejection.build + ' ')}{code}"
+    return f"  {rejection.build}: {rejection.facts.get('brief', rejection.message)}{code}"

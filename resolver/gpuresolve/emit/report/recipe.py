@@ -1,6 +1,7 @@
 """The settings for compiling: a framework that has no fitting build, or code against one."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from packaging.version import Version
@@ -9,7 +10,7 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import compiler_cuda
-from gpuresolve.emit.settings import RenderOptions
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.templating import fill, shell_word
 from gpuresolve.errors import OutputError
 from gpuresolve.model.candidate import Source
@@ -39,7 +40,7 @@ def render_recipe(plan: Plan, settings: RenderOptions) -> str:
     if compiled:
         # A wheel beside it keeps its CUDA and cuDNN to itself.
         has_cudnn = any(b.cudnn_range for b in plan.builds if b.source is Source.SOURCE)
-        plan = plan._replace(cuda=compiler_cuda(plan), cudnn=plan.cudnn if has_cudnn else None)
+        plan = replace(plan, cuda=compiler_cuda(plan), cudnn=plan.cudnn if has_cudnn else None)
     needs = list(_needs(plan))
     return fill(
         "recipe.txt",

@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from packaging.utils import canonicalize_name
+
 from gpuresolve.catalog.bundled import find_project, projects
+from gpuresolve.catalog.python import applies_to
 from gpuresolve.catalog.status import describe_gap
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.emit.conda.environment import (
@@ -13,14 +16,15 @@ from gpuresolve.emit.conda.environment import (
 )
 from gpuresolve.emit.header import driver_advice, format_target, regenerating_command
 from gpuresolve.emit.loading import advice
+from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import collect_pins
-from gpuresolve.emit.settings import RenderOptions
 from gpuresolve.emit.templating import fill, shell_address, shell_line
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Platform
+from gpuresolve.text import join_truncated
 
 
 def render_summary(plan: Plan, settings: RenderOptions) -> str:
@@ -28,6 +32,7 @@ def render_summary(plan: Plan, settings: RenderOptions) -> str:
     rows = [
         ("Target", format_target(plan.target)),
         *((build.project, _describe_build(build)) for build in plan.builds),
+        *_list_other_packages(plan, settings.catalog),
         ("Python", plan.python),
         ("CUDA", plan.cuda),
         ("cuDNN", plan.cudnn),
@@ -44,6 +49,26 @@ def render_summary(plan: Plan, settings: RenderOptions) -> str:
         warnings=plan.warnings,
         commands=list(_commands(plan, settings)),
     )
+
+
+def _list_other_packages(plan: Plan, catalog: Catalog) -> Iterator[tuple[str, str]]:
+    """Yield a row for each other package that was typed or has GPU code, and one for the files'."""
+    named = {release.name: str(release.version) for release in plan.named_releases}
+    libraries = {
+        library.name: str(library.version) for library in (*plan.libraries, *plan.releases)
+    }
+    listed = []
+    for requirement in plan.request.requirements:
+        name = canonicalize_name(requirement.name)
+        if catalog.projects.find_framework(name) or not applies_to(requirement, plan.environment):
+            continue
+        if requirement not in plan.request.from_files:
+            unpinned = f"{requirement.specifier or 'any release'} (not checked)"
+            named.setdefault(name, libraries.get(name, unpinned))
+        elif name not in named:
+            listed.append(f"{name} {libraries.get(name, requirement.specifier)}".strip())
+    yield from named.items()
+    yield "Packages", join_truncated(dict.fromkeys(listed), 8)
 
 
 def _describe_build(build: Candidate) -> str:

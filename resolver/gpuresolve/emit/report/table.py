@@ -7,8 +7,8 @@ from packaging.version import Version
 
 from gpuresolve.model.candidate import CPU
 from gpuresolve.model.issue import Code
-from gpuresolve.solve.survey import EvaluatedCandidate
-from gpuresolve.text import align_columns
+from gpuresolve.model.plan import EvaluatedCandidate
+from gpuresolve.text import align_columns, join_words
 
 _WIDTH = 100
 _RUNS = "yes"
@@ -28,7 +28,7 @@ def table_lines(standings: Iterable[EvaluatedCandidate]) -> Iterator[str]:
     """Variants come and go, so a long history is cut into tables that each fit a terminal."""
     rows: Rows = {}
     legend: dict[str, set[str]] = {}
-    for build, verdict in standings:
+    for build, verdict, _ in standings:
         if build.variant == CPU and verdict.errors and verdict.errors[0].code is Code.CPU_BUILD:
             continue
         cells = rows.setdefault(build.version, {})
@@ -43,6 +43,20 @@ def table_lines(standings: Iterable[EvaluatedCandidate]) -> Iterator[str]:
     for mark, meanings in sorted(legend.items(), reverse=True):
         named = ", ".join(sorted(meanings))
         yield f"{mark:7} " + (f"runs{named and f', with {named}'}" if _RUNS in mark else named)
+
+
+def format_releases(rows: Iterable[EvaluatedCandidate]) -> list[str]:
+    """Return a table of a package's releases, each with its frameworks or why it does not run."""
+    table = [("release", "runs", "with, or why not")]
+    for release, (errors, warnings), frameworks in rows:
+        if errors:
+            table.append((str(release.version), "no", f"{errors[0].message} [{errors[0].code}]"))
+        else:
+            codes = "".join(dict.fromkeys(f" [{warning.code}]" for warning in warnings))
+            table.append(
+                (str(release.version), _RUNS, (join_words(frameworks) or "no framework") + codes)
+            )
+    return align_columns(table)
 
 
 def _blocks(rows: Rows) -> Iterator[Rows]:

@@ -1,261 +1,240 @@
-"""Why builds were not chosen: the rules' verdicts, the conflicts met, and what does not exist."""
+"""Say why candidates were not chosen: the rules' errors, the conflicts met, what does not exist."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 from packaging.requirements import Requirement
-from packaging.version import Version
 
-from gpuresolve.catalog.bundled import find_framework, projects
-from gpuresolve.catalog.projects import Project
+from gpuresolve.catalog.projects import Project, Role
 from gpuresolve.catalog.specs import get_local_tag, matches_release
 from gpuresolve.catalog.status import describe_gap
 from gpuresolve.model.candidate import Candidate, ReleaseGroup
-from gpuresolve.model.issue import Code, Issue
-from gpuresolve.model.plan import Rejection
+from gpuresolve.model.graph import BaseRequirement, Conditional, Kind
+from gpuresolve.model.issue import Code, Issue, deduplicate_by_gpu
+from gpuresolve.model.request import Request
 from gpuresolve.model.target import Platform
-from gpuresolve.solve.agreement import MACHINE
-from gpuresolve.solve.nodes import Kind, Need
-from gpuresolve.solve.provider import Conflict
-from gpuresolve.solve.ranking import loss
-from gpuresolve.solve.search import Search
-from gpuresolve.solve.shelf import Shelf
-from gpuresolve.solve.supplies import why_none_runs
+from gpuresolve.solve.gpu_factory import GpuFactory
+from gpuresolve.solve.policy import BestForTarget
+from gpuresolve.solve.provider import GraphConflict
+from gpuresolve.solve.requirements import ImpossibleRequirement, list_pep508
+from gpuresolve.solve.resolver import Resolution
 from gpuresolve.text import join_words
-from gpuresolve.vendors.nvidia import tables
-from gpuresolve.vendors.nvidia.system import accepts_toolkit
 
-_CODE_OF_CONFLICT = {
-    Kind.LEADER: Code.COMPANION_MISMATCH,
-    Kind.PYTHON: Code.PYTHON_ABI,
-    Kind.CUDNN: Code.LIBRARY_MISMATCH,
-    Kind.CUDNN_SUPPLY: Code.LIBRARY_MISMATCH,
-    Kind.TOOLKIT: Code.LIBRARY_MISSING,
-}
 _DEPEND_ON_VARIANT = {Code.CPU_BUILD, Code.DRIVER_TOO_OLD, Code.GPU_TOO_NEW, Code.GPU_TOO_OLD}
 
 
-def rejections(search: Search) -> Iterator[Rejection]:
-    """For a plan, of the chosen and newer releases; for a refusal, of all. Most telling first."""
-    shelf, chosen = search.shelf, {build.project: build.version for build in search.builds}
-    hopeless: list[Rejection] = []
-    others: list[Rejection] = []
-    for project, requirement in _catalog_requirements(search):
-        releases = shelf.admitted(project.name, requirement, down_to=chosen.get(project.name))
-        builds = [build for release in releases for build in release]
+def list_rejections(resolution: Resolution[GpuFactory]) -> tuple[Issue, ...]:
+    """Return, most telling first, those of a plan's own and newer releases, or all of a refusal."""
+    policy, chosen = resolution.factory.policy, {b.project: b.version for b in resolution.builds}
+    hopeless: list[Issue] = []
+    others: list[Issue] = []
+    for requirement in resolution.factory.list_requested():
+        if (project := policy.catalog.projects.find_framework(requirement.name)) is None:
+            continue
+        releases = policy.find_releases(project.name, requirement, chosen.get(project.name))
+        builds = [build for release in releases for build in release.builds]
         if not builds:
-            hopeless.append(_absence(shelf, project, requirement))
-        elif all(shelf.verdict(build).errors for build in builds):
-            hopeless += _verdicts(shelf, sorted(builds, key=lambda b: _distance(shelf, b)))
-            hopeless += _unknown_builds(shelf, requirement, builds)
+            message = _explain_absence(policy, project, requirement)
+            hopeless.append(Issue(Code.NO_SUCH_BUILD, message, subject=requirement))
+        elif all(policy.check(build).errors for build in builds):
+            hopeless += _list_errors(policy, sorted(builds, key=partial(_measure_distance, policy)))
+            hopeless += _note_unknown_builds(policy, requirement, builds)
         else:
-            others += _verdicts(shelf, builds)
-    met = () if hopeless else search.conflicts
-    conflicts = [found for each in met for found in _told(shelf, each, search.builds)]
+            others += _list_errors(policy, builds)
+    conflicts = () if hopeless else _list_conflicts(resolution)
     ordered = [*others, *conflicts] if chosen else [*hopeless, *conflicts, *others]
-    yield from dict.fromkeys(ordered)
+    if resolution.is_python_free and any(
+        i.code is not Code.PYTHON_ABI for i in (*hopeless, *conflicts[:1])
+    ):
+        ordered = [issue for issue in ordered if issue.code is not Code.PYTHON_ABI]
+    return tuple(
+        dict.fromkeys(ordered if chosen else (_locate(i, policy.request) for i in ordered))
+    )
 
 
-def outranked(search: Search) -> Iterator[Rejection]:
-    shelf = search.shelf
-    winners = {build.project: build for build in search.builds}
-    for release in search.chosen(Kind.RELEASE):
-        for build in release.builds:
-            winner = winners[build.project]
-            if str(build) != str(winner) and not shelf.verdict(build).errors:
-                why = loss(shelf.rank(build), shelf.rank(winner))
-                yield _rejection(build, Code.OTHER, f"would run, but {why}")
+def list_outranked(resolution: Resolution[GpuFactory]) -> Iterator[Issue]:
+    """Yield the builds of the chosen releases that would run too, each with why it lost."""
+    policy, winners = resolution.factory.policy, {b.project: b for b in resolution.builds}
+    for key, release in (resolution.values or {}).items():
+        for build in release.builds if isinstance(release, ReleaseGroup) else ():
+            if str(build) != str(winners[key.name]) and not policy.check(build).errors:
+                reason = policy.explain_loss(build, winners[key.name])
+                yield Issue(Code.OTHER, f"would run, but {reason}", subject=build)
 
 
-def _catalog_requirements(search: Search) -> Iterator[tuple[Project, Requirement]]:
-    for requirement in search.requirements:
-        if project := find_framework(requirement.name):
-            yield project, requirement
+def _locate(issue: Issue, request: Request) -> Issue:
+    origin = request.origins.get(issue.subject) if isinstance(issue.subject, Requirement) else None
+    return replace(issue, origin=origin) if origin else issue
 
 
-def _distance(shelf: Shelf, build: Candidate) -> tuple[bool, int, int]:
-    """How far a build is from running. A CPU build says least about why no GPU build does."""
-    codes = [reason.code for reason in shelf.verdict(build).errors]
+def _list_conflicts(resolution: Resolution[GpuFactory]) -> list[Issue]:
+    """Return the conflicts in words. A Python that nobody asked for is not given as a cause."""
+    conflicts, policy, builds = resolution.conflicts, resolution.factory.policy, resolution.builds
+    lead = []
+    if resolution.is_python_free:
+        if others := [c for c in conflicts if not resolution.find_other_pythons(c)]:
+            conflicts = others
+        else:
+            lead = [
+                Issue(
+                    Code.PYTHON_ABI, "no one release of it suits all the packages", subject="Python"
+                )
+            ]
+    return [*lead, *filter(None, (_describe_conflict(policy, c, builds) for c in conflicts))]
+
+
+def _measure_distance(policy: BestForTarget, build: Candidate) -> tuple[bool, int, int]:
+    """Return how far a build is from running. A CPU build says least of why no GPU build does."""
+    codes = [issue.code for issue in policy.check(build).errors]
     return Code.CPU_BUILD in codes, len(set(codes)), len(codes)
 
 
-def _verdicts(shelf: Shelf, builds: Sequence[Candidate]) -> Iterator[Rejection]:
+def _list_errors(policy: BestForTarget, builds: Sequence[Candidate]) -> Iterator[Issue]:
     for build in builds:
-        told: set[object] = set()
-        for reason in shelf.verdict(build).errors:
-            # A thousand machines with one fault make one rejection.
-            if (key := (reason.kind, reason.facts.get("gpu"))) not in told:
-                told.add(key)
-                yield _rejection(build, reason.code, reason.message)
+        yield from (i.with_subject(build) for i in deduplicate_by_gpu(policy.check(build).errors))
 
 
-def _unknown_builds(
-    shelf: Shelf, requirement: Requirement, rejected: Sequence[Candidate]
-) -> Iterator[Rejection]:
+def _note_unknown_builds(
+    policy: BestForTarget, requirement: Requirement, rejected: Sequence[Candidate]
+) -> Iterator[Issue]:
     """Yield a caveat where another variant of these releases might run, and might exist."""
     oldest = min(rejected, key=lambda build: build.version)
-    codes = {reason.code for build in rejected for reason in shelf.verdict(build).errors}
-    is_open = not (get_local_tag(requirement) or shelf.request.variant or shelf.request.channel)
-    gap = is_open and describe_gap(shelf.catalog, oldest.project, oldest.version)
-    if gap and codes & _DEPEND_ON_VARIANT and not shelf.platform.is_mac:
-        yield Rejection(str(requirement), Code.NO_SUCH_BUILD, gap)
+    codes = {issue.code for build in rejected for issue in policy.check(build).errors}
+    is_open = not (get_local_tag(requirement) or policy.request.variant or policy.request.channel)
+    gap = is_open and describe_gap(policy.catalog, oldest.project, oldest.version)
+    if gap and codes & _DEPEND_ON_VARIANT and not policy.platform.is_mac:
+        yield Issue(Code.NO_SUCH_BUILD, gap, subject=requirement)
 
 
-def _absence(shelf: Shelf, project: Project, requirement: Requirement) -> Rejection:
-    """Say what there is instead of what was asked for."""
-    catalog, request = shelf.catalog, shelf.request
-    releases = shelf.releases(project.name)
-    wanted = [version for version in releases if matches_release(requirement, version)]
-    if wanted and request.toolkit and (others := _other_toolkits(shelf, project, wanted)):
-        message = f"no build is known for CUDA {request.toolkit}, only for {join_words(others)}"
-        if branch := tables.find_driver_reporting(request.toolkit):
-            message += f"; if that is nvidia-smi's figure, give --driver {branch} instead"
-    elif wanted:
-        builds = catalog.list_builds(project.name, shelf.platform, wanted[0])
-        usable = [build for build in builds if shelf.on_route(build)]
-        kinds = join_words(dict.fromkeys(map(_kind_of, usable or builds)))
-        where = (
-            f"in the channel {request.channel}" if request.channel else f"for {request.installer}"
-        )
-        lack = "no such build is known" if usable else f"no build is known {where}"
-        message = f"{lack}; on {shelf.platform}, {project.name} {wanted[0]} comes as {kinds}"
-    elif elsewhere := [
-        platform
-        for platform in Platform
-        if any(
-            matches_release(requirement, v) for v in catalog.list_releases(project.name, platform)
-        )
+def _explain_absence(policy: BestForTarget, project: Project, requirement: Requirement) -> str:
+    """Return what there is instead of what was asked for."""
+    catalog, request, platform = policy.catalog, policy.request, policy.platform
+    releases = policy.list_releases(project.name)
+    if wanted := [version for version in releases if matches_release(requirement, version)]:
+        builds = [b for v in wanted for b in catalog.list_builds(project.name, platform, v)]
+        if not (
+            message := policy.planner.explain_absence(list(filter(policy.suits_installer, builds)))
+        ):
+            newest = [build for build in builds if build.version == wanted[0]]
+            usable = list(filter(policy.suits_installer, newest))
+            kinds = join_words(dict.fromkeys(_name_variant(b, project) for b in usable or newest))
+            where = (
+                f"in the channel {request.channel}"
+                if request.channel
+                else f"for {request.installer}"
+            )
+            lack = "no such build is known" if usable else f"no build is known {where}"
+            message = f"{lack}; on {platform}, {project.name} {wanted[0]} comes as {kinds}"
+        gap = not request.channel and describe_gap(catalog, project.name, wanted[0])
+        return f"{message}; {gap}" if gap else message
+    if elsewhere := [
+        other
+        for other in Platform
+        if any(matches_release(requirement, v) for v in catalog.list_releases(project.name, other))
     ]:
-        message = f"no build is known for {shelf.platform}, only for {join_words(elsewhere)}"
-    else:
-        span = f", which has {releases[-1]} to {releases[0]}" if releases else ""
-        message = (
-            f"no such release is in the catalog{span}; `gpuresolve index update` adds new ones"
-        )
-    if wanted and not request.channel and (gap := describe_gap(catalog, project.name, wanted[0])):
-        message += f"; {gap}"
-    return Rejection(str(requirement), Code.NO_SUCH_BUILD, message)
+        return f"no build is known for {platform}, only for {join_words(elsewhere)}"
+    span = f", which has {releases[-1]} to {releases[0]}" if releases else ""
+    return f"no such release is in the catalog{span}; `gpuresolve index update` adds new ones"
 
 
-def _other_toolkits(shelf: Shelf, project: Project, releases: Sequence[Version]) -> list[Version]:
-    """What `--cuda` could say instead; nothing if it is not what stands in the way."""
-    cuda = shelf.request.toolkit
-    builds = [
-        build
-        for version in releases
-        for build in shelf.catalog.list_builds(project.name, shelf.platform, version)
-        if shelf.on_route(build)
-    ]
-    if cuda is None or any(accepts_toolkit(build, cuda) for build in builds):
-        return []
-    return sorted({build.cuda for build in builds if build.cuda})
-
-
-def _kind_of(build: Candidate) -> str:
+def _name_variant(build: Candidate, project: Project) -> str:
     if build.channel:
         return f"{build.variant} ({build.channel})"
-    if projects()[build.project].packages or build.extras:
+    if project.packages or build.extras:
         extras = f"[{','.join(build.extras)}]" if build.extras else ""
         return f"{build.variant} ({build.name}{extras})"
     return f"+{build.local}" if build.local else f"{build.variant} (untagged)"
 
 
-def _told(shelf: Shelf, conflict: Conflict, plan: Sequence[Candidate]) -> Iterator[Rejection]:
-    node = conflict.needs[0].node
-    subject = conflict.choice and conflict.choice.value
-    if node.kind in MACHINE:
-        return  # The verdicts tell of these.
-    if _is_older(subject, plan):
-        return  # A dead end of the search: no one asks why an older release lost.
-    if (
-        node.kind is Kind.TOOLKIT
-        and (cuda := shelf.request.toolkit)
-        and cuda not in tables.list_toolkits()
-    ):
-        yield _rejection(subject, Code.NO_SUCH_BUILD, f"no toolkit is known as CUDA {cuda}")
-        return
-    if node.kind is Kind.LIBRARY and (fault := why_none_runs(shelf, conflict.needs)):
-        yield _rejection(subject or node.name, fault.code, fault.message)
-        return
-    if isinstance(remark := conflict.needs[0].words, Issue):
-        yield _rejection(conflict.needs[0].origin, remark.code, remark.message)
-        return
-    needs = _at_odds(conflict.needs)
-    if any(_is_older(need.origin, plan) for need in needs):
-        return
-    clauses = list(dict.fromkeys(map(_clause, needs)))
+def _describe_conflict(
+    policy: BestForTarget, conflict: GraphConflict, plan: Sequence[Candidate]
+) -> Issue | None:
+    """Return a conflict as a rejection, unless it is one that no one would ask about."""
+    first = conflict.requirements[0]
+    subject = conflict.candidate and conflict.candidate.value
+    # The rules' errors tell of the hardware, and no one asks why an older release lost.
+    if first.identifier.kind is Kind.HARDWARE or _is_older(subject, plan):
+        return None
+    if isinstance(first, ImpossibleRequirement):
+        return first.issue
+    if issue := policy.planner.explain_conflict(conflict.requirements):
+        return issue.with_subject(subject or first.identifier.name)
+    requirements = _find_disjoint(conflict.requirements)
+    if any(_is_older(requirement.parent, plan) for requirement in requirements):
+        return None
+    clauses = {describe_requirement(requirement): requirement for requirement in requirements}
     lack = ", which is not to be had" if len(clauses) == 1 else ""
-    if _is_in(subject, plan) and (losers := [n for n in needs if _has_lost(n.origin, plan)]):
-        # The one that gave way is the one to explain, so its own need comes first.
-        subject, own = losers[0].origin, _clause(losers[0])
-        others = [clause for clause in clauses if clause != own]
-        clauses = others if subject is losers[0].words and others else [own, *others]
-    message = ", but ".join(clauses) + lack
-    if conflict.choice and conflict.choice.node.kind is Kind.MARKERS:
-        subject = conflict.choice.value[0]
-    code = _CODE_OF_CONFLICT.get(node.kind, Code.DEPENDENCY_BREAK)
-    if node.kind in (Kind.BUILD, Kind.COMPANION) and any(map(_is_of_companion, needs)):
+    loser = next((r for r in requirements if _has_lost(r.parent, plan)), None)
+    if loser and _is_in(subject, plan):
+        # The one that gave way is the one to explain, so its own requirement comes first.
+        subject, own = loser.parent, describe_requirement(loser)
+        clauses = {own: loser} | clauses
+        if subject is loser.description and len(clauses) > 1:
+            del clauses[own]
+    code = next(
+        (r.code for r in conflict.requirements if r.code is not Code.DEPENDENCY_BREAK), first.code
+    )
+    parents = filter(None, (_get_build(requirement.parent) for requirement in requirements))
+    is_of_companion = any(policy.catalog.projects.get_role(p) is Role.COMPANION for p in parents)
+    kind = first.identifier.kind
+    if kind is Kind.CHOSEN_BUILD or (kind in (Kind.BUILD, Kind.COMPANION) and is_of_companion):
         code = Code.COMPANION_MISMATCH
-    yield _rejection(subject or node.name, code, message)
+    subject = subject.candidate if isinstance(subject, Conditional) else subject
+    (_, lead), *rest = clauses.items()
+    message = brief = ", but ".join(clauses) + lack
+    if str(lead.parent) == str(subject) and lead.parent is not lead.description:
+        brief = ", but ".join([f"needs {lead}", *(clause for clause, _ in rest)]) + lack
+    return Issue(code, message, subject=subject or first.identifier.name, facts={"brief": brief})
+
+
+def describe_requirement(requirement: BaseRequirement) -> str:
+    """Return the clause of a conflict's message that says who requires what."""
+    if requirement.parent is None:
+        return (
+            f"{requirement.origin} asks for {requirement}"
+            if requirement.origin
+            else f"you ask for {requirement}"
+        )
+    if requirement.parent is requirement.description:
+        return f"the plan has {requirement}"
+    return f"{requirement.parent} needs {requirement}"
+
+
+def _find_disjoint(requirements: Sequence[BaseRequirement]) -> Sequence[BaseRequirement]:
+    """Return two requirements that exclude each other, where two suffice."""
+    for first, second in combinations(reversed(requirements), 2):
+        if _excludes(first, second) or _excludes(second, first):
+            return first, second
+    return [r for r in requirements if r.parent or r.requirement] or requirements
+
+
+def _excludes(first: BaseRequirement, second: BaseRequirement) -> bool:
+    if first.versions is not None and second.versions is not None:
+        return first.versions.is_disjoint(second.versions)
+    if first.provides:
+        return not any(map(second.is_satisfied_by, first.provides))
+    # Unlike a specifier, a range can be compared when it has a `===`.
+    ranges = [requirement.specifier.to_range() for requirement in list_pep508((first, second))]
+    return len(ranges) == 2 and ranges[0].is_disjoint(ranges[1])
+
+
+def _get_build(subject: object) -> Candidate | None:
+    build = subject.builds[0] if isinstance(subject, ReleaseGroup) else subject
+    return build if isinstance(build, Candidate) and build.is_from_catalog else None
 
 
 def _is_older(subject: object, plan: Sequence[Candidate]) -> bool:
-    build = _build_of(subject)
-    return build is not None and any(
-        each.project == build.project and each.version > build.version for each in plan
-    )
+    build = _get_build(subject)
+    return any(build and c.project == build.project and c.version > build.version for c in plan)
 
 
 def _is_in(subject: object, plan: Sequence[Candidate]) -> bool:
     builds = subject.builds if isinstance(subject, ReleaseGroup) else [subject]
-    return any(str(each) in map(str, builds) for each in plan)
+    return any(str(chosen) in map(str, builds) for chosen in plan)
 
 
 def _has_lost(subject: object, plan: Sequence[Candidate]) -> bool:
-    build = _build_of(subject)
-    is_planned = build is not None and any(each.project == build.project for each in plan)
-    return is_planned and not _is_in(subject, plan)
-
-
-def _at_odds(needs: Sequence[Need]) -> Sequence[Need]:
-    """Two needs that exclude each other, where two suffice."""
-    for first, second in combinations(reversed(needs), 2):
-        if _exclude(first, second) or _exclude(second, first):
-            return first, second
-    return [need for need in needs if need.origin or need.requirement] or needs
-
-
-def _exclude(first: Need, second: Need) -> bool:
-    if first.versions is not None and second.versions is not None:
-        return first.versions.is_disjoint(second.versions)
-    if first.offers:
-        return not any(map(second.admits, first.offers))
-    if first.requirement and second.requirement:
-        # Unlike a specifier, a range can be compared when it has a `===`.
-        return first.requirement.specifier.to_range().is_disjoint(
-            second.requirement.specifier.to_range()
-        )
-    return False
-
-
-def _clause(need: Need) -> str:
-    if need.origin is need.words:
-        return f"the plan has {need.words}"
-    return f"{need.origin} needs {need.words}" if need.origin else f"you ask for {need.words}"
-
-
-def _is_of_companion(need: Need) -> bool:
-    build = _build_of(need.origin)
-    return build is not None and projects()[build.project].built_against is not None
-
-
-def _rejection(subject: object, code: Code, message: str) -> Rejection:
-    if build := _build_of(subject):
-        return Rejection(str(subject), code, message, build.project, build.version)
-    return Rejection(str(subject), code, message)
-
-
-def _build_of(subject: object) -> Candidate | None:
-    if isinstance(subject, ReleaseGroup):
-        return subject.builds[0]
-    return subject if isinstance(subject, Candidate) else None
+    build = _get_build(subject)
+    return any(build and c.project == build.project for c in plan) and not _is_in(subject, plan)

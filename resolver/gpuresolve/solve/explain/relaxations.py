@@ -1,215 +1,259 @@
-"""Single changes to a refused request or to its target. Each yields only trials that work."""
+"""Single changes to a refused request or to its target. Only those that work are yielded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.bundled import find_project
-from gpuresolve.catalog.specs import is_version, matches_release, strip_local_versions
+from gpuresolve.catalog.projects import Projects
+from gpuresolve.catalog.specs import (
+    is_version,
+    matches_release,
+    replace_specifier,
+    strip_local_versions,
+)
 from gpuresolve.compat.targets import normalize_target
+from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate, Source
-from gpuresolve.model.plan import Release
-from gpuresolve.model.request import Installer
-from gpuresolve.model.target import DriverOS, Host, Platform
-from gpuresolve.model.versions import Driver
-from gpuresolve.solve.explain.trial import Relaxation
-from gpuresolve.solve.nodes import Kind
-from gpuresolve.solve.packages import name_and_extra
-from gpuresolve.solve.search import Search
-from gpuresolve.text import join_truncated, join_words
-from gpuresolve.vendors.nvidia import rules, tables
+from gpuresolve.model.graph import Kind
+from gpuresolve.model.issue import Remedy
+from gpuresolve.model.request import Installer, Request
+from gpuresolve.model.target import DriverOS, Host, Platform, Target
+from gpuresolve.solve.gpu_factory import GpuFactory
+from gpuresolve.solve.requirements import ImpossibleRequirement
+from gpuresolve.solve.resolver import Resolution, Resolver
+from gpuresolve.text import join_words
+from gpuresolve.vendors import find_backend
 
 NO_CHOICES = {"toolkit": None, "variant": None, "strict_driver": False, "channel": None}
 
 
-def fewer_choices(trial: Relaxation) -> Iterator[Relaxation]:
-    made = [field for field in NO_CHOICES if getattr(trial.request, field)]
-    for fields in [[field] for field in made] + ([made] if len(made) > 1 else []):
-        relaxed = trial.asking(**{field: NO_CHOICES[field] for field in fields})
-        if (search := relaxed.search()).values:
-            options = join_words(
-                f"--{field.replace('_', '-').replace('toolkit', 'cuda')}" for field in fields
-            )
-            yield relaxed.after(f"drop {options}, which gives {join_words(search.builds)}")
+class Relaxation(NamedTuple):
+    """A request and a target with some changes made, to see whether there is a plan then."""
+
+    finder: PackageFinder
+    request: Request
+    target: Target
+    changes: tuple[str, ...] = ()
+    """What was changed, as advice."""
+    has_options: bool = True
+    """Whether command-line options can express it all."""
+
+    @property
+    def projects(self) -> Projects:
+        return self.finder.catalog.projects
+
+    def resolve(
+        self, oldest_first: str | None = None, *, any_python: bool = False
+    ) -> Resolution[GpuFactory]:
+        resolver = Resolver(self.finder, partial(GpuFactory, oldest_first=oldest_first))
+        any_python = any_python or bool(oldest_first)
+        return resolver.resolve(self.request, normalize_target(self.target), any_python=any_python)
+
+    def has_plan(self) -> bool:
+        return self.resolve(any_python=True).values is not None
+
+    def advise(self, change: str, *, has_options: bool = True) -> "Relaxation":
+        return self._replace(
+            changes=(*self.changes, change), has_options=self.has_options and has_options
+        )
+
+    def with_request(self, **fields: Any) -> "Relaxation":
+        return self._replace(request=self.request._replace(**fields))
+
+    def with_environment(self, **fields: Any) -> "Relaxation":
+        runtime = self.target.runtime._replace(**fields)
+        return self._replace(target=self.target._replace(runtime=runtime))
+
+    def with_hosts(self, hosts: Iterable[Host]) -> "Relaxation":
+        return self._replace(target=self.target._replace(hosts=tuple(hosts)))
+
+    def with_any_driver(self) -> "Relaxation":
+        return self.with_hosts(host._replace(driver=None, l4t=None) for host in self.target.hosts)
+
+    def with_specifiers(self, specifiers: Mapping[Requirement, str]) -> "Relaxation":
+        changed = {old: replace_specifier(old, new) for old, new in specifiers.items()}
+        requirements = (changed.get(old, old) for old in self.request.requirements)
+        # A change must be spelt out, even where another line of the file says the same.
+        from_files = self.request.from_files.difference(changed.values())
+        return self.with_request(
+            requirements=tuple(dict.fromkeys(requirements)), from_files=from_files
+        )
+
+    def to_remedy(self) -> Remedy:
+        changed = (self.request, self.target) if self.has_options else None
+        return Remedy(", and ".join(self.changes), changed=changed)
+
+
+def drop_choices(refused: Relaxation) -> Iterator[Relaxation]:
+    made = [name for name in NO_CHOICES if getattr(refused.request, name)]
+    options = {"toolkit": find_backend(refused.target).toolkit_option}
+    for names in [[name] for name in made] + ([made] if len(made) > 1 else []):
+        relaxed = refused.with_request(**{name: NO_CHOICES[name] for name in names})
+        if (resolution := relaxed.resolve()).values:
+            dropped = join_words(options.get(n, f"--{n.replace('_', '-')}") for n in names)
+            yield relaxed.advise(f"drop {dropped}, which gives {join_words(resolution.builds)}")
             return
 
 
-def other_variant(trial: Relaxation) -> Iterator[Relaxation]:
+def change_variant(refused: Relaxation) -> Iterator[Relaxation]:
     public = {
-        each: str(strip_local_versions(each.specifier))
-        for each in trial.request.requirements
-        if "+" in str(each.specifier) or "===" in str(each.specifier)
+        requirement: str(strip_local_versions(requirement.specifier))
+        for requirement in refused.request.requirements
+        if "+" in str(requirement.specifier) or "===" in str(requirement.specifier)
     }
-    relaxed = trial.respecified(public)
-    if public and (search := relaxed.search()).values:
-        yield relaxed.after(f"use another build of the release, {join_words(search.builds)}")
+    relaxed = refused.with_specifiers(public)
+    if public and (resolution := relaxed.resolve()).values:
+        yield relaxed.advise(f"use another build of the release, {join_words(resolution.builds)}")
 
 
-def other_python(trial: Relaxation) -> Iterator[Relaxation]:
-    if trial.target.runtime.python and (search := trial.running(python=None).search()).values:
-        yield trial.running(python=search.python).after(f"use Python {search.python}")
+def change_python(refused: Relaxation) -> Iterator[Relaxation]:
+    if (
+        refused.target.runtime.python
+        and (found := refused.with_environment(python=None).resolve()).values
+    ):
+        yield refused.with_environment(python=found.python).advise(f"use Python {found.python}")
 
 
-def other_release(trial: Relaxation) -> Iterator[Relaxation]:
-    """The nearest newer and the nearest older release of one project, else of all at once."""
-    pinned = [each for each in trial.request.requirements if each.specifier]
+def change_release(refused: Relaxation) -> Iterator[Relaxation]:
+    """Yield the nearest newer and the nearest older release of one project, else of all at once."""
     tried: list[Requirement] = []
-    for suspects in _suspects(trial, pinned):
+    for suspects in _list_suspects(refused):
         tried += suspects
-        if singly := [changed for each in suspects for changed in _nearest_releases(trial, [each])]:
+        if singly := [found for suspect in suspects for found in _find_nearest(refused, [suspect])]:
             yield from singly
             return
-    yield from _nearest_releases(trial, tried) if len(tried) > 1 else ()
+    yield from _find_nearest(refused, tried) if len(tried) > 1 else ()
 
 
-def other_driver(trial: Relaxation) -> Iterator[Relaxation]:
-    hosts = trial.target.hosts
-    known = [host.driver for host in hosts if host.driver and rules.follows_driver_tables(host)]
-    if not any(host.driver or host.l4t for host in hosts) or not trial.on_any_driver().works():
-        return
-    if not known:
-        yield trial.on_any_driver().after("upgrade JetPack to a release with a newer CUDA")
-        return
-    gpus = normalize_target(trial.target).gpus
-    floors = set(map(rules.find_first_branch, gpus)) | {
-        rules.find_driver_floor(cuda, system, fully=fully)
-        for cuda in tables.list_toolkits()
-        for system in {host.driver_os for host in hosts}
-        for fully in (False, True)
-    }
-    upgrades = sorted(floor for floor in floors if floor and floor > min(known))
-    lasts = sorted(set(filter(None, map(rules.find_last_branch, gpus))), reverse=True)
-    for changed in (
-        *(_with_driver(trial, floor, upgrade=True) for floor in upgrades),
-        *(_with_driver(trial, Driver.parse(str(last)), upgrade=False) for last in lasts),
+def change_driver(refused: Relaxation) -> Iterator[Relaxation]:
+    target = refused.target
+    if (
+        any(host.driver or host.l4t for host in target.hosts)
+        and refused.with_any_driver().has_plan()
     ):
-        if changed.works():
-            yield changed
-            return
+        for advice, hosts, has_options in find_backend(target).list_driver_changes(target):
+            if (relaxed := refused.with_hosts(hosts)).has_plan():
+                yield relaxed.advise(advice, has_options=has_options)
+                return
 
 
-def newer_glibc(trial: Relaxation) -> Iterator[Relaxation]:
-    if trial.target.runtime.glibc and (search := trial.running(glibc=None).search()).values:
-        needed = max((build.glibc for build in search.builds if build.glibc), default=None)
-        if needed and (changed := trial.running(glibc=needed)).works():
-            yield changed.after(f"use a system with glibc {needed}, or a container (--emit docker)")
+def change_glibc(refused: Relaxation) -> Iterator[Relaxation]:
+    if (
+        refused.target.runtime.glibc
+        and (found := refused.with_environment(glibc=None).resolve()).values
+    ):
+        needed = max((build.glibc for build in found.builds if build.glibc), default=None)
+        if needed and (relaxed := refused.with_environment(glibc=needed)).has_plan():
+            yield relaxed.advise(
+                f"use a system with glibc {needed}, or a container (--emit docker)"
+            )
 
 
-def other_platform(trial: Relaxation) -> Iterator[Relaxation]:
-    platform = trial.target.runtime.platform
-    changed = trial.running(platform=Platform.LINUX_64)
-    if platform is Platform.WIN_64 and changed.works():
-        wsl = (host._replace(driver_os=DriverOS.WINDOWS) for host in trial.target.hosts)
-        yield changed.on(wsl).after("use WSL2, where the Linux build runs")
-    elif platform.is_mac and changed.works():
-        yield changed.after("plan for Linux")
+def change_platform(refused: Relaxation) -> Iterator[Relaxation]:
+    platform = refused.target.runtime.platform
+    relaxed = refused.with_environment(platform=Platform.LINUX_64)
+    if platform is Platform.WIN_64 and relaxed.has_plan():
+        wsl = (host._replace(driver_os=DriverOS.WINDOWS) for host in refused.target.hosts)
+        yield relaxed.with_hosts(wsl).advise("use WSL2, where the Linux build runs")
+    elif platform.is_mac and relaxed.has_plan():
+        yield relaxed.advise("plan for Linux")
 
 
-def other_route(trial: Relaxation) -> Iterator[Relaxation]:
-    if trial.solver.packages or trial.request.channel:
-        return
-    route = Installer.CONDA if trial.request.installer is Installer.PIP else Installer.PIP
-    changed = trial.asking(installer=route)
-    if (search := changed.search()).values:
-        advice = f"install with conda, which has {join_words(search.builds)}"
-        if route is Installer.PIP:
-            form = "recipe" if any(b.source is Source.SOURCE for b in search.builds) else "pip"
-            advice = f"use {join_words(search.builds)} without conda (--emit {form})"
-            for cuda in search.chosen(Kind.TOOLKIT):
-                advice += f", with CUDA {cuda} from NVIDIA's installer"
-        yield changed.after(advice)
+def can_change_installer(refused: Relaxation) -> bool:
+    return not (refused.finder.has_index or refused.request.channel)
 
 
-def separate_environments(trial: Relaxation) -> Iterator[Relaxation]:
-    wanted = trial.request.requirements
+def change_installer(refused: Relaxation) -> Iterator[Relaxation]:
+    installer = Installer.CONDA if refused.request.installer is Installer.PIP else Installer.PIP
+    relaxed = refused.with_request(installer=installer)
+    if can_change_installer(refused) and (found := relaxed.resolve()).values:
+        advice = f"install with conda, which has {join_words(found.builds)}"
+        if installer is Installer.PIP:
+            form = "recipe" if any(b.source is Source.SOURCE for b in found.builds) else "pip"
+            advice = f"use {join_words(found.builds)} without conda (--emit {form})"
+            for library in found.list_candidates(Kind.SYSTEM_LIBRARY):
+                if library.source is Source.PIN:
+                    advice += (
+                        f", with {library} from {find_backend(refused.target).name}'s installer"
+                    )
+        yield relaxed.advise(advice)
+
+
+def separate_frameworks(refused: Relaxation) -> Iterator[Relaxation]:
+    wanted, projects = refused.request.requirements, refused.projects
     for dropped in reversed(wanted) if len(wanted) > 1 else ():
-        project = find_project(dropped.name)
-        if project is None or project.built_against:
+        project = projects.find(dropped.name)
+        rest = tuple(requirement for requirement in wanted if requirement is not dropped)
+        # A framework would come back with its companion.
+        if (
+            not project
+            or project.built_against
+            or project.name in (projects.get_family(r.name) for r in rest)
+        ):
             continue
-        rest = tuple(each for each in wanted if each is not dropped)
-        families = {p.built_against or p.name for each in rest if (p := find_project(each.name))}
-        if project.name in families:
-            continue  # It would come back with its companion.
-        changed = trial.asking(requirements=rest)
-        if changed.works() and trial.asking(requirements=(dropped,)).works():
-            yield changed.after(
-                f"give {dropped.name} an environment of its own",
-                expressible=dropped not in trial.request.from_files,
+        relaxed = refused.with_request(requirements=rest)
+        if relaxed.has_plan() and refused.with_request(requirements=(dropped,)).has_plan():
+            is_typed = dropped not in refused.request.from_files
+            yield relaxed.advise(
+                f"give {dropped.name} an environment of its own", has_options=is_typed
             )
             return
 
 
-def without_gpu(trial: Relaxation) -> Iterator[Relaxation]:
-    changed = trial.asking(cpu=True, toolkit=None, variant=None).after("do without the GPU")
-    yield from [changed] if changed.works() else other_release(changed)
+def drop_gpu(refused: Relaxation) -> Iterator[Relaxation]:
+    relaxed = refused.with_request(cpu=True, toolkit=None, variant=None).advise(
+        "do without the GPU"
+    )
+    yield from [relaxed] if relaxed.has_plan() else change_release(relaxed)
 
 
-def _nearest_releases(trial: Relaxation, group: Sequence[Requirement]) -> Iterator[Relaxation]:
+def _find_nearest(refused: Relaxation, group: Sequence[Requirement]) -> Iterator[Relaxation]:
+    """Yield the group with the nearest releases, above and below, that have a plan."""
     first, freed = group[0], dict.fromkeys(group, "")
-    project = find_project(first.name)
-    if project is None:
-        yield from _other_versions(trial, group)
+    if (project := refused.projects.find(first.name)) is None:
+        if (resolution := refused.with_specifiers(freed).resolve()).values:
+            yield _pin_to(refused, group, resolution)
         return
-    releases = trial.solver.catalog.list_releases(project.name, trial.target.runtime.platform)
-    asked = [version for version in releases if matches_release(first, version)]
+    releases = refused.finder.catalog.list_releases(project.name, refused.target.runtime.platform)
+    asked = [str(version) for version in releases if matches_release(first, version)]
     named = [clause.version.removesuffix(".*") for clause in strip_local_versions(first.specifier)]
-    edges = [*map(str, asked)] or sorted(filter(is_version, named)) or ["0"]
+    edges = asked or sorted(filter(is_version, named)) or ["0"]
     for bound, oldest_first in ((f">{edges[0]}", project.name), (f"<{edges[-1]}", None)):
-        search = trial.respecified({**freed, first: bound}).search(oldest_first)
-        if search.values:
-            chosen = {each: _build_for(each, search) for each in group}
-            pins = {each: f"=={build.version}" if build else "" for each, build in chosen.items()}
-            yield trial.respecified(pins).after(
-                f"use {join_words(filter(None, chosen.values()))}", expressible=all(chosen.values())
-            )
+        resolution = refused.with_specifiers({**freed, first: bound}).resolve(oldest_first)
+        if resolution.values:
+            yield _pin_to(refused, group, resolution)
 
 
-def _other_versions(trial: Relaxation, group: Sequence[Requirement]) -> Iterator[Relaxation]:
-    """Beside a requirement file, `--framework` can replace the line of any package."""
-    search = trial.respecified(dict.fromkeys(group, "")).search()
-    if not search.values:
-        return
-    solved = {release.name: release for release in search.chosen(Kind.PACKAGE)}
-    chosen = {
-        each: solved.get(canonicalize_name(each.name)) or _build_for(each, search) for each in group
-    }
-    pins = {each: f"=={found.version}" if found else "" for each, found in chosen.items()}
-    words = join_words(found or f"any {each.name}" for each, found in chosen.items())
-    yield trial.respecified(pins).after(f"use {words}", expressible=bool(trial.request.files))
+def _pin_to(
+    refused: Relaxation, group: Sequence[Requirement], resolution: Resolution[GpuFactory]
+) -> Relaxation:
+    """Return the request with the group pinned to the releases that a resolution chose."""
+    solved = {c.project: c for c in (*resolution.list_candidates(Kind.PACKAGE), *resolution.builds)}
+    chosen = {r: solved.get(refused.projects.normalize(r.name)) for r in group}
+    pins = {r: f"=={candidate.version}" if candidate else "" for r, candidate in chosen.items()}
+    words = join_words(candidate or f"any {r.name}" for r, candidate in chosen.items())
+    return refused.with_specifiers(pins).advise(f"use {words}")
 
 
-def _suspects(trial: Relaxation, pinned: Sequence[Requirement]) -> list[list[Requirement]]:
-    """The frameworks and the packages fought over; then the packages that fight. No others."""
-    ordinary = [each for each in pinned if not find_project(each.name)]
-    conflicts = trial.search().conflicts if ordinary else []
-    wanted = {name_and_extra(each.needs[0].node)[0] for each in conflicts}
-    origins = (need.origin for each in conflicts for need in each.needs)
-    wanting = {canonicalize_name(o.name) for o in origins if isinstance(o, Release | Requirement)}
-    return [
-        [each for each in pinned if each not in ordinary or canonicalize_name(each.name) in wanted],
-        [each for each in ordinary if canonicalize_name(each.name) in wanting - wanted],
+def _list_suspects(refused: Relaxation) -> list[list[Requirement]]:
+    """Return the pins of frameworks and of packages fought over; then of those that fight."""
+    pinned = [requirement for requirement in refused.request.requirements if requirement.specifier]
+    ordinary = [
+        requirement for requirement in pinned if not refused.projects.find(requirement.name)
     ]
-
-
-def _build_for(requirement: Requirement, search: Search) -> Candidate | None:
-    project = find_project(requirement.name)
-    return next((each for each in search.builds if project and each.project == project.name), None)
-
-
-def _with_driver(trial: Relaxation, wanted: Driver, *, upgrade: bool) -> Relaxation:
-    def must_change(host: Host) -> bool:
-        if host.driver is None:
-            return False
-        if upgrade:
-            return not tables.meets_floor(host.driver, wanted)
-        return tables.get_branch(host.driver) > wanted.branch
-
-    hosts = trial.target.hosts
-    labels = [host.label for host in hosts if must_change(host)]
-    where = f" on {join_truncated(labels)}" if len(hosts) > 1 else ""
-    advice = "upgrade the driver{} to {} or newer" if upgrade else "take the driver{} back to {}"
-    return trial.on(
-        host._replace(driver=wanted, driver_seen=False) if must_change(host) else host
-        for host in hosts
-    ).after(advice.format(where, wanted), expressible=len(labels) == len(hosts))
+    conflicts = refused.resolve().conflicts if ordinary else []
+    contested = {conflict.requirements[0].identifier.name for conflict in conflicts}
+    requirements = [r for conflict in conflicts for r in conflict.requirements]
+    parents = (
+        r.issue.subject if isinstance(r, ImpossibleRequirement) else r.parent for r in requirements
+    )
+    fighting = {
+        canonicalize_name(p.name) for p in parents if isinstance(p, Candidate | Requirement)
+    }
+    return [
+        [r for r in pinned if r not in ordinary or canonicalize_name(r.name) in contested],
+        [r for r in ordinary if canonicalize_name(r.name) in fighting - contested],
+    ]

@@ -1,107 +1,153 @@
-"""The smallest changes that turn a refusal into a plan, each proved by solving again."""
+"""Find the smallest changes that turn a refusal into a plan, each proved by solving again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
+from gpuresolve.compat.issues import PackageIssue
+from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.issue import Remedy
-from gpuresolve.model.request import Installer
-from gpuresolve.model.target import Host
+from gpuresolve.model.plan import Refusal
+from gpuresolve.model.request import Installer, Request
+from gpuresolve.model.target import Host, Target
 from gpuresolve.solve.explain import relaxations
-from gpuresolve.solve.explain.grouping import split
-from gpuresolve.solve.explain.trial import Relaxation
+from gpuresolve.solve.explain.relaxations import Relaxation
 from gpuresolve.text import join_truncated
+from gpuresolve.vendors import find_backend
 
-_MOST_SINGLE_CHANGES = 4
+_MAX_SINGLE_CHANGES = 4
 _SMALLEST_FIRST = (
-    relaxations.fewer_choices,
-    relaxations.other_variant,
-    relaxations.other_python,
-    relaxations.other_release,
-    relaxations.other_driver,
-    relaxations.newer_glibc,
-    relaxations.other_platform,
-    relaxations.other_route,
-    relaxations.separate_environments,
+    relaxations.drop_choices,
+    relaxations.change_variant,
+    relaxations.change_python,
+    relaxations.change_release,
+    relaxations.change_driver,
+    relaxations.change_glibc,
+    relaxations.change_platform,
+    relaxations.change_installer,
+    relaxations.separate_frameworks,
 )
 
 
-def remedies(refused: Relaxation) -> tuple[Remedy, ...]:
-    singles = (trial for change in _SMALLEST_FIRST for trial in change(refused))
-    found = list(islice(singles, _MOST_SINGLE_CHANGES)) or list(_several_changes(refused))
-    target = refused.target
+def find_remedies(finder: PackageFinder, request: Request, target: Target) -> tuple[Remedy, ...]:
+    """Return at least one remedy for a request that has no plan."""
+    refused = Relaxation(finder, request, target)
+    singles = (relaxed for change in _SMALLEST_FIRST for relaxed in change(refused))
+    found = list(islice(singles, _MAX_SINGLE_CHANGES)) or list(_combine_changes(refused))
     if len(target.hosts) > 1 or (len(target.gpus) > 1 and not found):
-        found += _splits(refused)
-    last = chain(_without_conda(refused), relaxations.without_gpu(refused))
-    found = found or list(islice(last, 1))
-    return tuple(trial.remedy() for trial in found) or (_last_resort(refused),)
+        found += _split_target(refused)
+    found = found or list(islice(chain(_drop_conda(refused), relaxations.drop_gpu(refused)), 1))
+    if found:
+        return tuple(relaxed.to_remedy() for relaxed in found)
+    # Where the frameworks alone have a plan, neither compiling nor hardware is the answer.
+    if finder.has_index and refused._replace(finder=PackageFinder(finder.catalog)).has_plan():
+        return (Remedy("drop or replace the packages that are at fault"),)
+    return (Remedy("build it from source, or use other hardware"),)
 
 
-def remedies_for_other_vendors(refused: Relaxation) -> tuple[Remedy, ...]:
-    """Return a plan for the NVIDIA GPUs alone and one for the CPU, where these exist."""
-    hosts = [host for host in refused.target.hosts if host.supported_gpus]
-    found = []
-    if hosts and (alone := refused.on_part(hosts)).works():
-        found.append(alone.after(f"make a plan for {join_truncated(map(_name_of, hosts))} alone"))
-    found += islice(relaxations.without_gpu(refused), 1)
+def refuse_other_vendors(finder: PackageFinder, request: Request, target: Target) -> Refusal:
+    """Return a refusal that offers a plan for the supported GPUs alone, and one for the CPU."""
+    refused, found = Relaxation(finder, request, target), []
+    hosts = [host for host in target.hosts if host.supported_gpus]
+    if hosts and (alone := _restrict(refused, hosts)).has_plan():
+        found.append(alone.advise(f"make a plan for {_name_hosts(hosts)} alone"))
+    found += islice(relaxations.drop_gpu(refused), 1)
     own = Remedy("install a build for that GPU as its maker says")
-    return (*(trial.remedy() for trial in found), own)
+    rejected = (PackageIssue.OTHER_VENDOR().with_subject(g.name) for g in target.unsupported_gpus)
+    return Refusal(request, target, tuple(rejected), (*(r.to_remedy() for r in found), own))
 
 
-def _last_resort(refused: Relaxation) -> Remedy:
-    """Where the frameworks alone have a plan, neither compiling nor hardware is the answer."""
-    solver = refused.solver
-    if solver.packages and refused._replace(solver=solver._replace(packages=None)).works():
-        return Remedy("drop or replace the packages that are at fault")
-    return Remedy("build it from source, or use other hardware")
+def group_hosts(
+    target: Target, has_plan: Callable[[Sequence[Host]], bool]
+) -> tuple[list[list[Host]], list[Host]]:
+    """Return groups of machines that each have a plan, and the machines that have none.
+
+    Each kind of machine joins the first group that still has a plan with it.
+    """
+    hosts, backend = list(target.hosts), find_backend(target)
+    if len(hosts) == 1:
+        # Several `--gpu` options may well mean several machines.
+        hosts = [hosts[0]._replace(gpus=(gpu,), label="") for gpu in target.gpus]
+    kinds: dict[object, list[Host]] = {}
+    for host in hosts:
+        kinds.setdefault(
+            (frozenset(host.supported_gpus), backend.get_driver_series(host)), []
+        ).append(host)
+    groups: list[list[list[Host]]] = []
+    unserved: list[Host] = []
+    for alike in kinds.values():
+        if not has_plan([_find_weakest(alike)]):
+            unserved += alike
+        elif group := next(
+            (g for g in groups if has_plan([*map(_find_weakest, [*g, alike])])), None
+        ):
+            group.append(alike)
+        else:
+            groups.append([alike])
+    return [list(chain(*group)) for group in groups], unserved
 
 
-def _several_changes(refused: Relaxation) -> Iterator[Relaxation]:
+def _combine_changes(refused: Relaxation) -> Iterator[Relaxation]:
     """Give up all but the GPUs and the releases, then put back, piece by piece, what can stay."""
     request, runtime = refused.request, refused.target.runtime
-    free = refused.asking(**relaxations.NO_CHOICES).running(python=None, glibc=None).on_any_driver()
-    if free == refused:
+    free = refused.with_request(**relaxations.NO_CHOICES).with_environment(python=None, glibc=None)
+    if (free := free.with_any_driver()) == refused:
         return
-    starts = chain(
-        [free] if free.works() else (),
-        relaxations.other_variant(free),
-        relaxations.other_release(free),
-    )
-    if (trial := next(starts, None)) is None:
-        return
-    choices = {field: getattr(request, field) for field in relaxations.NO_CHOICES}
-    pieces: tuple[
-        tuple[Callable[[Relaxation], Relaxation], Callable[[Relaxation], Iterator[Relaxation]]], ...
-    ] = (
-        (lambda each: each.on(refused.target.hosts), relaxations.other_driver),
-        (lambda each: each.running(glibc=runtime.glibc), relaxations.newer_glibc),
-        (lambda each: each.running(python=runtime.python), relaxations.other_python),
-        (lambda each: each.asking(**choices), relaxations.fewer_choices),
-    )
-    for restore, change in pieces:
-        restored = restore(trial)
-        if (trial := restored if restored.works() else next(change(restored), None)) is None:
+    others = chain(relaxations.change_variant(free), relaxations.change_release(free))
+    relaxed = free if free.has_plan() else next(others, None)
+    choices = {name: getattr(request, name) for name in relaxations.NO_CHOICES}
+    for restore, change in (
+        (partial(Relaxation.with_hosts, hosts=refused.target.hosts), relaxations.change_driver),
+        (partial(Relaxation.with_environment, glibc=runtime.glibc), relaxations.change_glibc),
+        (partial(Relaxation.with_environment, python=runtime.python), relaxations.change_python),
+        (partial(Relaxation.with_request, **choices), relaxations.drop_choices),
+    ):
+        if relaxed is None:
             return
-    yield trial
+        restored = restore(relaxed)
+        relaxed = restored if restored.has_plan() else next(change(restored), None)
+    yield from filter(None, [relaxed])
 
 
-def _without_conda(refused: Relaxation) -> Iterator[Relaxation]:
-    """The release that runs may need a toolkit that no conda channel has."""
-    request = refused.request
-    if request.installer is Installer.CONDA and not (refused.solver.packages or request.channel):
-        by_pip = refused.asking(installer=Installer.PIP).after("do without conda")
-        yield from relaxations.other_release(by_pip)
-        yield from _several_changes(by_pip)
+def _drop_conda(refused: Relaxation) -> Iterator[Relaxation]:
+    """Yield changes together with pip: conda may lack the toolkit of a release that runs."""
+    if refused.request.installer is Installer.CONDA and relaxations.can_change_installer(refused):
+        by_pip = refused.with_request(installer=Installer.PIP).advise("do without conda")
+        yield from relaxations.change_release(by_pip)
+        yield from _combine_changes(by_pip)
 
 
-def _splits(refused: Relaxation) -> Iterator[Relaxation]:
-    """One trial for each part of a split into targets that each have a plan."""
-    served, unserved = split(refused.target, lambda hosts: refused.on(hosts).works())
-    names = [join_truncated(map(_name_of, part)) for part in served]
-    lost = [f"none runs on {join_truncated(map(_name_of, unserved))}"] if unserved else []
+def _split_target(refused: Relaxation) -> Iterator[Relaxation]:
+    """Yield one change for each part of a split into targets that each have a plan."""
+    served, unserved = group_hosts(refused.target, lambda h: refused.with_hosts(h).has_plan())
+    names = list(map(_name_hosts, served))
+    lost = [f"none runs on {_name_hosts(unserved)}"] if unserved else []
     for name, part in zip(names, served, strict=True):
         others = [f"another for {other}" for other in names if other is not name]
-        yield refused.on_part(part).after("; ".join([f"make one plan for {name}", *others, *lost]))
+        yield _restrict(refused, part).advise(
+            "; ".join([f"make one plan for {name}", *others, *lost])
+        )
 
 
-def _name_of(host: Host) -> str:
-    return host.label or join_truncated(dict.fromkeys(gpu.name for gpu in host.supported_gpus))
+def _restrict(refused: Relaxation, hosts: Sequence[Host]) -> Relaxation:
+    """Return it for some of its machines, in terms that options can express if there are any.
+
+    A file names all its machines, so some of them become one machine with the oldest driver.
+    """
+    rest = {host.options for host in refused.target.hosts if host not in hosts}
+    if len(hosts) == 1 or rest.isdisjoint(host.options for host in hosts if host.options):
+        return refused.with_hosts(hosts)
+    gpus = tuple(dict.fromkeys(gpu for host in hosts for gpu in host.supported_gpus))
+    merged = _find_weakest(hosts)._replace(gpus=gpus, options=(), driver_seen=False)
+    as_one = refused.with_hosts([merged])
+    return as_one if as_one.has_plan() else refused.with_hosts(hosts)._replace(has_options=False)
+
+
+def _find_weakest(hosts: Sequence[Host]) -> Host:
+    return min(hosts, key=lambda host: host.driver.parts if host.driver else ())
+
+
+def _name_hosts(hosts: Iterable[Host]) -> str:
+    return join_truncated(
+        h.label or join_truncated(dict.fromkeys(g.name for g in h.supported_gpus)) for h in hosts
+    )

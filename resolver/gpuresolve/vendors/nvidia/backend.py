@@ -1,20 +1,24 @@
 """NVIDIA's implementation of the vendor interface."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 from gpuresolve.catalog.known_issues import KnownIssue
 from gpuresolve.catalog.variants import find_cuda_tag
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import GpuCode, Library
 from gpuresolve.model.issue import Issue
-from gpuresolve.model.target import Host, Vendor
-from gpuresolve.model.versions import parse_arch
-from gpuresolve.vendors.base import Backend
+from gpuresolve.model.target import Host, Target, Vendor
+from gpuresolve.model.versions import Driver, parse_arch
+from gpuresolve.text import join_truncated
+from gpuresolve.vendors.base import Backend, DriverChange, Planner, SolveContext
 from gpuresolve.vendors.nvidia import rules, tables
 from gpuresolve.vendors.nvidia.issues import NvidiaIssue
+from gpuresolve.vendors.nvidia.planner import NvidiaPlanner
 
 
 class NvidiaBackend(Backend):
+    name, toolkit_option = "NVIDIA", "--cuda"
+
     def parse_variant(self, tag: str) -> GpuCode | None:
         cuda = find_cuda_tag(tag)
         return GpuCode(Vendor.NVIDIA, Library("CUDA", cuda)) if cuda else None
@@ -37,6 +41,44 @@ class NvidiaBackend(Backend):
             return False
         ceiling = known.driver_above
         return not (ceiling and host.driver and tables.meets_floor(ceiling, host.driver))
+
+    def make_planner(self, context: SolveContext) -> Planner:
+        return NvidiaPlanner(context)
+
+    def list_driver_changes(self, target: Target) -> Iterator[DriverChange]:
+        hosts = target.hosts
+        known = [host.driver for host in hosts if host.driver and rules.follows_driver_tables(host)]
+        if not known:
+            unknown = tuple(host._replace(driver=None, l4t=None) for host in hosts)
+            yield DriverChange("upgrade JetPack to a release with a newer CUDA", unknown)
+            return
+        gpus = [option for gpu in target.gpus for option in gpu.meanings or [gpu]]
+        floors = set(map(rules.find_first_branch, gpus)) | {
+            rules.find_driver_floor(cuda, system, fully=fully)
+            for cuda in tables.list_toolkits()
+            for system in {host.driver_os for host in hosts}
+            for fully in (False, True)
+        }
+        for floor in sorted(floor for floor in floors if floor and floor > min(known)):
+            behind = [h for h in hosts if h.driver and not tables.meets_floor(h.driver, floor)]
+            yield _change_driver(hosts, behind, floor, "upgrade the driver{} to {} or newer")
+        for last in sorted(set(filter(None, map(rules.find_last_branch, gpus))), reverse=True):
+            ahead = [h for h in hosts if h.driver and tables.get_branch(h.driver) > last]
+            yield _change_driver(
+                hosts, ahead, Driver.parse(str(last)), "take the driver{} back to {}"
+            )
+
+    def get_driver_series(self, host: Host) -> Hashable:
+        return host.driver and tables.get_branch(host.driver), host.driver_os, host.l4t
+
+
+def _change_driver(
+    hosts: Sequence[Host], changing: Sequence[Host], driver: Driver, advice: str
+) -> DriverChange:
+    where = f" on {join_truncated(host.label for host in changing)}" if len(hosts) > 1 else ""
+    moved = {id(host): host._replace(driver=driver, driver_seen=False) for host in changing}
+    changed = tuple(moved.get(id(host), host) for host in hosts)
+    return DriverChange(advice.format(where, driver), changed, len(changing) == len(hosts))
 
 
 BACKEND = NvidiaBackend()

@@ -1,9 +1,10 @@
 """The command line that repeats a request on a target, on any machine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from gpuresolve.catalog.gpus import gpu_option
+from gpuresolve.model.issue import Remedy
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import DriverOS, Host, Platform, Target
 from gpuresolve.vendors.nvidia.rules import check_driver_for_gpus
@@ -71,3 +72,10 @@ def _choices(request: Request) -> Iterator[str]:
     if request.strict_driver:
         yield "--strict-driver"
     yield from ("--installer", request.installer.value)
+
+
+def spell_out(remedies: Iterable[Remedy]) -> tuple[Remedy, ...]:
+    """Return the solver's remedies, each with the command line that gives its plan."""
+    return tuple(
+        r._replace(args=format_arguments(*r.changed)) if r.changed else r for r in remedies
+    )

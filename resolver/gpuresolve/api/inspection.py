@@ -1,6 +1,9 @@
-"""The one wheel that `inspect` reads for a requirement."""
+"""Find the wheel that a path, a URL or a requirement means, and read its GPU code."""
 
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -8,16 +11,24 @@ from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
+from gpuresolve.binaries.inspector import Measurement
+from gpuresolve.binaries.measure import measure_link, measure_wheel
 from gpuresolve.catalog.bundled import find_project, known_names
-from gpuresolve.catalog.specs import get_local_tag, is_exact
+from gpuresolve.catalog.specs import get_local_tag, is_exact, parse_spec
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.tags import get_platforms, get_pythons, select_compatible_wheels
 from gpuresolve.errors import InputError
-from gpuresolve.index_config import DEFAULT_VARIANT_INDEX
+from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, is_url
+from gpuresolve.machine.info import parse_platform, parse_python
+from gpuresolve.machine.this_system import get_default_platform
 from gpuresolve.model.candidate import Source
 from gpuresolve.model.files import Link
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.versions import sort_pythons
+from gpuresolve.net.archives import open_local_wheel, open_wheel
 from gpuresolve.net.client import HttpClient
+from gpuresolve.net.links import make_link
+from gpuresolve.net.local import is_local, url_to_path
 from gpuresolve.net.simple_api import fetch_variant_links, find_project_links
 from gpuresolve.refresh.settings import (
     SourceConfig,
@@ -27,6 +38,8 @@ from gpuresolve.refresh.settings import (
 from gpuresolve.text import join_words, suggest_close_matches
 
 _NAMES_IN_A_HINT = 6
+_URL = r"(?:[\w.,\[\]-]+ *@ *)?([A-Za-z][\w+]+://.*|file:.*)"
+"""Alone, or after a requirement's `name @`."""
 
 
 class _Wheel(NamedTuple):
@@ -37,6 +50,39 @@ class _Wheel(NamedTuple):
     @property
     def pythons(self) -> tuple[str, ...]:
         return get_pythons(self.tags, self.link.requires_python)
+
+
+def inspect_wheel(
+    text: str,
+    open_http: Callable[[], HttpClient],
+    catalog: Catalog,
+    deep: bool,
+    platform: str | None,
+    python: str | None,
+) -> tuple[str, Measurement]:
+    """Return the wheel's file name, and what it holds."""
+    system = parse_platform(platform) if platform else get_default_platform()
+    python = parse_python(python) if python else None
+    url = match[1] if (match := re.fullmatch(_URL, text.strip(), re.S)) else None
+    # A folder named `torch` is a checkout, and does not hide the package of that name.
+    is_file = os.path.isfile(text) or re.search(r"[/\\]|\.(whl|zip|gz|bz2|conda)$", text)  # noqa: PTH113
+    if (is_local(url) and is_url(url)) if url else is_file:
+        path = url_to_path(url) if url else Path(text)
+        with open_local_wheel(path) as wheel:
+            return path.name, measure_wheel(wheel, path.name, deep)
+    with open_http() as http:
+        if url is None:
+            link = choose_wheel(http, parse_spec(text), system, python)
+        elif made := make_link(url) or make_link(url, "download"):
+            http.credentials.extract_login(url)
+            link = made
+        else:
+            raise InputError("the wheel's address is not a valid http, https or file URL")
+        if link.sha256 or url is None:
+            return link.filename, measure_link(http, link, deep)
+        # Without a hash, tomorrow's file at this address may be another, so nothing is cached.
+        with open_wheel(http, link) as wheel:
+            return link.filename, measure_wheel(wheel, link.filename, deep)
 
 
 def choose_wheel(

@@ -1,0 +1,348 @@
+"""The Client, which holds the settings of a run and offers everything that the command does."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, Unpack
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from gpuresolve.api.planning import PlanJob, run_job, suggesting_names
+from gpuresolve.catalog.specs import parse_spec
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.emit.formats import FORMATS, OutputFormat, render_plan
+from gpuresolve.emit.options import RenderOptions
+from gpuresolve.errors import ExternalError, GpuResolveError, InputError
+from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig, parse_location
+from gpuresolve.inputs.choices import Choices, make_request, read_manifests
+from gpuresolve.inputs.request import build_request
+from gpuresolve.machine.describe import TargetOptions, build_target
+from gpuresolve.manifests.parsed import Manifest
+from gpuresolve.model.plan import Additions, EvaluatedCandidate, Plan, Refusal
+from gpuresolve.model.request import Installer, Request
+from gpuresolve.model.target import Target
+from gpuresolve.text import join_words, suggest_close_matches
+
+if TYPE_CHECKING:
+    from gpuresolve.api.projects import LockResult
+    from gpuresolve.binaries.inspector import Measurement
+    from gpuresolve.finder.client import IndexClient
+    from gpuresolve.net.client import HttpClient
+
+Specs = str | Iterable[str | Requirement]
+Paths = str | Path | Iterable[str | Path]
+
+
+class NoPlanError(GpuResolveError):
+    """No build runs on the target. `refusal` has each rejection and the remedies."""
+
+    exit_status = 1
+
+    def __init__(self, refusal: Refusal, target_name: str | None = None) -> None:
+        from gpuresolve.emit.report.explanation import refusal_lines
+
+        super().__init__("\n".join(refusal_lines(refusal)), hint=refusal.remedies[0].message)
+        self.refusal, self.target_name = refusal, target_name
+
+
+def _log_warning(message: str) -> None:
+    import logging
+
+    logging.getLogger("gpuresolve").warning(message)
+
+
+@dataclass(kw_only=True)
+class Client:
+    """The catalog and the network's settings. The network is opened at first use; close it.
+
+    The arguments are the options of the same names. pip's and conda's configuration fill in the
+    addresses that are not given. `warn` gets what the command prints as a warning.
+    """
+
+    index_url: str | None = None
+    extra_index_urls: Sequence[str] = ()
+    torch_index_url: str | None = None
+    channel_alias: str | None = None
+    channel_urls: Mapping[str, str] = field(default_factory=dict)
+    offline: bool = False
+    timeout: float | None = None
+    retries: int | None = None
+    refresh: bool = False
+    catalog: Catalog = field(default_factory=lambda: Catalog.default())
+    warn: Callable[[str], None] = _log_warning
+
+    def __post_init__(self) -> None:
+        def parse(url: str | None, name: str) -> str | None:
+            return url and parse_location(url, name)
+
+        self.index_config = IndexConfig(
+            parse(self.index_url, "index_url"),
+            tuple(parse_location(url, "extra_index_urls") for url in self.extra_index_urls),
+            parse(self.torch_index_url, "torch_index_url") or DEFAULT_VARIANT_INDEX,
+            parse(self.channel_alias, "channel_alias"),
+            {name: parse_location(url, "channel_urls") for name, url in self.channel_urls.items()},
+            inherit=True,
+        )
+        self._connections: list[IndexClient] = []
+
+    def __repr__(self) -> str:
+        return f"Client({self.index_config!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the connections, and stop what is being fetched ahead."""
+        while self._connections:
+            self._connections.pop().close()
+
+    def resolve(
+        self,
+        requirements: Specs = (),
+        target: Target | TargetOptions | None = None,
+        *,
+        files: Paths = (),
+        for_format: str | None = None,
+        devel: bool = False,
+        merge_into: Path | None = None,
+        **choices: Unpack[Choices],
+    ) -> Plan:
+        """Return the best plan for packages, most important first, and for requirement files.
+
+        The target is this machine by default. `for_format` is the format that the plan is for,
+        which a lock, `uv` and `docker` need to know. Raises NoPlanError if there is no plan.
+        """
+        output = _get_format(for_format or "summary")
+        request = make_request(
+            _parse_specs(requirements), self.catalog, output.installer, **choices
+        )
+        paths = [str(path) for path in ([files] if isinstance(files, str | Path) else files)]
+        manifest, paths = read_manifests(paths, self.warn)
+        if manifest.conda and not (choices.get("installer") or output.installer):
+            request = request._replace(installer=Installer.CONDA)
+        request = request._replace(files=tuple(paths))
+        inputs = asked = build_request(request, manifest, self.index_config)
+        if not (inputs.request.requirements or inputs.conda.others or inputs.unhashable):
+            raise InputError(
+                f"there are no requirements in {join_words(paths)}"
+                if paths
+                else "nothing to plan for"
+            )
+        reads_settings = paths or inputs.needs_index or output.is_lock or for_format == "uv"
+        if reads_settings:
+            from gpuresolve.inputs.ignored import ignored_settings
+
+            for warning in ignored_settings(reads_pips_addresses=True):
+                self.warn(warning)
+        machines = self._make_target(target, inputs.request, for_format)
+        if for_format == "uv":
+            from gpuresolve.inputs import uv_project
+
+            # The solve sees all that uv will, but only what was asked for is written.
+            inputs = uv_project.as_uv_solves(asked, request, manifest, merge_into)
+        options = RenderOptions(self.catalog, self.index_config, devel=devel)
+        job = PlanJob(
+            inputs,
+            machines,
+            (for_format or "summary",),
+            options,
+            not asked.needs_index and for_format == "uv",
+        )
+        if isinstance(plan := run_job(job, partial(self.connect, reuse=not self.refresh)), Refusal):
+            raise NoPlanError(plan)
+        if for_format == "uv":
+            return uv_project.as_asked(plan, asked, merge_into)
+        # A plan from the catalog alone leaves the choice of an index to the installer.
+        return plan if reads_settings else replace(plan, additions=Additions())
+
+    def render(
+        self,
+        plan: Plan,
+        form: str,
+        *,
+        base_image: str | None = None,
+        devel: bool = False,
+        file_name: str | None = None,
+        merge_into: Path | None = None,
+    ) -> str:
+        """Return the text that `--emit` gives. Raises OutputError if no such file could install it.
+
+        `file_name` is for the install command in its header. With `merge_into`, `uv` gives that
+        pyproject.toml with the plan's settings in it; the file itself is not written.
+        """
+        output = _get_format(form)
+        if output.installer not in (None, plan.request.installer):
+            raise InputError(f"a {form} file needs a plan for the {output.installer} route")
+        if (output.is_lock or form == "uv") and form not in plan.formats:
+            raise InputError(f"this plan is not for {form}", f"resolve it with for_format={form!r}")
+        options = RenderOptions(
+            self.catalog, self.index_config, base_image, devel, file_name, merge_into=merge_into
+        )
+        return render_plan(plan, form, options)
+
+    def list_candidates(
+        self,
+        package: str | Requirement,
+        target: Target | TargetOptions | None = None,
+        **choices: Unpack[Choices],
+    ) -> list[EvaluatedCandidate]:
+        """Return how each build of a package fares; of one from an index, its newest releases."""
+        from gpuresolve.api.listing import evaluate_builds, evaluate_releases
+
+        request = make_request([parse_spec(str(package))], self.catalog, None, **choices)
+        machines = self._make_target(target, request)
+        if self.catalog.projects.find(request.requirements[0].name):
+            return list(evaluate_builds(request, machines, self.catalog))
+        from gpuresolve.api.index_solve import check_names, make_finder
+
+        inputs = build_request(request, Manifest(), self.index_config)
+        finder = make_finder(inputs, machines, self.catalog, self.connect(self.index_config))
+        with suggesting_names(request, self.catalog):
+            check_names(request, machines, finder)
+        return list(evaluate_releases(request, machines, finder))
+
+    def has_package(self, name: str) -> bool:
+        """Return whether the catalog, or an index that answers, has a package of this name."""
+        from gpuresolve.net.simple_api import find_project_links
+
+        with suppress(ExternalError), self.open_http() as http:
+            return bool(
+                self.catalog.projects.find(name)
+                or find_project_links(http, canonicalize_name(name))
+            )
+        return False
+
+    def inspect(
+        self,
+        wheel: str | Path,
+        *,
+        deep: bool = False,
+        platform: str | None = None,
+        python: str | None = None,
+    ) -> tuple[str, "Measurement"]:
+        """Return the file name and the GPU code of a wheel, given as a path, a URL or a spec."""
+        from gpuresolve.api.inspection import inspect_wheel
+
+        return inspect_wheel(str(wheel), self.open_http, self.catalog, deep, platform, python)
+
+    def check_project(self, folder: str | Path | None = None) -> dict[str, dict[Path, list[str]]]:
+        """Return, by target and by output, why each lock is out of date. It needs no network."""
+        from gpuresolve.api.projects import check_project
+
+        return check_project(folder)
+
+    def lock_project(
+        self,
+        folder: str | Path | None = None,
+        *,
+        upgrade: bool = False,
+        upgrade_packages: Collection[str] = (),
+    ) -> "dict[str, LockResult | None]":
+        """Write the outdated locks of all a project's targets, or none. None is up to date."""
+        from gpuresolve.api.projects import lock_project
+
+        return lock_project(folder, self, upgrade, upgrade_packages)
+
+    def open_http(self, config: IndexConfig | None = None) -> "HttpClient":
+        from gpuresolve.net.client import HttpClient
+
+        return HttpClient(
+            config or self.index_config,
+            offline=self.offline,
+            timeout=self.timeout,
+            retries=self.retries,
+        )
+
+    def connect(self, config: IndexConfig, *, reuse: bool = False) -> "IndexClient":
+        """Return a connection that lasts until `close`. `reuse` takes fresh cached pages."""
+        from gpuresolve.finder.client import IndexClient
+
+        self._connections.append(connection := IndexClient(self.open_http(config)))
+        connection.http.may_reuse = reuse
+        return connection
+
+    def _make_target(
+        self, given: Target | TargetOptions | None, request: Request, for_format: str | None = None
+    ) -> Target:
+        options = given or TargetOptions()
+        target = (
+            options
+            if isinstance(options, Target)
+            else build_target(options, self.warn, not request.cpu)
+        )
+        if for_format != "docker":
+            return target
+        from gpuresolve.emit.docker.base_image import in_container
+
+        glibc, in_image = target.runtime.glibc, in_container(target).runtime.glibc
+        is_older = bool(glibc and in_image and glibc < in_image)
+        return in_container(
+            target,
+            keep_glibc=is_older if isinstance(options, Target) else options.glibc is not None,
+        )
+
+
+def _get_format(name: str) -> OutputFormat:
+    if name not in FORMATS:
+        raise InputError(f"{name!r} is not a format", hint=f"use {', '.join(FORMATS)}")
+    return FORMATS[name]
+
+
+def _parse_specs(specs: Specs) -> list[Requirement]:
+    return [parse_spec(str(spec)) for spec in ([specs] if isinstance(specs, str) else specs)]
+
+
+def describe_target(
+    gpus: str | Iterable[str] = (),
+    *,
+    driver: str | None = None,
+    platform: str | None = None,
+    python: str | None = None,
+    glibc: str | None = None,
+    machines: str | Iterable[str] = (),
+    instances: str | Iterable[str] = (),
+    wsl: bool = False,
+    driver_seen: bool = False,
+) -> Target:
+    """Return the target for the values that the TARGET options take; by default, this machine."""
+    gpus, machines, instances = (
+        (v,) if isinstance(v, str) else tuple(v) for v in (gpus, machines, instances)
+    )
+    options = TargetOptions(
+        gpus=gpus,
+        machines=machines,
+        instances=instances,
+        driver=driver,
+        driver_seen=driver_seen,
+        platform=platform,
+        wsl=wsl,
+        python=python,
+        glibc=glibc,
+    )
+    return build_target(options, warn=_log_warning)
+
+
+def resolve(
+    requirements: Specs, target: Target | None = None, route: Installer | str = Installer.PIP
+) -> Plan:
+    """Return the best plan for the catalog's packages, with no network. `Client` takes any."""
+    client, wanted = Client(), _parse_specs(requirements)
+    for name in (requirement.name for requirement in wanted):
+        if not client.catalog.projects.find(name):
+            near = suggest_close_matches(name.lower(), client.catalog.projects.by_any_name) or ""
+            raise InputError(
+                f"{name!r} is not a package that the catalog knows",
+                f"{near} Client().resolve asks an index for other packages".strip(),
+            )
+    return client.resolve(wanted, target, installer=route)
+
+
+def render(plan: Plan, form: str) -> str:
+    """Return a plan as the text that `--emit` gives."""
+    return Client().render(plan, form)

@@ -1,0 +1,249 @@
+"""Solve a whole set of requirements against indexes, keeping what an earlier lock pinned."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, takewhile
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from gpuresolve.api.hashes import add_hashes
+from gpuresolve.api.planning import PlanJob, finish
+from gpuresolve.catalog.python import applies_to, list_pythons
+from gpuresolve.catalog.specs import is_exact, replace_specifier, strip_local_versions
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.errors import GpuResolveError, InputError, OutputError
+from gpuresolve.finder.client import IndexClient
+from gpuresolve.finder.index import IndexFinder
+from gpuresolve.finder.listing import Listing
+from gpuresolve.finder.source import IndexSource
+from gpuresolve.finder.warnings import list_package_warnings, list_unmet
+from gpuresolve.index_config import join_url
+from gpuresolve.inputs.additions import make_additions
+from gpuresolve.inputs.conda import channels_of
+from gpuresolve.inputs.request import Inputs
+from gpuresolve.manifests.parsed import LocatedText, group_by_name
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.files import LocationKind
+from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.plan import Additions, Plan, Refusal
+from gpuresolve.model.request import Preferences, Request
+from gpuresolve.model.target import Target
+from gpuresolve.model.versions import allows_python, parse_pep508, strip_abi_flags
+from gpuresolve.net.settings import get_index_urls
+from gpuresolve.project.pins import pin_builds
+from gpuresolve.redaction import redact_url
+from gpuresolve.solve import solve
+from gpuresolve.text import join_words, suggest_name
+
+
+def solve_with_index(job: PlanJob, client: IndexClient) -> Plan | Refusal:
+    """Return the outcome. A failure stands only on fresh pages: what it lacks may be just out."""
+    while True:
+        try:
+            outcome = _IndexSolve(job, client, locking=job.is_locking).run()
+            if isinstance(outcome, Plan) or not client.forget_reused():
+                return finish(job, outcome)
+        except GpuResolveError:
+            if not client.forget_reused():
+                raise
+
+
+def make_finder(
+    inputs: Inputs, target: Target, catalog: Catalog, client: IndexClient, *, locking: bool = False
+) -> IndexFinder:
+    """Return a finder that searches as the user's files and settings say."""
+    main, *further = get_index_urls(inputs.indexes.addresses)
+    scope = inputs.indexes.build_search_scope(main, further, inputs.list_entries(target.runtime))
+    client.http.credentials.add_secrets(inputs.variables.values)
+    overrides = group_by_name(inputs.manifest.overrides)
+    finder = IndexFinder(
+        IndexSource(client, scope, target.runtime.platform, catalog, inputs.only_binary),
+        {name: [entry.requirement for entry in entries] for name, entries in overrides.items()},
+        locking=locking,
+        prereleases=inputs.manifest.has_option("--pre"),
+    )
+    finder.pinned = {canonicalize_name(r.name) for r in inputs.request.requirements if is_exact(r)}
+    return finder
+
+
+def check_names(request: Request, target: Target, finder: IndexFinder) -> None:
+    """Raise InputError for a name that no index has. A release that does not fit is a refusal."""
+    projects = finder.catalog.projects
+    asked = [
+        r
+        for r in request.requirements
+        if not projects.find(r.name) and applies_to(r, target.runtime)
+    ]
+    for requirement in asked:
+        finder.prefetch(requirement, target.runtime)
+    for requirement in asked:
+        if not finder.source.get_listings(name := canonicalize_name(requirement.name)):
+            places = join_words(redact_url(p.url) for p in finder.source.scope.get_locations(name))
+            origin = request.origins.get(requirement)
+            advice = suggest_name(name, projects.by_any_name) or "check the spelling;"
+            raise InputError(
+                f"{f'{origin}: ' if origin else ''}no index has a package named {name}",
+                hint=f"{advice} it was looked for in {places or 'no place'}",
+            )
+
+
+class _IndexSolve:
+    def __init__(self, job: PlanJob, client: IndexClient, *, locking: bool) -> None:
+        self._job, self._client, self._is_locking = job, client, locking
+        self._inputs, self._catalog = job.inputs, job.options.catalog
+        self._finder = make_finder(job.inputs, job.target, self._catalog, client, locking=locking)
+
+    def run(self) -> Plan | Refusal:
+        job = self._job
+        check_names(job.inputs.request, job.target, self._finder)
+        plan = self._solve(job.target, job.inputs.request.preferences)
+        if (
+            isinstance(plan, Plan)
+            and plan.additions.no_deps
+            and job.needs_plain_pins
+            and not self._is_locking
+        ):
+            # The output must name every package, and only the builds' own files tell them all.
+            return _IndexSolve(job, self._client, locking=True).run()
+        if isinstance(plan, Plan) and "conda-lock" in job.formats:
+            plan = self._add_conda_lock(plan)
+        if isinstance(plan, Refusal):
+            return plan
+        additions = make_additions(
+            job.inputs, plan, self._find_namesakes(plan) if job.needs_plain_pins else {}
+        )
+        if "uv" in job.formats:
+            additions = additions._replace(oldest_python=self._find_oldest_python(plan))
+        return replace(plan, additions=additions)
+
+    def _solve(self, target: Target, preferences: Preferences) -> Plan | Refusal:
+        self._finder.preferred = preferences.versions
+        request = limited = self._inputs.request
+        while isinstance(plan := self._keep_builds(limited, target, preferences.builds), Plan):
+            # What conda is told to hold back, pip must not replace.
+            limits = [parse_pep508(limit.requirement) for limit in plan.constraints if limit.conda]
+            if not plan.releases or {*limits} <= {*limited.constraints}:
+                return self._complete(replace(plan, request=request))
+            limited = limited._replace(constraints=(*limited.constraints, *limits))
+        return plan
+
+    def _keep_builds(
+        self, request: Request, target: Target, builds: Sequence[Requirement]
+    ) -> Plan | Refusal:
+        """Return a plan with the same builds, else with the same releases, else with any."""
+        releases = [replace_specifier(r, str(strip_local_versions(r.specifier))) for r in builds]
+        for pins in (builds, releases) if builds else ():
+            held = request._replace(constraints=(*request.constraints, *pins))
+            if isinstance(plan := solve(held, target, self._finder, with_remedies=False), Plan):
+                return plan
+        return solve(request, target, self._finder)
+
+    def _complete(self, plan: Plan) -> Plan:
+        """Return the plan with its packages' warnings and, for a lock, their hashes."""
+        overridden = list(self._check_requirements(plan))
+        warnings = [*plan.warnings, *overridden, *list_package_warnings(plan, self._finder)]
+        entries, packages = group_by_name(self._inputs.list_entries(plan.target.runtime)), []
+        for package in plan.packages:
+            if self._is_locking:
+                own = entries.get(package.name, ())
+                package, mismatches = add_hashes(package, own, self._client.http, self._catalog)
+                warnings += mismatches
+            packages.append(package)
+        variant_index = join_url(self._finder.source.variant_index)
+        urls = {
+            package.name: redact_url(candidate.files[0].url)
+            for package in packages
+            if (place := (candidate := package.candidate).found_at)
+            if place.kind is LocationKind.URL
+            or (place.url.startswith(variant_index) and not candidate.full_version.local)
+        }
+        additions = Additions(no_deps=bool(overridden))
+        return replace(
+            plan, warnings=tuple(warnings), packages=tuple(packages), urls=urls, additions=additions
+        )
+
+    def _check_requirements(self, plan: Plan) -> Iterator[Issue]:
+        """Yield a warning for each requirement that an override leaves unmet. Any other raises."""
+        overrides = group_by_name(self._inputs.manifest.overrides)
+        for parent, unmet in list_unmet(plan, self._finder):
+            words = f"{parent} needs {unmet.name}{unmet.specifier}"
+            if not (entries := overrides.get(canonicalize_name(unmet.name))):
+                raise OutputError(
+                    f"{words}, which the plan does not meet",
+                    f"ask for {unmet.name}{unmet.specifier} too",
+                )
+            yield Issue(
+                Code.DEPENDENCY_BREAK, f"{entries[0].origin}: {words}, which this overrides"
+            )
+
+    def _add_conda_lock(self, plan: Plan) -> Plan | Refusal:
+        from gpuresolve.emit.conda.lock import python_packages, solve_conda
+
+        # conda-lock is given the channels' real addresses.
+        expand, preferences = self._inputs.variables.url, plan.request.preferences
+        expanded = make_additions(self._inputs, plan)._replace(
+            channels=tuple(map(expand, channels_of(self._inputs.manifest))),
+            conda_specs=tuple(
+                expand(LocatedText(s.text, s.origin)) for s in self._inputs.conda.others
+            ),
+        )
+        document = solve_conda(
+            replace(plan, additions=expanded),
+            self._job.options,
+            preferences.conda,
+            offline=self._client.http.offline,
+        )
+        outcome: Plan | Refusal = plan
+        if plan.packages:
+            # pip should leave what conda installs alone, wherever it can.
+            versions = {**preferences.versions, **python_packages(document)}
+            outcome = self._solve(
+                plan.target.with_python(plan.python), Preferences(list(pin_builds(plan)), versions)
+            )
+        return (
+            replace(outcome, target=plan.target, conda_lock=document)
+            if isinstance(outcome, Plan)
+            else outcome
+        )
+
+    def _find_namesakes(self, plan: Plan) -> dict[str, str | None]:
+        """Return what pip could take from another index, with a URL if a version cannot tell."""
+        source, contested = self._finder.source, {}
+        releases = [
+            release for release in plan.releases if source.scope.is_unlike_pip(release.name)
+        ]
+        for release in releases:
+            self._client.prefetch(source.find_namesakes, release)
+        for release in releases:
+            if listings := source.find_namesakes(release):
+                contested[release.name] = url = _get_url_if_ambiguous(release, listings)
+                if url and release.found_at:
+                    self._inputs.variables.check_link(release.name, url, release.found_at.url)
+        return contested
+
+    def _find_oldest_python(self, plan: Plan) -> str:
+        """Return the oldest Python for which each ordinary requirement has a release."""
+
+        def has_release(requirement: Requirement, python: str) -> bool:
+            releases = self._finder.source.get_releases(canonicalize_name(requirement.name))
+            links = (link for v in requirement.specifier.filter(releases) for link in releases[v])
+            return any(allows_python(link.requires_python, python) for link in links)
+
+        asked = [r for r in plan.request.requirements if not self._catalog.projects.find(r.name)]
+        for python in takewhile(strip_abi_flags(plan.python).__ne__, list_pythons()):
+            environment = plan.environment._replace(python=python)
+            if all(has_release(r, python) for r in asked if applies_to(r, environment)):
+                return python
+        return strip_abi_flags(plan.python)
+
+
+def _get_url_if_ambiguous(release: Candidate, others: Sequence[Listing]) -> str | None:
+    """Return the file's URL if another location has other files that `==` would match."""
+    file = release.files[0]
+    for version, links in chain(*(listing.items() for listing in others)):
+        is_copy = file.sha256 and any(link.sha256 == file.sha256 for link in links)
+        if release.version in (version, Version(version.public)) and not is_copy:
+            return redact_url(file.url) + f"#sha256={file.sha256}" * bool(file.sha256)
+    return None

@@ -1,0 +1,147 @@
+"""The one pipeline from a user's inputs and a target to a plan that every format can render."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.emit.command import spell_out
+from gpuresolve.emit.formats import FORMATS
+from gpuresolve.emit.options import RenderOptions
+from gpuresolve.errors import ExternalError, GpuResolveError, InputError
+from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.inputs.additions import make_additions
+from gpuresolve.inputs.request import Inputs
+from gpuresolve.inputs.warnings import list_file_warnings
+from gpuresolve.manifests.parsed import quote_input
+from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.plan import Plan, Refusal
+from gpuresolve.model.request import Request
+from gpuresolve.model.target import Target
+from gpuresolve.redaction import redact
+from gpuresolve.solve import solve
+from gpuresolve.text import join_truncated, suggest_name
+
+if TYPE_CHECKING:
+    from gpuresolve.finder.client import IndexClient
+
+Connect = Callable[[IndexConfig], "IndexClient"]
+"""Called only if an index is needed, so that other runs never import the network's code."""
+
+
+class PlanJob(NamedTuple):
+    inputs: Inputs
+    target: Target
+    formats: tuple[str, ...]
+    options: RenderOptions
+    is_index_optional: bool = False
+    """The ordinary packages only steer the plan, so an index that fails costs a warning."""
+
+    @property
+    def is_locking(self) -> bool:
+        return any(FORMATS[name].is_lock for name in self.formats)
+
+    @property
+    def needs_plain_pins(self) -> bool:
+        """Whether pip will install from an output that has no hashes to tell namesakes apart."""
+        names = ("pip", "conda") if self.is_locking else ("pip", "conda", "docker", "summary")
+        return any(name in names for name in self.formats)
+
+
+def run_job(job: PlanJob, connect: Connect) -> Plan | Refusal:
+    """Return the outcome in terms of the user's files. This is where the finder is chosen."""
+    _check_lockable(job)
+    inputs = job.inputs
+    job = job._replace(target=job.target._replace(runtime=inputs.pin_python(job.target.runtime)))
+    if not (job.is_locking or inputs.needs_index):
+        return finish(job, _solve_offline(job))
+    from gpuresolve.api.index_solve import solve_with_index
+
+    client = connect(inputs.indexes.addresses)
+    with inputs.variables.restoring_in_errors():
+        try:
+            with suggesting_names(inputs.request, job.options.catalog):
+                return solve_with_index(job, client)
+        except GpuResolveError as error:
+            is_offline = client.http.offline and isinstance(error, ExternalError)
+            # Unpinned, a private package could lose to its namesake.
+            must_pin = job.needs_plain_pins and inputs.indexes.is_unlike_pip
+            if job.is_locking or must_pin or not (is_offline or job.is_index_optional):
+                raise
+            return finish(job, _solve_offline(job, "offline" if is_offline else f"since {error}"))
+
+
+def finish(job: PlanJob, outcome: Plan | Refusal) -> Plan | Refusal:
+    """Return the outcome with what the files add to it, and with no variable's value in it."""
+    restore = job.inputs.variables.restore
+
+    def hide(issue: Issue) -> Issue:
+        subject, message = (restore(redact(str(text))) for text in (issue.subject, issue.message))
+        is_same = subject == str(issue.subject)
+        return replace(issue, text=message, subject=issue.subject if is_same else subject)
+
+    rejected = tuple(map(hide, outcome.rejected))
+    if isinstance(outcome, Refusal):
+        return replace(outcome, rejected=rejected, remedies=spell_out(outcome.remedies))
+    file_warnings, unchecked = list_file_warnings(outcome, job.inputs)
+    warnings = (Issue(issue.code, restore(issue.message)) for issue in file_warnings)
+    return replace(
+        outcome,
+        warnings=tuple(dict.fromkeys(warnings)),
+        rejected=rejected,
+        unchecked=tuple(map(hide, (*outcome.unchecked, *unchecked))),
+        formats=job.formats,
+        additions=outcome.additions
+        if outcome.additions.url_variables
+        else make_additions(job.inputs, outcome),
+    )
+
+
+def _solve_offline(job: PlanJob, why: str = "") -> Plan | Refusal:
+    request, catalog = job.inputs.request, job.options.catalog
+    outcome = solve(request, job.target, PackageFinder(catalog))
+    names = [r.name for r in request.requirements if not catalog.projects.find(r.name)]
+    names += (entry.requirement.name for entry in job.inputs.manifest.overrides if why)
+    if isinstance(outcome, Refusal) or not names:
+        return outcome
+
+    def describe(subject: str) -> Issue:
+        words = f"{why}, what {subject} may need of the plan's builds was not checked"
+        return Issue(Code.UNVERIFIED_BUILD, words, subject=subject)
+
+    warnings = (*outcome.warnings, describe(join_truncated(names)))
+    return replace(outcome, warnings=warnings, unchecked=tuple(map(describe, dict.fromkeys(names))))
+
+
+@contextmanager
+def suggesting_names(request: Request, catalog: Catalog) -> Iterator[None]:
+    """Turn an index's failure into InputError, if a typed name is nearly a framework's."""
+    try:
+        yield
+    except ExternalError as error:
+        typed = (r.name for r in request.requirements if r not in request.from_files)
+        for name in map(canonicalize_name, typed):
+            is_known = catalog.projects.find(name) or catalog.find_extension(name)
+            if not is_known and (hint := suggest_name(name, catalog.projects.by_any_name)):
+                words = f"{name!r} is not a package that the catalog knows, and {error}"
+                raise InputError(words, hint) from error
+        raise
+
+
+def _check_lockable(job: PlanJob) -> None:
+    if job.is_locking and job.inputs.unhashable:
+        place, origin = job.inputs.unhashable[0]
+        raise origin.make_error(
+            f"{quote_input(place)} cannot be locked: it has no hash, and only running its code "
+            "would tell what it needs",
+            "build a wheel with `pip wheel --no-deps`, and list that; or write `NAME @ URL` of "
+            "an archive with static metadata",
+        )
+    if "conda-lock" in job.formats:
+        from gpuresolve.emit.conda.solver import conda_executable
+
+        conda_executable()

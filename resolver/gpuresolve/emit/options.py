@@ -1,0 +1,25 @@
+"""What an output needs besides the plan."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.index_config import IndexConfig
+
+
+class RenderOptions(NamedTuple):
+    catalog: Catalog
+    addresses: IndexConfig
+    base_image: str | None = None
+    devel: bool = False
+    """Add an nvcc that matches the plan's CUDA."""
+    file_name: str | None = None
+    """What the output will be saved as, for its install command."""
+    lock_file: str | None = None
+    """A lock for a Dockerfile to install from."""
+    command: str | None = None
+    """The command that regenerates the output, where that is not the plan's own."""
+    folder: Path | None = None
+    """Where a project's lock lies. Files on this disk are then named relative to it."""
+    merge_into: Path | None = None
+    """The pyproject.toml that uv's settings go into."""

@@ -1,0 +1,94 @@
+"""The finder that knows the catalog alone, and so never touches the network."""
+
+from collections.abc import Iterable, Sequence
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from gpuresolve.catalog.python import is_required, list_marker_extras
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.target import PythonEnvironment
+from gpuresolve.model.versions import parse_pep508
+
+
+class PackageFinder:
+    """Answers from the catalog. Every other package stays a range, for the installer to settle.
+
+    `IndexFinder` adds package indexes. Its answers are for one Python, which must then be pinned.
+    """
+
+    has_index = False
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+
+    def lists_releases(self, name: str) -> bool:
+        """Return whether `find_candidates` can tell a package's releases."""
+        return False
+
+    def is_listed(self, requirement: Requirement) -> bool:
+        """Return whether the package exists, as far as is known."""
+        return True
+
+    def reads_wheel(self, build: Candidate) -> bool:
+        """Return whether a build's requirements come from its wheel, not from the catalog."""
+        return False
+
+    def find_candidates(
+        self, name: str, requirements: Sequence[Requirement], environment: PythonEnvironment
+    ) -> Iterable[Candidate]:
+        """Return those that meet all the requirements and can be installed there, best first."""
+        return ()
+
+    def has_newest(self, requirement: Requirement, environment: PythonEnvironment) -> bool:
+        """Return whether the release that any Python would get is ready-built for this one."""
+        return True
+
+    def find_other_pythons(
+        self,
+        name: str,
+        requirements: Sequence[Requirement],
+        environment: PythonEnvironment,
+        above: Version | None = None,
+    ) -> set[str]:
+        """Return the Pythons that have a matching release ready which this one lacks."""
+        return set()
+
+    def explain_absence(self, requirement: Requirement, environment: PythonEnvironment) -> Issue:
+        """Return why no release meets the requirement."""
+        return Issue(Code.NO_SUCH_BUILD, f"no release of {requirement.name} is known")
+
+    def find_fault(self, candidate: Candidate, environment: PythonEnvironment) -> Issue | None:
+        """Return what rules a candidate out once its files are looked at."""
+        return None
+
+    def get_requirements(
+        self, candidate: Candidate, environment: PythonEnvironment
+    ) -> Sequence[Requirement]:
+        """Return a candidate's requirements as its metadata states them, markers included."""
+        return list(map(parse_pep508, candidate.requires))
+
+    def select_requirements(
+        self, candidate: Candidate, environment: PythonEnvironment, extras: Sequence[str]
+    ) -> list[Requirement]:
+        """Return the requirements that hold there with any of the extras; `""` stands for none."""
+        stated = self.get_requirements(candidate, environment)
+        return [r for r in stated if is_required(r.marker, environment, extras)]
+
+    def list_extras(self, candidate: Candidate, environment: PythonEnvironment) -> list[str]:
+        marked = (r for r in self.get_requirements(candidate, environment) if r.marker)
+        return sorted({extra for r in marked for extra in list_marker_extras(r)})
+
+    def find_variant_wheel(
+        self, package: Candidate, framework: Candidate, environment: PythonEnvironment
+    ) -> Candidate | None:
+        """Return an extension's release as PyTorch's index has it for a build's variant."""
+        return None
+
+    def locate(
+        self, candidate: Candidate, framework: Candidate | None, environment: PythonEnvironment
+    ) -> Candidate:
+        """Return a chosen candidate with its files; an extension gets those for its framework."""
+        return candidate

@@ -1,0 +1,171 @@
+"""What a plan's user should know about the packages that it takes from an index."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from gpuresolve.catalog.extensions import Extension
+from gpuresolve.catalog.python import is_required
+from gpuresolve.compat.rules import has_same_major
+from gpuresolve.finder.index import IndexFinder
+from gpuresolve.model.candidate import Candidate, Source
+from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.plan import Plan
+from gpuresolve.vendors import get_backend, parse_variant
+
+_HARDWARE_CODES = (Code.GPU_TOO_OLD, Code.GPU_TOO_NEW, Code.DRIVER_TOO_OLD)
+
+
+def list_package_warnings(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
+    located = {package.name: package.candidate for package in plan.packages}
+    frameworks = {build.project: build for build in plan.builds}
+    for release in plan.releases:
+        package, extension = located[release.name], finder.catalog.find_extension(release.name)
+        if extension is None:
+            yield from _check_plain_package(package, plan)
+        elif framework := frameworks.get(extension.built_against):
+            yield from _check_extension(package, package is release, framework, extension, finder)
+        if package.files and package.files[0].yanked:
+            yield Issue(Code.OTHER, f"{release} was yanked by its publisher")
+        if not (
+            package.is_wheel or finder.source.client.get_metadata(package.metadata_file).is_static
+        ):
+            yield Issue(
+                Code.SOURCE_BUILD,
+                f"{release} has no static metadata; its requirements are taken to be those "
+                "that its publisher's build recorded",
+            )
+    yield from _list_skipped(plan, finder)
+    yield from _list_held_back(plan)
+    yield from _list_unknown_extras(plan, finder)
+
+
+def list_unmet(plan: Plan, finder: IndexFinder) -> Iterator[tuple[Candidate, Requirement]]:
+    """Yield each requirement, as its package states it, that the plan does not meet."""
+    versions = {package.name: package.candidate.full_version for package in plan.packages}
+    chosen = {canonicalize_name(c.name): c for c in (*plan.releases, *plan.libraries, *plan.builds)}
+    projects = {build.project for build in plan.builds}
+    for package in plan.packages:
+        parent = chosen[canonicalize_name(package.name)]
+        for stated in finder.get_stated_requirements(parent, plan.environment):
+            name = canonicalize_name(stated.name)
+            is_known = name in finder.overrides or stated in package.requires
+            if not (
+                is_known and is_required(stated.marker, plan.environment, ("", *package.extras))
+            ):
+                continue
+            if name not in versions:
+                is_met = finder.catalog.projects.normalize(name) in projects
+            else:
+                is_met = any(
+                    stated.specifier.contains(v, True)
+                    for v in (versions[name], chosen[name].version)
+                )
+            if not is_met:
+                yield parent, stated
+
+
+def _check_plain_package(package: Candidate, plan: Plan) -> Iterator[Issue]:
+    """Yield what a package that the catalog does not know shows of itself."""
+    planned = next((build.runtime for build in plan.builds if build.runtime), None)
+    if not package.is_wheel:
+        yield Issue(
+            Code.SOURCE_BUILD,
+            f"{package} has no wheel for the target, so installing it runs its build",
+        )
+    elif (own := package.runtime) and planned and not has_same_major(own, planned):
+        yield Issue(
+            Code.LIBRARY_MISSING,
+            f"{package} is compiled for {own.name} {own.built_with}, "
+            f"but the plan has {planned.built_with}",
+        )
+
+
+def _check_extension(
+    package: Candidate,
+    is_own_wheel: bool,
+    framework: Candidate,
+    extension: Extension,
+    finder: IndexFinder,
+) -> Iterator[Issue]:
+    if extension.compiles_on_use or not package.is_wheel:
+        needs = extension.fill(extension.to_build, framework)
+        yield Issue(Code.SOURCE_BUILD, f"{package} must be compiled: it needs {needs}")
+    elif extension.library:
+        pattern = re.sub(r"\{\w+\}", "*", extension.library)
+        members = finder.source.client.list_members(package.files[0], pattern)
+        wanted, runtime = extension.fill(extension.library, framework), framework.runtime
+        if runtime and not any(fnmatchcase(member, wanted) for member in members):
+            codes = filter(None, map(parse_variant, members))
+            held = " ".join(dict.fromkeys(str(code.runtime.built_with) for code in codes))
+            option = get_backend((framework.gpu or ())[0].vendor).toolkit_option
+            others = f", only for {held}; {option} picks one of those" if held else ""
+            yield Issue(
+                Code.LIBRARY_MISSING,
+                f"{package} has no library for {runtime.name} {runtime.built_with}{others}",
+            )
+    elif is_own_wheel and (doubt := _describe_doubt(package, framework)):
+        yield Issue(Code.UNVERIFIED_BUILD, f"{package} {doubt}")
+
+
+def _describe_doubt(package: Candidate, framework: Candidate) -> str | None:
+    """Return why an extension's wheel may not load beside the framework's build, if it may not."""
+    own, runtime = package.built_against and package.built_against.runtime, framework.runtime
+    version = own and own.built_with
+    if version is None and package.files[0].filename.endswith("-any.whl"):
+        return None
+    if runtime is None or runtime.built_with is None:
+        name = own.name if own else "a GPU"
+        return f"is compiled for {name}, so its kernels will not load with {framework}"
+    if framework.channel:
+        return f"is compiled against the wheel of {framework.project}, not against {framework}"
+    if version is None:
+        major = runtime.built_with.major
+        return f"is compiled for a {runtime.name} that is not known here; it must be {major}"
+    is_bare_major = len(version.release) == 1
+    if version == runtime.built_with or (is_bare_major and framework.source is Source.PYPI):
+        return None
+    return (
+        f"is compiled for {runtime.name} {version}{'.x' * is_bare_major}, and will use the "
+        f"libraries of {runtime.name} {runtime.built_with} that come with {framework}"
+    )
+
+
+def _list_skipped(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
+    """Yield the first candidate of each package that lost only through a fault of its files."""
+    wheels = (build for build in plan.builds if build.is_wheel)
+    pending = {c.name: c for c in (*plan.releases, *plan.libraries, *wheels)}
+    for (tried, environment), fault in finder.tried.items():
+        chosen = pending.get(tried.name) if environment == plan.environment else None
+        if chosen and (tried is chosen or (fault and tried.version >= chosen.version)):
+            del pending[tried.name]
+            if fault:
+                yield fault.with_prefix(f"{chosen} is used in place of {tried}")
+
+
+def _list_held_back(plan: Plan) -> Iterator[Issue]:
+    """Yield why the machine does not get the newest release of a package that was asked for."""
+    asked = {canonicalize_name(requirement.name) for requirement in plan.request.requirements}
+    pending = {release.name: release for release in plan.releases if release.name in asked}
+    for issue in plan.rejected:
+        lost = issue.subject
+        if issue.code in _HARDWARE_CODES and isinstance(lost, Candidate) and lost.name in pending:
+            yield Issue(
+                Code.OTHER, f"{pending.pop(lost.name)} is used in place of {lost}: {issue.message}"
+            )
+
+
+def _list_unknown_extras(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
+    releases = {release.name: release for release in plan.releases}
+    for requirement in plan.request.requirements:
+        if requirement.extras and (release := releases.get(canonicalize_name(requirement.name))):
+            declared = finder.source.client.get_metadata(release.metadata_file).extras
+            known = {
+                *map(canonicalize_name, declared),
+                *finder.list_extras(release, plan.environment),
+            }
+            for extra in sorted(set(map(canonicalize_name, requirement.extras)) - known):
+                yield Issue(Code.OTHER, f"{release} has no extra named {extra}")

@@ -1,0 +1,108 @@
+"""Check the choices that narrow which builds count, and read the files that a user names."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.errors import InputError
+from gpuresolve.manifests.parsed import Manifest
+from gpuresolve.model.candidate import CPU
+from gpuresolve.model.request import Installer, Request
+from gpuresolve.model.versions import parse_minor
+from gpuresolve.text import join_words
+from gpuresolve.vendors.nvidia import tables
+
+_PROJECT_FILES = ("requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml")
+"""Of those that a folder holds, the first is read."""
+
+
+class Choices(TypedDict, total=False):
+    """The options of the same names."""
+
+    installer: str | None
+    cuda: str | None
+    variant: str | None
+    cpu: bool
+    strict_driver: bool
+    channel: str | None
+
+
+def make_request(
+    requirements: Sequence[Requirement],
+    catalog: Catalog,
+    implied: Installer | None,
+    **choices: Unpack[Choices],
+) -> Request:
+    """Return the request for typed requirements. `implied` is the output format's installer."""
+    if unknown := sorted(choices.keys() - Choices.__optional_keys__):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    installer, cuda = choices.get("installer"), choices.get("cuda")
+    variant, channel = choices.get("variant"), choices.get("channel")
+    if variant and not re.fullmatch(r"[\w.-]{1,40}", variant, re.ASCII):
+        raise InputError(f"{variant!r} is not a variant", hint="write it like cu118 or cpu")
+    if installer not in (None, *Installer):
+        raise InputError(f"{installer!r} is not a route", hint="use pip or conda")
+    if channel and channel not in catalog.policy.channels:
+        raise InputError(f"the channel must be {join_words(catalog.policy.channels, 'or')}")
+    if bool(choices.get("cpu")) + bool(cuda) + bool(variant) > 1:
+        raise InputError("cpu, cuda and variant exclude each other")
+    installers = set(filter(None, (installer, implied, channel and Installer.CONDA)))
+    if len(installers) > 1:
+        raise InputError(
+            "the options ask for both pip and conda",
+            hint="--installer, --channel (conda) and the format of --emit must agree",
+        )
+    for requirement in requirements:
+        if requirement.url and not catalog.projects.find(requirement.name):
+            raise InputError(f"{requirement.name} is given by URL", "put it in a file for `-r`")
+    variant = variant and variant.lower()
+    return Request(
+        tuple(requirements),
+        Installer(next(iter(installers), Installer.PIP)),
+        toolkit=None if cuda is None else _parse_toolkit(cuda),
+        variant=variant,
+        cpu=choices.get("cpu") or variant == CPU,
+        strict_driver=choices.get("strict_driver", False),
+        channel=channel,
+    )
+
+
+def is_path(word: str) -> bool:
+    """Return whether a word on the command line is a PATH. A bare folder's name is a SPEC."""
+    has_slash = bool(re.search(r"[/\\]", word)) and not re.search(r"://|@ *file:|;", word)
+    is_file_name = re.search(r"\.(txt|toml|ya?ml|lock)$", word)
+    return bool(has_slash or word in (".", "..", "-") or is_file_name or os.path.isfile(word))  # noqa: PTH113
+
+
+def read_manifests(paths: Iterable[str], warn: Callable[[str], None]) -> tuple[Manifest, list[str]]:
+    """Return all that the files list, and their paths. A folder stands for one file in it."""
+    manifest, files = Manifest(), []
+    for path in paths:
+        from gpuresolve.manifests.formats import read_manifest
+
+        if path != "-" and os.path.isdir(path):  # noqa: PTH112 (False, not an error, if too long)
+            found = [str(file) for name in _PROJECT_FILES if (file := Path(path, name)).is_file()]
+            if not found:
+                raise InputError(f"{path} holds no {join_words(_PROJECT_FILES, 'or')}")
+            path, *others = found
+            if others:
+                warn(f"read {path}, but not {join_words(others)}; name each file to read several")
+        manifest.extend(read_manifest(path))
+        files.append(path)
+    return manifest, files
+
+
+def _parse_toolkit(text: str) -> Version:
+    cuda = parse_minor(text, "CUDA", "11.8")
+    if cuda not in tables.list_toolkits() and (branch := tables.find_driver_reporting(cuda)):
+        raise InputError(
+            f"no toolkit is CUDA {cuda}: that is nvidia-smi's figure for a driver",
+            hint=f"give --driver {branch} instead",
+        )
+    return cuda

@@ -1,1 +1,0 @@
-"""Run a solve for a set of files."""

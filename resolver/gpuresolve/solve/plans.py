@@ -1,0 +1,89 @@
+"""Turn a resolution into a plan."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from gpuresolve.catalog.python import applies_to, evaluate_marker
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.graph import Kind
+from gpuresolve.model.plan import Constraint, Plan, ResolvedPackage
+from gpuresolve.model.target import Target
+from gpuresolve.model.versions import parse_pep508
+from gpuresolve.solve.explain.rejections import list_outranked, list_rejections
+from gpuresolve.solve.gpu_factory import GpuFactory
+from gpuresolve.solve.resolver import Resolution
+
+
+def make_plan(resolution: Resolution[GpuFactory], target: Target) -> Plan:
+    """Return the plan. `target` is the user's own, of which the resolution's is a short form."""
+    factory, builds = resolution.factory, resolution.builds
+    plan = Plan(
+        factory.request,
+        target,
+        resolution.python,
+        tuple(builds),
+        releases=tuple(sorted(resolution.list_candidates(Kind.PACKAGE), key=lambda c: c.name)),
+        constraints=tuple(_list_constraints(builds, resolution.python, factory.catalog)),
+        rejected=list_rejections(resolution),
+        outranked=tuple(list_outranked(resolution)),
+    )
+    libraries, system = map(resolution.list_candidates, (Kind.LIBRARY, Kind.SYSTEM_LIBRARY))
+    plan = factory.policy.planner.complete_plan(plan, libraries, system)
+    if not factory.finder.has_index:
+        return plan
+    return replace(plan, packages=tuple(_list_packages(plan, factory.finder)))
+
+
+def _list_constraints(
+    builds: Sequence[Candidate], python: str, catalog: Catalog
+) -> Iterable[Constraint]:
+    """Return each once, with its first reason: an old pip refuses a requirement given twice."""
+    first: dict[tuple[str, bool], Constraint] = {}
+    for build in builds:
+        for known in catalog.find_known_issues(build):
+            limit = known.constraint and parse_pep508(known.constraint)
+            if known.constraint and limit and evaluate_marker(limit.marker, build.platform, python):
+                key = known.constraint.partition(";")[0].strip(), build.channel is not None
+                reason = f"{build.name} {build.version}: {known.reason}"
+                first.setdefault(key, Constraint(key[0], reason, conda=key[1]))
+    return first.values()
+
+
+def _list_packages(plan: Plan, finder: PackageFinder) -> Iterator[ResolvedPackage]:
+    """Yield all that pip installs, each with the extras that reach it and the edges from it."""
+    environment, frameworks = plan.environment, {build.project: build for build in plan.builds}
+    chosen = (*plan.releases, *plan.libraries, *(build for build in plan.builds if build.is_wheel))
+    members = {str(canonicalize_name(candidate.name)): candidate for candidate in chosen}
+    extras = {name: set(member.extras) for name, member in members.items()}
+    for requirement in plan.request.requirements:
+        name, project = (
+            canonicalize_name(requirement.name),
+            finder.catalog.projects.find(requirement.name),
+        )
+        if name in members and applies_to(requirement, environment):
+            # An extra that only names a variant gives way to the build's own.
+            asked = set(map(canonicalize_name, requirement.extras))
+            extras[name] |= asked.difference(project.extras if project else ())
+    requires: dict[str, list[Requirement]] = {}
+    pending = list(members)
+    for parent in pending:
+        requires[parent] = finder.select_requirements(
+            members[parent], environment, ("", *extras[parent])
+        )
+        for requirement in requires[parent]:
+            name, asked = (
+                canonicalize_name(requirement.name),
+                set(map(canonicalize_name, requirement.extras)),
+            )
+            if name in members and not asked <= extras[name]:
+                extras[name] |= asked
+                pending.append(name)
+    for key, member in sorted(members.items()):
+        framework = member.built_against and frameworks.get(member.built_against.project)
+        located = finder.locate(member, framework or None, environment)
+        yield ResolvedPackage(located, tuple(sorted(extras[key])), tuple(requires[key]))

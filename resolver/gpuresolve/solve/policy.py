@@ -1,0 +1,135 @@
+"""Which of the catalog's builds count for a request, how each fares, and their order."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from gpuresolve.catalog.specs import get_local_tag, matches_release
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.compat.rules import check_candidate
+from gpuresolve.model.candidate import CPU, NEUTRAL, Candidate, ReleaseGroup, Source
+from gpuresolve.model.issue import CheckResult
+from gpuresolve.model.request import Installer, Request
+from gpuresolve.model.target import Target
+from gpuresolve.vendors import find_backend
+from gpuresolve.vendors.base import RankKey
+
+_ON_REQUEST = "-local"
+"""Ends a variant that leaves its libraries to the system, though another would install them."""
+
+
+class BestForTarget:
+    """The catalog as one request sees it, on a normalized target."""
+
+    def __init__(self, catalog: Catalog, request: Request, target: Target) -> None:
+        self.catalog, self.request, self.target = catalog, request, target
+        self.platform = target.runtime.platform
+        self.wants_cpu = wants_cpu(request, target)
+        self.planner = find_backend(target).make_planner(self)
+        self._results: dict[Candidate, CheckResult] = {}
+        self._releases: dict[str, Sequence[Version]] = {}
+        self.rank = cache(self._rank)
+        self.list_builds = cache(self._list_builds)
+
+    def check(self, candidate: Candidate) -> CheckResult:
+        if candidate not in self._results:
+            cpu = self.wants_cpu or (candidate.variant == CPU and self._is_named(candidate))
+            self._results[candidate] = check_candidate(
+                candidate,
+                self.target,
+                self.catalog,
+                strict_driver=self.request.strict_driver,
+                cpu=cpu,
+            )
+        return self._results[candidate]
+
+    def list_releases(self, project: str) -> Sequence[Version]:
+        """Return a project's releases on the platform, newest first."""
+        if project not in self._releases:
+            self._releases[project] = self.catalog.list_releases(project, self.platform)
+        return self._releases[project]
+
+    def find_builds(
+        self, project: str, requirements: Sequence[Requirement] = (), *, prereleases: bool = True
+    ) -> Iterator[Candidate]:
+        """Yield the builds of the releases that the requirements allow, newest and best first."""
+        prereleases = prereleases or any(r.specifier.prereleases for r in requirements)
+        for version in self.list_releases(project):
+            is_allowed = prereleases or not version.is_prerelease
+            if is_allowed and all(matches_release(r, version) for r in requirements):
+                yield from self.list_builds(project, version)
+
+    def find_releases(
+        self, project: str, requirement: Requirement, down_to: Version | None = None
+    ) -> Iterator[ReleaseGroup]:
+        """Yield each release that has builds which match the requirement, newest first."""
+        for version in self.list_releases(project):
+            if down_to and version < down_to:
+                return
+            is_allowed = requirement.specifier.prereleases or not version.is_prerelease
+            if is_allowed and matches_release(requirement, version):
+                matches = partial(self.catalog.projects.matches, requirement)
+                if builds := tuple(filter(matches, self.list_builds(project, version))):
+                    yield ReleaseGroup(builds)
+
+    def suits_installer(self, build: Candidate) -> bool:
+        if self.request.channel:
+            return build.channel == self.request.channel
+        return self.request.installer is Installer.CONDA or build.channel is None
+
+    def explain_loss(self, loser: Candidate, winner: Candidate) -> str:
+        """Return why a build that runs was not chosen."""
+        if self.rank(loser) <= self.rank(winner):
+            return "it does not combine with the other requirements"
+        pairs = zip(self.rank(loser), self.rank(winner), strict=True)
+        return next(own.reason for own, other in pairs if own != other)
+
+    def _list_builds(self, project: str, version: Version) -> list[Candidate]:
+        builds = self.catalog.list_builds(project, self.platform, version)
+        wanted = (b for b in builds if self.suits_installer(b) and self._is_wanted_variant(b))
+        return sorted(wanted, key=self.rank)
+
+    def _is_wanted_variant(self, build: Candidate) -> bool:
+        if build.variant == NEUTRAL:
+            return True
+        if self.wants_cpu:
+            return build.variant == CPU
+        if build.variant == CPU and self._is_named(build):
+            return True
+        if build.variant.endswith(_ON_REQUEST) and not self._is_named(build):
+            return False
+        return self.request.variant in (None, build.variant) and self.planner.allows(build)
+
+    def _is_named(self, build: Candidate) -> bool:
+        """Return whether an option, an extra or a package's name asks for just this variant."""
+        projects = self.catalog.projects
+        return build.variant == self.request.variant or any(
+            build.variant in projects.get_named_variants(requirement)
+            or (build.name != build.project and build.name == canonicalize_name(requirement.name))
+            for requirement in self.request.requirements
+            if not build.channel and projects.normalize(requirement.name) == build.project
+        )
+
+    def _rank(self, build: Candidate) -> list[RankKey]:
+        """Return the keys that order the builds of one release. The first that differs decides."""
+        return [
+            RankKey(bool(self.check(build).errors), "it does not run"),
+            RankKey(build.source is Source.SOURCE, "it must be compiled"),
+            *self.planner.rank(build),
+            RankKey(
+                list(Source).index(build.source), "the same variant comes from a plainer source"
+            ),
+        ]
+
+
+def wants_cpu(request: Request, target: Target) -> bool:
+    """Return whether CPU builds are asked for. A Mac, which has no others, needs no asking."""
+    return (
+        request.cpu
+        or request.variant == CPU
+        or any(get_local_tag(requirement) == CPU for requirement in request.requirements)
+        or (target.runtime.platform.is_mac and not target.gpus)
+    )
