@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gpuresolve.catalog.bundled import projects
 from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.facts import get_grade
 from gpuresolve.catalog.projects import Role
@@ -25,7 +24,7 @@ def with_table(page: str) -> str:
 
 def _rows() -> Iterator[Sequence[str]]:
     catalog = Catalog(find_bundled_folder())
-    for project in projects().values():
+    for project in catalog.projects.values():
         for platform in Platform if project.role is not Role.LIBRARY else ():
             if builds := [
                 b for b in catalog.list_platform_builds(project.name, platform) if b.cuda

@@ -8,7 +8,6 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.facts import FIELDS, get_fact_values, get_grade
 from gpuresolve.catalog.jsonl import BUILDS, FILES, read_checked_sheet, sheet_path
@@ -55,7 +54,7 @@ def test_every_fact_has_its_evidence(project):
 @every_project
 def test_builds_agree_with_themselves_and_their_files(project):
     files = CATALOG.list_all_files(project)
-    leader = getattr(find_project(project), "built_against", None)
+    leader = getattr(CATALOG.projects.find(project), "built_against", None)
     for build in CATALOG.list_all_builds(project):
         requirements = [as_requirement(text) for text in build.requires]
         assert leader is None or leader in {each.name for each in requirements}, build

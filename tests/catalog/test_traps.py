@@ -3,7 +3,6 @@
 import pytest
 from packaging.requirements import Requirement
 
-from gpuresolve.catalog.bundled import load_known_issues
 from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.store import Catalog
 
@@ -13,7 +12,7 @@ PROJECTS = sorted(path.stem for path in (find_bundled_folder() / "traps").glob("
 @pytest.mark.parametrize("project", PROJECTS)
 def test_each_trap_covers_a_build_and_says_what_it_must(project):
     builds = Catalog(find_bundled_folder()).list_all_builds(project)
-    for trap in load_known_issues(project):
+    for trap in Catalog(find_bundled_folder()).list_known_issues(project):
         is_finding = bool(trap.warning or trap.refuses)
         is_need = trap.advice or trap.needs_compiler or trap.needs_library_path
         assert any(map(trap.applies_to, builds)), trap

@@ -1,6 +1,8 @@
 import pytest
 
+from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.records import FileSet, from_record
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import File
 from gpuresolve.refresh.inference import infer_facts, share_measurements
 
@@ -22,7 +24,9 @@ def build(version, variant="cu118", grade="measured", **more):
 
 def inferred(*builds):
     """What becomes of the first."""
-    return infer_facts(builds, ["archs", "cudnn", "requires"])[0]
+    return infer_facts(
+        builds, ["archs", "cudnn", "requires"], Catalog(find_bundled_folder()).projects
+    )[0]
 
 
 def archs(found):

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 
-from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.facts import clear_fact, get_grade, get_rank, merge_by_grade
 from gpuresolve.catalog.jsonl import ProjectRecords
 from gpuresolve.catalog.records import FileSet
@@ -25,7 +24,11 @@ class CatalogBuilder:
     """A project's builds and files. Starts from a catalog, and drops only yanked files."""
 
     def __init__(self, settings: RefreshSettings, catalog: Catalog) -> None:
-        self.settings = settings
+        self.settings, self.projects = settings, catalog.projects
+        project = catalog.projects.find(settings.project)
+        name = project.built_against if project else None
+        self.framework = catalog.projects.find(name) if name else None
+        """The framework that the project is built against, if it is a companion."""
         self.dates: dict[str, date] = catalog.get_source_dates(settings.project)
         self._files = catalog.list_all_files(settings.project)
         self._builds: dict[FileSet, list[Candidate]] = {}
@@ -72,15 +75,19 @@ class CatalogBuilder:
         rows = self.settings.facts
         builds = share_measurements(self._deduplicate_builds(), self._files)
         builds = [apply_documented_facts(build, rows) for build in builds]
-        builds = [
-            apply_documented_pins(build, rows) for build in infer_facts(builds, self.settings.infer)
-        ]
-        excluded = {FileSet.of(build) for build in builds if not _has_framework_requirement(build)}
+        builds = infer_facts(builds, self.settings.infer, self.projects)
+        builds = [apply_documented_pins(build, rows) for build in builds]
+        excluded = {FileSet.of(build) for build in builds if self._omits_framework(build)}
         return ProjectRecords(
             [build for build in builds if FileSet.of(build) not in excluded],
             {key: files for key, files in self._files.items() if files and key not in excluded},
             self.dates,
         )
+
+    def _omits_framework(self, build: Candidate) -> bool:
+        """Return whether a companion lacks its framework, and so would pair with any release."""
+        required = map(parse_requirement_name, build.requires)
+        return self.framework is not None and self.framework.name not in required
 
     def _add_declared(self) -> None:
         """Add the builds that the settings declare."""
@@ -127,10 +134,3 @@ def _collect_pythons(files: Iterable[File]) -> set[str]:
 def _has_precedence(row: Candidate, known: Candidate) -> bool:
     is_same_row = row.evidence["listing"] == known.evidence.get("listing")
     return is_same_row or get_rank(row, "listing") < get_rank(known, "listing")
-
-
-def _has_framework_requirement(build: Candidate) -> bool:
-    """Return False for an extension that omits its framework: it would pair with any release."""
-    project = find_project(build.project)
-    framework = project.built_against if project else None
-    return framework is None or framework in map(parse_requirement_name, build.requires)

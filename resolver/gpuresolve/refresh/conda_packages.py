@@ -10,8 +10,8 @@ from packaging.version import InvalidVersion, Version
 from rattler import MatchSpec, RepoDataRecord
 from rattler.exceptions import InvalidMatchSpecError
 
-from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.facts import set_fact
+from gpuresolve.catalog.projects import Project
 from gpuresolve.catalog.variants import replace_variant
 from gpuresolve.model.candidate import (
     CPU,
@@ -136,30 +136,28 @@ def make_conda_draft(
     return replace_variant(draft, NEUTRAL if config.is_neutral(version) else variant, _BUILD_STRING)
 
 
-def _select_best_packages(
-    draft: Candidate, packages: Sequence[CondaPackageFile]
-) -> list[CondaPackageFile]:
-    """Return the best package for each Python, best first, all for the best one's framework."""
+def make_conda_build(
+    draft: Candidate, packages: Sequence[CondaPackageFile], framework: Project | None
+) -> Candidate:
+    """Return the build for one variant's packages. An adapter may override this.
+
+    It has the best package for each Python, all for the same release of `framework`.
+    """
     ranked = sorted(packages, key=lambda package: package.preference, reverse=True)
     described = [package for package in ranked if package.depends is not None]
-    wanted = _get_framework_requirement(draft, described[0]) if described else ()
+    requires = _get_requirement(described[0], framework) if described else ()
     best: dict[str, CondaPackageFile] = {}
     for package in ranked:
-        if package.depends is None or _get_framework_requirement(draft, package) == wanted:
+        if package.depends is None or _get_requirement(package, framework) == requires:
             best.setdefault(package.python, package)
-    return list(best.values())
-
-
-def make_conda_build(draft: Candidate, packages: Sequence[CondaPackageFile]) -> Candidate:
-    """Return the build for one variant's packages. An adapter may override this."""
-    best = _select_best_packages(draft, packages)
-    build = add_build_strings(draft, {package.python: package.build for package in best})
-    if draft.cuda and (match := re.search(r"cudnn([0-9]+\.[0-9.]*[0-9])", best[0].build)):
-        build = set_fact(build, "cudnn", _BUILD_STRING, cudnn=Version(match[1]))
+    build = add_build_strings(draft, {python: package.build for python, package in best.items()})
+    chosen = list(best.values())
     if draft.cuda:
         build = replace(build, libraries=Provision.PACKAGES)
-    described = [package for package in best if package.depends is not None]
-    return _add_depends(build, described) if described else build
+        if match := re.search(r"cudnn([0-9]+\.[0-9.]*[0-9])", chosen[0].build):
+            build = set_fact(build, "cudnn", _BUILD_STRING, cudnn=Version(match[1]))
+    described = [package for package in chosen if package.depends is not None]
+    return _add_depends(replace(build, requires=requires), described) if described else build
 
 
 def add_build_strings(build: Candidate, strings: dict[str, str]) -> Candidate:
@@ -171,19 +169,9 @@ def add_build_strings(build: Candidate, strings: dict[str, str]) -> Candidate:
 def _add_depends(build: Candidate, packages: Sequence[CondaPackageFile]) -> Candidate:
     shared = set.intersection(*(set(package.depends or ()) for package in packages))
     depends = [spec for spec in shared if not re.match(r"python(_abi)?( |$)", spec)]
-    build = set_fact(
-        build,
-        "requires",
-        REPODATA,
-        requires=_get_framework_requirement(build, packages[0]),
-        conda_depends=tuple(sorted(depends)),
-    )
-    if floors := [
-        *filter(
-            None,
-            (find_lower_bound(package.get_required_range(["__glibc"])) for package in packages),
-        )
-    ]:
+    build = set_fact(build, "requires", REPODATA, conda_depends=tuple(sorted(depends)))
+    glibcs = (package.get_required_range(["__glibc"]) for package in packages)
+    if floors := list(filter(None, map(find_lower_bound, glibcs))):
         build = set_fact(build, "glibc", REPODATA, glibc=max(floors))
     if build.cuda is None:
         return build
@@ -197,14 +185,11 @@ def _add_depends(build: Candidate, packages: Sequence[CondaPackageFile]) -> Cand
     return build
 
 
-def _get_framework_requirement(build: Candidate, package: CondaPackageFile) -> tuple[str, ...]:
+def _get_requirement(package: CondaPackageFile, framework: Project | None) -> tuple[str, ...]:
     """Return the package's requirement on the framework that it is built against, if any."""
-    project = find_project(build.project)
-    framework = find_project(project.built_against) if project and project.built_against else None
-    specifier = (
-        package.get_required_range((framework.name, *framework.aliases)) if framework else None
-    )
-    return (f"{framework.name}{specifier}",) if framework and specifier is not None else ()
+    names = (framework.name, *framework.aliases) if framework else ()
+    specifier = package.get_required_range(names)
+    return () if specifier is None else (f"{names[0]}{specifier}",)
 
 
 def _to_pep440(spec: str) -> str:

@@ -7,11 +7,12 @@ does not matter. A build that a fact is copied from is called a donor.
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.facts import get_fact_values, get_grade, set_fact
+from gpuresolve.catalog.projects import Projects
 from gpuresolve.catalog.records import FileSet
 from gpuresolve.model.candidate import Candidate, Evidence, File, Grade, Provision, Source
 from gpuresolve.model.target import Platform
@@ -46,15 +47,22 @@ def share_measurements(
     return [share(build) for build in builds]
 
 
-def infer_facts(builds: Sequence[Candidate], facts: Iterable[str]) -> list[Candidate]:
+def infer_facts(
+    builds: Sequence[Candidate], facts: Iterable[str], projects: Projects
+) -> list[Candidate]:
     """Return the builds, with each of `facts` inferred where it is unknown."""
+    rules: dict[str, Callable[[Candidate, Sequence[Candidate]], Candidate]] = {
+        "archs": _infer_archs,
+        "cudnn": _infer_cudnn,
+        "requires": partial(_infer_requires, projects=projects),
+    }
     result = list(builds)
     for fact in facts:
         donors: defaultdict[str | None, list[Candidate]] = defaultdict(list)
         for build in sorted(builds, key=FileSet.of):
             if get_grade(build, fact) in (Grade.MEASURED, Grade.DOCUMENTED):
                 donors[_get_builder(build)].append(build)
-        result = [_RULES[fact](build, donors[_get_builder(build)]) for build in result]
+        result = [rules[fact](build, donors[_get_builder(build)]) for build in result]
     return result
 
 
@@ -98,7 +106,7 @@ def _infer_cudnn(build: Candidate, donors: Sequence[Candidate]) -> Candidate:
     return _copy_fact(build, "cudnn", [donor]) if donor else build
 
 
-def _infer_requires(build: Candidate, donors: Sequence[Candidate]) -> Candidate:
+def _infer_requires(build: Candidate, donors: Sequence[Candidate], projects: Projects) -> Candidate:
     if "requires" in build.evidence:
         return build
     if _is_wheel(build):
@@ -114,19 +122,12 @@ def _infer_requires(build: Candidate, donors: Sequence[Candidate]) -> Candidate:
     donor = _find_nearest(build, candidates)
     if donor is None:
         return build
-    requires = tuple(text for text in donor.requires if _can_copy_requirement(text, donor, build))
+    requires = tuple(text for text in donor.requires if _holds_for(text, donor, build, projects))
     depends = tuple(_adapt_conda_spec(spec, donor, build) for spec in donor.conda_depends)
     return _copy_fact(build, "requires", [donor], requires=requires, conda_depends=depends)
 
 
-_RULES: Mapping[str, Callable[[Candidate, Sequence[Candidate]], Candidate]] = {
-    "archs": _infer_archs,
-    "cudnn": _infer_cudnn,
-    "requires": _infer_requires,
-}
-
-
-def _can_copy_requirement(requirement: str, donor: Candidate, build: Candidate) -> bool:
+def _holds_for(requirement: str, donor: Candidate, build: Candidate, projects: Projects) -> bool:
     """Return whether a donor's requirement also holds for the build."""
     is_same_release = donor.version == build.version
     if is_listed_in(requirement, "cuda_packages"):
@@ -134,7 +135,7 @@ def _can_copy_requirement(requirement: str, donor: Candidate, build: Candidate) 
         return is_same_release and is_same_variant and build.libraries is Provision.PACKAGES
     if is_listed_in(requirement, "gpu_packages"):
         return is_same_release and donor.platform == build.platform and build.cuda is not None
-    return is_same_release or find_project(parse_requirement_name(requirement)) is None
+    return is_same_release or projects.find(parse_requirement_name(requirement)) is None
 
 
 def _adapt_conda_spec(spec: str, donor: Candidate, build: Candidate) -> str:

@@ -90,10 +90,10 @@ class ListingIngester:
             updated = link_to_file(link._replace(requires_python=stated))
             if updated.pythons:
                 files = [updated if file.name == updated.name else file for file in files]
-        wheel = SampleWheel(add_file_facts(draft, files, settings), link, self.client)
-        return OpenedSet(
-            FileSet.of(draft), files, list(load_adapter(settings).describe_wheel(wheel))
-        )
+        draft = add_file_facts(draft, files, settings)
+        wheel = SampleWheel(draft, link, self.client, self.builder.framework is not None)
+        builds = load_adapter(settings).describe_wheel(wheel)
+        return OpenedSet(FileSet.of(draft), files, list(builds))
 
     def _ingest_packages(self, listing: SourceListing) -> None:
         settings = self.builder.settings
@@ -104,7 +104,7 @@ class ListingIngester:
             if draft and (draft := adapter.draft_package(draft, package)):
                 sets.setdefault(FileSet.of(draft), (draft, []))[1].append(package)
         for key, (draft, packages) in sets.items():
-            build = adapter.describe_packages(draft, packages)
+            build = adapter.describe_packages(draft, packages, self.builder.framework)
             for known in self.builder.get_builds(key):
                 build = _keep_unlisted(build, known, self.builder.get_files(key), packages)
             listed = merge_files(

@@ -14,7 +14,6 @@ from packaging.version import Version
 
 from gpuresolve.binaries.inspector import Measurement
 from gpuresolve.binaries.measure import measure_link
-from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.facts import set_fact
 from gpuresolve.catalog.records import FileSet
 from gpuresolve.catalog.tags import get_glibc_floor, get_platforms, get_pythons
@@ -174,6 +173,7 @@ class SampleWheel:
     """A partial build from the set's file names: Pythons, glibc and perhaps the variant."""
     link: Link
     client: HttpClient
+    is_companion: bool = False
 
     @cached_property
     def requirements(self) -> list[Requirement]:
@@ -240,10 +240,9 @@ def make_wheel_builds(wheel: SampleWheel) -> Iterable[Candidate]:
     build = wheel.add_measurement(build)
     if build.cuda is None and "archs" in build.evidence:
         raise ExternalError(f"{wheel.link.filename} has GPU code, but does not say for which CUDA")
-    measured, project = wheel.measurement, find_project(build.project)
-    # An extension without kernels is still built for its variant; a framework is not.
-    is_extension = project and project.built_against
-    if (measured.cuda, measured.sass, measured.ptx) == (None, (), ()) and not is_extension:
+    measured = wheel.measurement
+    # A companion without kernels is still built for its variant; a framework is not.
+    if (measured.cuda, measured.sass, measured.ptx) == (None, (), ()) and not wheel.is_companion:
         return [replace_variant(build, CPU, METADATA)]
     return [build]
 

@@ -7,24 +7,24 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
+from gpuresolve.catalog.projects import Project
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.refresh import conda_packages
-from gpuresolve.refresh.conda_packages import CondaPackageFile
+from gpuresolve.refresh.conda_packages import CondaPackageFile, make_conda_build
 from gpuresolve.refresh.settings import RefreshSettings
 from gpuresolve.refresh.wheels import SampleWheel, make_wheel_builds
+
+_DraftPackage = Callable[[Candidate, CondaPackageFile], Candidate | None]
+_DescribePackages = Callable[[Candidate, Sequence[CondaPackageFile], Project | None], Candidate]
 
 
 class Adapter(NamedTuple):
     describe_wheel: Callable[[SampleWheel], Iterable[Candidate]] = make_wheel_builds
     """Return the builds, perhaps none, for a set of wheels."""
-    draft_package: Callable[[Candidate, CondaPackageFile], Candidate | None] = lambda draft, _: (
-        draft
-    )
+    draft_package: _DraftPackage = lambda draft, _: draft
     """Return a conda package's draft with its variant corrected, or None to skip the package."""
-    describe_packages: Callable[[Candidate, Sequence[CondaPackageFile]], Candidate] = (
-        conda_packages.make_conda_build
-    )
-    """Return the build for the conda packages that share a draft."""
+    describe_packages: _DescribePackages = make_conda_build
+    """Return the build for the conda packages that share a draft, given their framework."""
 
 
 def load_adapter(settings: RefreshSettings) -> Adapter:

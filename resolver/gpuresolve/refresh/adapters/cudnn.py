@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gpuresolve.catalog.facts import set_fact
+from gpuresolve.catalog.projects import Project
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.refresh.conda_packages import (
     REPODATA,
@@ -21,12 +22,14 @@ def draft_package(draft: Candidate, package: CondaPackageFile) -> Candidate | No
     return replace(draft, variant=f"cu{toolkit.major}") if toolkit else None
 
 
-def describe_packages(draft: Candidate, packages: Sequence[CondaPackageFile]) -> Candidate:
+def describe_packages(
+    draft: Candidate, packages: Sequence[CondaPackageFile], framework: Project | None
+) -> Candidate:
     major = int(draft.variant.removeprefix("cu"))
     minors = {package: _list_supported_minors(package, major) for package in packages}
     supported = sorted(set().union(*minors.values()))
     complete = [package for package in packages if minors[package] == set(supported)]
-    build = make_conda_build(draft, complete or packages)
+    build = make_conda_build(draft, complete or packages, framework)
     if not complete:
         # No single build string supports every toolkit, so conda picks one for the plan.
         build = replace(build, conda_builds={}, conda_depends=())
