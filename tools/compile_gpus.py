@@ -33,7 +33,7 @@ CLOUD_NAMES = {
 }
 
 
-def rows(folder: Path, name: str) -> list[Row]:
+def read_rows(folder: Path, name: str) -> list[Row]:
     with (folder / f"{name}.csv").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
 
@@ -42,25 +42,25 @@ class Chips:
     """What the chip table says of a row's capability, which is known only through its chip."""
 
     def __init__(self, folder: Path) -> None:
-        self._rows = {row["chip"]: row for row in rows(folder, "chips")}
+        self._rows = {row["chip"]: row for row in read_rows(folder, "chips")}
 
-    def evidence(self, row: Row, chips: list[str]) -> Record:
+    def describe_evidence(self, row: Row, chips: list[str]) -> Record:
         known = [self._rows[chip] for chip in chips if chip in self._rows]
         inferred = any(chip["note"].startswith("inferred") for chip in known)
-        cited = [source for each in (row, *known) for source in each["source"].split(" | ")]
+        cited = [source for entry in (row, *known) for source in entry["source"].split(" | ")]
         return {
             "grade": "inferred" if inferred else "documented",
             "sources": [source for source in cited if not source.endswith(".csv")],
         }
 
 
-def early_end(row: Row, usual_ends: dict[str, int]) -> int | None:
-    """A model's last driver branch, where that comes before its capability's."""
+def find_early_end(row: Row, usual_ends: dict[str, int]) -> int | None:
+    """Return a model's last driver branch, where that comes before its capability's."""
     branch = row["last_linux_branch"]
     return int(branch) if branch.isdigit() and int(branch) < usual_ends.get(row["cc"], 0) else None
 
 
-def last_branches(devices: list[Row]) -> dict[str, int]:
+def find_last_branches(devices: list[Row]) -> dict[str, int]:
     ends: dict[str, int] = {}
     for row in devices:
         if row["last_linux_branch"]:
@@ -68,22 +68,22 @@ def last_branches(devices: list[Row]) -> dict[str, int]:
     return ends
 
 
-def gpus(folder: Path) -> Iterator[Record]:
-    chips, ends = Chips(folder), last_branches(rows(folder, "pci_ids"))
-    for row in sorted(rows(folder, "gpus"), key=lambda row: row["name"]):
+def make_gpu_records(folder: Path) -> Iterator[Record]:
+    chips, ends = Chips(folder), find_last_branches(read_rows(folder, "pci_ids"))
+    for row in sorted(read_rows(folder, "gpus"), key=lambda row: row["name"]):
         if not PLACEHOLDER.search(row["name"]):
             yield {
                 "name": row["name"],
                 "capabilities": row["cc"].split(),
-                "last_branch": early_end(row, ends),
+                "last_branch": find_early_end(row, ends),
                 "arm": bool(BESIDE_ARM.search(row["name"])),
-                **chips.evidence(row, row["chips"].split()),
+                **chips.describe_evidence(row, row["chips"].split()),
             }
 
 
-def pci(folder: Path) -> Iterator[Record]:
-    chips, devices = Chips(folder), rows(folder, "pci_ids")
-    ends = last_branches(devices)
+def make_pci_records(folder: Path) -> Iterator[Record]:
+    chips, devices = Chips(folder), read_rows(folder, "pci_ids")
+    ends = find_last_branches(devices)
     for row in sorted(devices, key=lambda row: row["device_id"]):
         names = [name for name in row["driver_names"].split(" | ") if name]
         yield {
@@ -91,13 +91,13 @@ def pci(folder: Path) -> Iterator[Record]:
             "chip": row["chip"],
             "name": names[0] if len(names) == 1 else row["pciids_name"] or row["chip"],
             "capability": row["cc"],
-            "last_branch": early_end(row, ends),
-            **chips.evidence(row, [row["chip"]]),
+            "last_branch": find_early_end(row, ends),
+            **chips.describe_evidence(row, [row["chip"]]),
         }
 
 
-def instances(folder: Path) -> Iterator[Record]:
-    for row in sorted(rows(folder, "cloud_instances"), key=lambda row: row["instance"]):
+def make_instance_records(folder: Path) -> Iterator[Record]:
+    for row in sorted(read_rows(folder, "cloud_instances"), key=lambda row: row["instance"]):
         if row["instance"] and row["gpu"]:
             name = CLOUD_NAMES.get(row["gpu"], row["gpu"].upper().replace("-", " "))
             yield {
@@ -110,7 +110,7 @@ def instances(folder: Path) -> Iterator[Record]:
             }
 
 
-def table(records: list[Record], **header: str) -> str:
+def format_table(records: list[Record], **header: str) -> str:
     sources = sorted({source for record in records for source in record["sources"]})
     lines: list[Record] = [{"format": FORMAT, **header, "sources": sources}]
     for record in records:
@@ -121,9 +121,9 @@ def table(records: list[Record], **header: str) -> str:
 
 def compile_tables(folder: Path) -> dict[str, str]:
     return {
-        "gpus.jsonl": table(list(gpus(folder)), notice=ALTERED),
-        "pci.jsonl": table(list(pci(folder)), notice=ALTERED),
-        "instances.jsonl": table(list(instances(folder))),
+        "gpus.jsonl": format_table(list(make_gpu_records(folder)), notice=ALTERED),
+        "pci.jsonl": format_table(list(make_pci_records(folder)), notice=ALTERED),
+        "instances.jsonl": format_table(list(make_instance_records(folder))),
     }
 
 

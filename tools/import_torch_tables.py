@@ -19,7 +19,7 @@ from typing import Any
 from packaging.version import Version
 
 from gpuresolve.catalog.data import find_bundled_folder
-from gpuresolve.catalog.records import compact_json
+from gpuresolve.catalog.records import dump_compact_json
 from gpuresolve.catalog.variants import is_variant, parse_cuda_variant
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.candidate import Source
@@ -56,18 +56,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder.resolve()
-    variants = table(folder, "wheel_variants")
-    pairs = paired_releases(table(folder, "companions"))
-    write("torch", "archs", arch_rows(table(folder, "arch_lists")))
-    write("torch", "cudnn", cudnn_rows(variants))
-    write("torch", "announced", announced_rows(variants, {}))
-    write("torchvision", "announced", announced_rows(variants, pairs["torchvision"]))
+    variants = read_rows(folder, "wheel_variants")
+    pairs = pair_releases(read_rows(folder, "companions"))
+    write("torch", "archs", make_arch_rows(read_rows(folder, "arch_lists")))
+    write("torch", "cudnn", make_cudnn_rows(variants))
+    write("torch", "announced", make_announced_rows(variants, {}))
+    write("torchvision", "announced", make_announced_rows(variants, pairs["torchvision"]))
     for companion, own in pairs.items():
-        write(companion, "pairs", pair_rows(companion, own))
+        write(companion, "pairs", make_pair_rows(companion, own))
     enter_listings(folder)
 
 
-def table(folder: Path, name: str) -> list[Row]:
+def read_rows(folder: Path, name: str) -> list[Row]:
     with (folder / f"{name}.csv").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
 
@@ -75,11 +75,11 @@ def table(folder: Path, name: str) -> list[Row]:
 def write(project: str, topic: str, rows: Iterable[Row]) -> None:
     path = find_bundled_folder() / "documented" / project / f"{topic}.jsonl"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(f"{compact_json(row)}\n" for row in rows), encoding="utf-8")
+    path.write_text("".join(f"{dump_compact_json(row)}\n" for row in rows), encoding="utf-8")
 
 
-def cited(source: str) -> str:
-    """A short name for a source: `pytorch/builder@6d7020eb`, `pytorch/pytorch#146378`."""
+def format_citation(source: str) -> str:
+    """Return a short name for a source: `pytorch/builder@6d7020eb`, `pytorch/pytorch#146378`."""
     if match := re.match(r"https://github\.com/([^/]+/[^/]+)/(?:issues|pull)/(\d+)", source):
         return f"{match[1]}#{match[2]}"
     if match := re.match(r"([\w.-]+/[\w.-]+):\S+@([0-9a-f]{8})", source):
@@ -87,7 +87,7 @@ def cited(source: str) -> str:
     return source.partition(";")[0]
 
 
-def selecting(row: Row) -> Row:
+def make_selector(row: Row) -> Row:
     return {
         "releases": f"=={row['torch']}",
         "variants": [row["variant"]],
@@ -100,31 +100,31 @@ def is_covered(row: Row) -> bool:
     return is_modern and is_variant(row["variant"]) and row["platform"] in PLATFORMS
 
 
-def arch_rows(rows: list[Row]) -> Iterator[Row]:
+def make_arch_rows(rows: list[Row]) -> Iterator[Row]:
     for row in rows:
         if is_covered(row) and row["preferred"] == "yes":
             yield {
-                **selecting(row),
+                **make_selector(row),
                 **(WHEELS if row["kind"] == "wheel" else CHANNEL),
                 "sass": row["sass"].split(),
                 "ptx": row["ptx"].replace("none", "").split(),
                 **({"grade": "inferred"} if row["basis"] == "carried_forward" else {}),
-                "cite": cited(row["source"]),
+                "cite": format_citation(row["source"]),
             }
 
 
-def cudnn_rows(rows: list[Row]) -> Iterator[Row]:
+def make_cudnn_rows(rows: list[Row]) -> Iterator[Row]:
     for row in rows:
         if is_covered(row) and row["cudnn"]:
-            cudnn, cite = row["cudnn"], cited(row["cudnn_source"])
-            if not cudnn.startswith(twin := row["cudnn_in_conda_twin"]):
-                # The script shows what was due on release day; the twin was stamped when built.
-                cudnn, cite = twin, "build string of the conda twin"
-            yield {**selecting(row), **WHEELS, "cudnn": cudnn, "cite": cite}
+            cudnn, cite = row["cudnn"], format_citation(row["cudnn_source"])
+            if not cudnn.startswith(stamped := row["cudnn_in_conda_twin"]):
+                # The script shows what was due on release day; conda's string, what was used.
+                cudnn, cite = stamped, "build string of the conda twin"
+            yield {**make_selector(row), **WHEELS, "cudnn": cudnn, "cite": cite}
 
 
-def announced_rows(rows: list[Row], companion: dict[str, Row]) -> Iterator[Row]:
-    """The release matrix's builds: torch's own, or a companion's beside them."""
+def make_announced_rows(rows: list[Row], companion: dict[str, Row]) -> Iterator[Row]:
+    """Yield the release matrix's builds: torch's own, or a companion's beside them."""
     matrix = {r["torch"]: r for r in rows if r["evidence"] == "release_matrix" and is_covered(r)}
     versions = {pair["torch"]: version for version, pair in companion.items()}
     for row in filter(is_covered, rows):
@@ -145,12 +145,12 @@ def announced_rows(rows: list[Row], companion: dict[str, Row]) -> Iterator[Row]:
             "pythons": [f"3.{tag.removeprefix('cp3')}" for tag in tags.split()],
             **({"cuda": str(cuda)} if cuda else {}),
             "grade": "inferred",
-            "cite": f"release matrix, {cited(plan['source'])}",
+            "cite": f"release matrix, {format_citation(plan['source'])}",
         }
 
 
-def paired_releases(rows: list[Row]) -> dict[str, dict[str, Row]]:
-    """By companion and release, the best-attested row that names its torch."""
+def pair_releases(rows: list[Row]) -> dict[str, dict[str, Row]]:
+    """Return, by companion and release, the best-attested row that names its torch."""
 
     def rank(row: Row) -> int:
         ranks = (n for n, kind in enumerate(PAIR_EVIDENCE) if row["evidence"].startswith(kind))
@@ -163,12 +163,16 @@ def paired_releases(rows: list[Row]) -> dict[str, dict[str, Row]]:
     return pairs
 
 
-def pair_rows(companion: str, pairs: dict[str, Row]) -> Iterator[Row]:
+def make_pair_rows(companion: str, pairs: dict[str, Row]) -> Iterator[Row]:
     for version in sorted(pairs, key=Version):
         if Version(version) >= Version("0.3"):
             row = pairs[version]
             pin = f"torch{'>=' if (companion, version) in OPEN_ENDED else '=='}{row['torch']}"
-            yield {"releases": f"=={version}", "pins": [pin], "cite": cited(row["source"])}
+            yield {
+                "releases": f"=={version}",
+                "pins": [pin],
+                "cite": format_citation(row["source"]),
+            }
 
 
 def enter_listings(folder: Path) -> None:
@@ -185,7 +189,7 @@ def enter_listings(folder: Path) -> None:
             list(refresh.run(RefreshScope(PROJECTS, ["pytorch"], REPODATA_DATE)))
             # The tables add files that were seen elsewhere, and so give no source a new date.
             for change in refresh.run(
-                RefreshScope(PROJECTS, [], date.min), list(table_listings(folder))
+                RefreshScope(PROJECTS, [], date.min), list(make_listings(folder))
             ):
                 print(f"{change.project}: {change.total} builds")
             for failure in refresh.failures:
@@ -193,7 +197,7 @@ def enter_listings(folder: Path) -> None:
 
 
 def lay_out_mirror(pages: Path, mirror: Path) -> date:
-    """Put the saved pages where the index and the channel have them. Returns the newest's date."""
+    """Put the saved pages where the index and the channel have them. Return the newest's date."""
     places = {pages / REPODATA: mirror / "pytorch" / "linux-64" / "repodata.json"}
     dates = []
     for page in pages.iterdir():
@@ -206,23 +210,25 @@ def lay_out_mirror(pages: Path, mirror: Path) -> date:
     return max(dates)
 
 
-def table_listings(folder: Path) -> Iterator[SourceListing]:
-    wheels, packages = table(folder, "wheel_files"), table(folder, "conda_builds")
-    for feed in (feed for project in PROJECTS for feed in load_refresh_settings(project).sources):
-        if feed.source is Source.VARIANT_INDEX:
-            links = [link_of(row) for row in wheels if row["package"] == feed.package]
-            yield SourceListing(feed, links, is_recorded=True)
-        elif feed.location == "pytorch":
-            own = [package_of(row) for row in packages if row["name"] == feed.package]
-            yield SourceListing(feed, packages=own)
+def make_listings(folder: Path) -> Iterator[SourceListing]:
+    wheels, packages = read_rows(folder, "wheel_files"), read_rows(folder, "conda_builds")
+    for config in (
+        config for project in PROJECTS for config in load_refresh_settings(project).sources
+    ):
+        if config.source is Source.VARIANT_INDEX:
+            links = [to_link(row) for row in wheels if row["package"] == config.package]
+            yield SourceListing(config, links, is_recorded=True)
+        elif config.location == "pytorch":
+            own = [to_package(row) for row in packages if row["name"] == config.package]
+            yield SourceListing(config, packages=own)
 
 
-def link_of(row: Row) -> Link:
+def to_link(row: Row) -> Link:
     path = "/".join(filter(None, ("/whl", row["folder"], row["filename"])))
     return Link(row["filename"], path, row["sha256"] or None)
 
 
-def package_of(row: Row) -> CondaPackageFile:
+def to_package(row: Row) -> CondaPackageFile:
     depends = None if row["evidence"] == "name_only" else tuple(row["depends"].split(" | "))
     platform = Platform(row["subdir"])
     return CondaPackageFile(

@@ -16,7 +16,7 @@ from rattler import MatchSpec, RepoDataRecord
 
 from gpuresolve.binaries.inspector import find_recipe
 from gpuresolve.catalog.data import find_bundled_folder
-from gpuresolve.catalog.records import compact_json
+from gpuresolve.catalog.records import dump_compact_json
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.candidate import Candidate
@@ -42,14 +42,14 @@ def main() -> None:
                 for build in catalog.list_platform_builds("torch", platform)
                 if build.channel == CHANNEL
                 and build.cuda
-                and not any(selecting(build).items() <= row.items() for row in done)
+                and not any(make_selector(build).items() <= row.items() for row in done)
             ]
             if builds and (repodata := fetch_repodata(client, CHANNEL, platform)):
                 for build in builds:
                     measure(client, build, repodata)
 
 
-def selecting(build: Candidate) -> dict[str, object]:
+def make_selector(build: Candidate) -> dict[str, object]:
     return {
         "releases": f"=={build.version}",
         "variants": [build.variant],
@@ -59,25 +59,28 @@ def selecting(build: Candidate) -> dict[str, object]:
 
 
 def measure(client: HttpClient, build: Candidate, repodata: Repodata) -> None:
-    found = ((record, stated_in(client, record)) for record in holders(build, repodata))
+    found = (
+        (record, fetch_header_facts(client, record))
+        for record in list_header_packages(build, repodata)
+    )
     record, facts = next((pair for pair in found if pair[1].sass), (None, CudaFacts()))
     if record is None:
         print(f"{build}: no build header found")
         return
     row = {
-        **selecting(build),
+        **make_selector(build),
         "sass": [str(arch) for arch in facts.sass or ()],
         "ptx": [str(arch) for arch in facts.ptx or ()],
         "grade": "measured",
         "cite": f"build header of {record.file_name}",
     }
     with TABLE.open("a", encoding="utf-8") as table:
-        table.write(f"{compact_json(row)}\n")
+        table.write(f"{dump_compact_json(row)}\n")
     print(f"{build}: {' '.join(map(str, facts.sass or ()))}")
 
 
-def holders(build: Candidate, repodata: Repodata) -> list[RepoDataRecord]:
-    """The build's package, then the `libtorch` of the same build, to which its headers moved."""
+def list_header_packages(build: Candidate, repodata: Repodata) -> list[RepoDataRecord]:
+    """Return the build's package, then its `libtorch`, to which the headers moved."""
     own = [
         record
         for record in repodata.load_records(build.name)
@@ -96,7 +99,7 @@ def holders(build: Candidate, repodata: Repodata) -> list[RepoDataRecord]:
     return own + libraries[:1]
 
 
-def stated_in(client: HttpClient, record: RepoDataRecord) -> CudaFacts:
+def fetch_header_facts(client: HttpClient, record: RepoDataRecord) -> CudaFacts:
     with RemoteFile(client.transport, record.url) as package:
         package.expect_reads_until(record.size or 0)
         for archive, member in stream_conda_component(record.file_name, package, "pkg"):

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.facts import FIELDS, get_fact_values, get_grade
-from gpuresolve.catalog.jsonl import BUILDS, FILES, read_checked_sheet, sheet_path
+from gpuresolve.catalog.jsonl import BUILDS, FILES, get_table_path, read_checked_jsonl
 from gpuresolve.catalog.records import FileSet, to_line
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.variants import parse_cuda_variant
@@ -33,7 +33,8 @@ def test_every_project_has_settings_and_builds():
 def test_the_sheets_are_what_their_settings_make(project):
     """Fails after an edit to a sheet, or to settings without `make catalog`."""
     sheets = [
-        read_checked_sheet(sheet_path(find_bundled_folder(), k, project)) for k in (BUILDS, FILES)
+        read_checked_jsonl(get_table_path(find_bundled_folder(), k, project))
+        for k in (BUILDS, FILES)
     ]
     assert all(sheet.manifest for sheet in sheets)
     settings = load_refresh_settings(project)

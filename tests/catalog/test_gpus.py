@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuresolve.catalog.data import find_bundled_folder, load_table, search_records
-from gpuresolve.catalog.gpu_names import models
+from gpuresolve.catalog.gpu_names import list_models
 from gpuresolve.catalog.gpus import (
     find_gpu,
     find_instance,
@@ -101,7 +101,7 @@ def test_other_vendors_are_named():
 
 
 def test_every_known_name_finds_itself():
-    for model in models():
+    for model in list_models():
         gpu = parse_gpu(f"NVIDIA {model.name}")
         assert model.capability in [each.capability for each in gpu.meanings or (gpu,)], model
         assert model.capability in load_capabilities()

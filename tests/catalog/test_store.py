@@ -8,7 +8,7 @@ from gpuresolve.catalog.jsonl import (
     BUILDS,
     FORMAT,
     ProjectRecords,
-    sheet_path,
+    get_table_path,
     write_project_records,
 )
 from gpuresolve.catalog.records import FileSet, from_record
@@ -65,7 +65,7 @@ def test_a_cache_holds_only_what_differs(own, tmp_path):
     write_project_records(
         tmp_path, "demo", ProjectRecords([build("1"), build("2")], {}, {}), over=own
     )
-    assert len(sheet_path(tmp_path, BUILDS, "demo").read_text().splitlines()) == 1
+    assert len(get_table_path(tmp_path, BUILDS, "demo").read_text().splitlines()) == 1
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_cache_holds_only_what_differs(own, tmp_path):
     ],
 )
 def test_a_broken_cache_is_a_miss(own, cache, damage):
-    path = sheet_path(cache, BUILDS, "demo")
+    path = get_table_path(cache, BUILDS, "demo")
     path.write_bytes(damage(path.read_bytes()))
     assert seen(Catalog(own, cache)) == {"1": "8.0", "2": "8.0"}
 

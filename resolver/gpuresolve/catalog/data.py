@@ -1,4 +1,4 @@
-"""Where the catalog's files lie."""
+"""Locate the catalog's folders, and load its data files."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import Any
 
 @cache
 def find_data_folder(package: str) -> Path:
-    """The folder of a data package. importlib.resources would cost a tenth of a whole run."""
+    """Return a data package's folder. importlib.resources would cost a tenth of a whole run."""
     spec = find_spec(package)
     assert spec is not None
     assert spec.origin is not None
@@ -32,19 +32,18 @@ def find_cache_folder() -> Path:
 
 @cache
 def load_table(name: str, folder: Path | None = None) -> dict[str, Any]:
-    """A curated TOML file of the bundled catalog: `curated("nvidia/drivers")`."""
-    return tomllib.loads(
-        ((folder or find_bundled_folder()) / f"{name}.toml").read_text(encoding="utf-8")
-    )
+    """Return a TOML file of the catalog, by default the bundled one: `nvidia/drivers`."""
+    path = (folder or find_bundled_folder()) / f"{name}.toml"
+    return tomllib.loads(path.read_text(encoding="utf-8"))
 
 
 @cache
-def _lines(table: str) -> list[tuple[str, str]]:
-    """Each record's line, and the same in lower case."""
+def _read_lines(table: str) -> list[tuple[str, str]]:
+    """Return each record's line, and the same in lower case."""
     text = (find_bundled_folder() / "nvidia" / f"{table}.jsonl").read_text(encoding="utf-8")
     return list(zip(text.splitlines(), text.lower().splitlines(), strict=True))[1:]
 
 
-def search_records(table: str, holding: str = "") -> list[dict[str, Any]]:
-    """The records whose line holds a lower-case text, in any letter case."""
-    return [json.loads(line) for line, lowered in _lines(table) if holding in lowered]
+def search_records(table: str, containing: str = "") -> list[dict[str, Any]]:
+    """Return the records of an NVIDIA table that contain a lower-case text, in any case."""
+    return [json.loads(line) for line, lowered in _read_lines(table) if containing in lowered]

@@ -1,4 +1,4 @@
-"""Moving graded facts between builds."""
+"""Read and change a build's facts, each of which has graded evidence, and its variant."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -32,7 +32,7 @@ def get_grade(build: Candidate, fact: str) -> Grade | None:
 
 
 def get_rank(build: Candidate, fact: str) -> int:
-    """Lower is better, and unknown is worst."""
+    """Return the rank of a fact's grade. Lower is better, and unknown is worst."""
     grade = get_grade(build, fact)
     return grade.rank if grade else len(Grade)
 
@@ -51,7 +51,7 @@ def clear_fact(build: Candidate, fact: str) -> Candidate:
 
 
 def merge_by_grade(newer: Candidate, older: Candidate) -> Candidate:
-    """One build from two accounts of it: each fact by its better grade, else the newer one."""
+    """Merge two records of a build, taking each fact from the better graded, else the newer."""
     build = newer
     for fact, evidence in older.evidence.items():
         if get_rank(older, fact) < get_rank(newer, fact):

@@ -1,4 +1,8 @@
-"""GPUs by name, compute capability or PCI id."""
+"""Look up GPUs by name, compute capability, PCI id or cloud instance type.
+
+Names are compared as sets of words, so that order, case and separators play no part and `A10` never
+matches `A100`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gpuresolve.catalog.data import load_table, search_records
-from gpuresolve.catalog.gpu_names import GpuModel, models, models_named, suggestion
+from gpuresolve.catalog.gpu_names import GpuModel, _find_models, _suggest_names, list_models
 from gpuresolve.errors import InputError
 from gpuresolve.model.target import Gpu, Vendor
 from gpuresolve.model.versions import Arch, parse_arch
@@ -30,19 +34,19 @@ def clean_name(text: str) -> str:
 
 
 def find_gpu(name: str) -> Gpu | None:
-    """The GPU that a name or a capability (`8.6`, `sm_86`) means, under the name as given."""
+    """Return the GPU that a name or a capability (`8.6`, `sm_86`) means, named as given."""
     name = clean_name(name)
-    if capability := _as_capability(name):
+    if capability := _parse_capability(name):
         return Gpu(name, capability)
     for vendor, pattern in _OTHER_VENDORS.items():
         if re.search(pattern, name.lower()):
             return Gpu(name, vendor=vendor)
-    found = models_named(name)
-    return _one_of(name, found) if found else None
+    found = _find_models(name)
+    return _merge_models(name, found) if found else None
 
 
 def parse_gpu(text: str) -> Gpu:
-    """The GPU that a user typed. Raises InputError, with suggestions."""
+    """Return the GPU that a user typed. Raise InputError, with suggestions, if it is unknown."""
     name = clean_name(text)
     for row in load_table("other_gpus")["mistakable"]:
         if re.fullmatch(row["pattern"], name.lower()):
@@ -50,19 +54,17 @@ def parse_gpu(text: str) -> Gpu:
     if gpu := find_gpu(text):
         return gpu
     otherwise = "give its compute capability, as in `--gpu 8.6`"
-    near = suggestion(name)
+    near = _suggest_names(name)
     if re.search(r"[,+]|^[0-9]+ ?x ", name):
         near = "name one model, without a count, and repeat --gpu for each other."
-    raise InputError(
-        f"{name!r} is not a known GPU or compute capability",
-        hint=f"{near} Otherwise {otherwise}" if near else f"check the name, or {otherwise}",
-    )
+    hint = f"{near} Otherwise {otherwise}" if near else f"check the name, or {otherwise}"
+    raise InputError(f"{name!r} is not a known GPU or compute capability", hint)
 
 
 def identify(name: str, capability: Arch | None = None, device_id: str | None = None) -> Gpu:
-    """A GPU that a program listed. What it stated beats its PCI id, and that beats its name."""
+    """Return a GPU that a program listed, trusting its capability, then PCI id, then name."""
     name = clean_name(name)
-    device = gpu_by_pci_id(device_id) if device_id else None
+    device = find_pci_gpu(device_id) if device_id else None
     if re.fullmatch(_NO_NAME, name, re.I):
         name = device.name if device else UNNAMED
     named = find_gpu(name) or Gpu(name)
@@ -73,7 +75,7 @@ def identify(name: str, capability: Arch | None = None, device_id: str | None = 
 
 
 def is_integrated(vendor: Vendor, name: str, device_id: str | None = None) -> bool:
-    """Whether another vendor's GPU is a processor's own graphics, and no card."""
+    """Return whether another vendor's GPU is a processor's own graphics, not a card."""
     cards = load_table("other_gpus")[vendor]
     if device_id:
         return not re.match(cards["card_ids"], device_id.lower())
@@ -81,15 +83,15 @@ def is_integrated(vendor: Vendor, name: str, device_id: str | None = None) -> bo
 
 
 def gpu_option(gpu: Gpu) -> str:
-    """A `--gpu` value that gives this GPU again: its name, else its capability."""
+    """Return a `--gpu` value that gives this GPU again: its name, else its capability."""
     if gpu.capability is None or find_gpu(gpu.name) == gpu:
         return gpu.name
     return str(gpu.capability)
 
 
 @cache
-def gpu_by_pci_id(device_id: str) -> Gpu | None:
-    """The NVIDIA GPU with a device id of four hex digits."""
+def find_pci_gpu(device_id: str) -> Gpu | None:
+    """Return the NVIDIA GPU that has a device id of four hex digits."""
     for record in search_records("pci", f'"id":"{device_id.lower()}"'):
         capability = parse_arch(record["capability"]) if "capability" in record else None
         return Gpu(record["name"], capability, last_branch=record.get("last_branch"))
@@ -97,26 +99,23 @@ def gpu_by_pci_id(device_id: str) -> Gpu | None:
 
 
 @cache
-def chip_capability(chip: str) -> Arch | None:
-    """The capability of a chip as lspci names it: `GA102`, `TU117GLM`."""
+def find_chip_capability(chip: str) -> Arch | None:
+    """Return the capability of a chip as lspci names it: `GA102`, `TU117GLM`."""
     family = re.sub(r"(gl)?m?$", "", chip.lower())
     found = (record.get("capability") for record in search_records("pci", f'"chip":"{family}"'))
     return next((parse_arch(capability) for capability in found if capability), None)
 
 
 def needs_arm(gpu: Gpu) -> bool:
-    """Whether the GPU is sold only with an Arm CPU, as Jetson's and GB10 are."""
-    found = models_named(gpu.name)
+    """Return whether the GPU is sold only with an Arm CPU, as Jetsons and GB10 are."""
+    found = _find_models(gpu.name)
     if not found and gpu.capability:
-        found = _with_capability(gpu.capability)
+        listed = list_models(f'"{gpu.capability}"')
+        found = tuple(model for model in listed if model.capability == gpu.capability)
     return bool(found) and all(model.arm for model in found)
 
 
-def _with_capability(capability: Arch) -> tuple[GpuModel, ...]:
-    return tuple(model for model in models(f'"{capability}"') if model.capability == capability)
-
-
-def _as_capability(text: str) -> Arch | None:
+def _parse_capability(text: str) -> Arch | None:
     # A bare number of three digits is a GeForce: `980`.
     if not re.fullmatch(r"(sm|compute)[_ -]?[0-9.]+[af]?|[0-9]+\.[0-9][af]?|[0-9]{2}", text, re.I):
         return None
@@ -128,8 +127,8 @@ def _as_capability(text: str) -> Arch | None:
     return capability if exists else None
 
 
-def _one_of(name: str, found: Sequence[GpuModel]) -> Gpu:
-    """One GPU where all that was found agrees on the capability; else a meaning for each."""
+def _merge_models(name: str, found: Sequence[GpuModel]) -> Gpu:
+    """Return one GPU for the models. If their capabilities differ, it lists the alternatives."""
     by_capability: dict[Arch, list[GpuModel]] = {}
     for model in found:
         by_capability.setdefault(model.capability, []).append(model)
@@ -137,9 +136,8 @@ def _one_of(name: str, found: Sequence[GpuModel]) -> Gpu:
     for capability, alike in sorted(by_capability.items()):
         ends = {model.last_branch for model in alike}
         shortest = min((model.name for model in alike), key=len)
-        meanings.append(
-            Gpu(shortest, capability, last_branch=ends.pop() if len(ends) == 1 else None)
-        )
+        last_branch = ends.pop() if len(ends) == 1 else None
+        meanings.append(Gpu(shortest, capability, last_branch=last_branch))
     if len(meanings) == 1:
         return meanings[0]._replace(name=name)
     return Gpu(name, meanings=tuple(meanings))
@@ -152,7 +150,7 @@ class Instance(NamedTuple):
 
 
 @cache
-def _by_type() -> dict[str, tuple[str, int, bool]]:
+def _load_instances() -> dict[str, tuple[str, int, bool]]:
     added = {
         name: (family["gpu"], count, False)
         for family in load_table("nvidia/instances")["families"]
@@ -165,17 +163,15 @@ def _by_type() -> dict[str, tuple[str, int, bool]]:
 
 
 def find_instance(text: str) -> Instance:
-    """An AWS, Google Cloud or Azure type. Raises InputError, with suggestions."""
+    """Return an AWS, Google Cloud or Azure type. Raise InputError, with suggestions."""
     # SageMaker writes `ml.` before EC2's types, and people leave out Azure's `Standard_`.
     wanted = text.strip().lower().removeprefix("ml.")
-    known = _by_type()
+    known = _load_instances()
     found = known.get(wanted) or known.get(f"standard_{wanted}")
     if not found:
         near = suggest_close_matches(wanted, known)
-        raise InputError(
-            f"{text!r} is not a known instance type with a GPU",
-            hint=f"{near} Otherwise name its GPU with --gpu" if near else "name its GPU with --gpu",
-        )
+        hint = f"{near} Otherwise name its GPU with --gpu" if near else "name its GPU with --gpu"
+        raise InputError(f"{text!r} is not a known instance type with a GPU", hint)
     name, count, arm = found
     gpu = identify(name)
     return Instance((gpu,) * count, arm or needs_arm(gpu))

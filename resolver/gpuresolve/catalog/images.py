@@ -26,25 +26,25 @@ class Image(NamedTuple):
 
 
 def python_image(python: str) -> Image | None:
-    """The official slim image of a Python minor release."""
+    """Return the official slim image of a Python minor release."""
     entry = load_table("images")["python"].get(python)
-    return _image("python", entry, entry["system"])._replace(python=python) if entry else None
+    return _make_image("python", entry, entry["system"])._replace(python=python) if entry else None
 
 
 def debian_image() -> Image:
     entry = load_table("images")["debian"]
-    return _image("debian", entry, entry["system"])
+    return _make_image("debian", entry, entry["system"])
 
 
 def micromamba_image() -> Image:
-    """An image to copy `/bin/micromamba` from."""
-    return _image("mambaorg/micromamba", load_table("images")["micromamba"], None)
+    """Return an image to copy `/bin/micromamba` from."""
+    return _make_image("mambaorg/micromamba", load_table("images")["micromamba"], None)
 
 
 def cuda_images() -> list[Image]:
-    """Oldest CUDA first, and its runtime image before its devel image."""
+    """Return NVIDIA's images, oldest CUDA first, and a runtime image before its devel image."""
     return [
-        _image("nvidia/cuda", entry, entry["tag"].rpartition("-")[2])._replace(
+        _make_image("nvidia/cuda", entry, entry["tag"].rpartition("-")[2])._replace(
             cuda=to_minor(parse_version(entry["tag"].partition("-")[0])),
             cudnn=parse_version(entry["cudnn"]) if "cudnn" in entry else None,
             devel="-devel-" in entry["tag"],
@@ -54,7 +54,7 @@ def cuda_images() -> list[Image]:
 
 
 def cuda_image(cuda: Version, *, cudnn: bool = False, devel: bool = False) -> Image | None:
-    """The smallest known image of a CUDA minor release that holds all that is asked for."""
+    """Return the smallest known image of a CUDA minor release that has all that is asked for."""
     suitable = (
         image
         for image in cuda_images()
@@ -63,7 +63,7 @@ def cuda_image(cuda: Version, *, cudnn: bool = False, devel: bool = False) -> Im
     return next(suitable, None)
 
 
-def _image(repository: str, entry: dict[str, Any], system: str | None) -> Image:
+def _make_image(repository: str, entry: dict[str, Any], system: str | None) -> Image:
     facts = load_table("images")
     return Image(
         f"{repository}:{entry['tag']}",

@@ -11,7 +11,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpuresolve.catalog.records import FileSet, compact_json, file_lines, to_line
+from gpuresolve.catalog.records import FileSet, dump_compact_json, format_file_lines, to_line
 from gpuresolve.files import write_atomically
 from gpuresolve.model.candidate import Candidate, File
 
@@ -31,26 +31,27 @@ class JsonlTable(NamedTuple):
 EMPTY = JsonlTable({}, [])
 
 
-def sheet_path(folder: Path, kind: str, project: str) -> Path:
+def get_table_path(folder: Path, kind: str, project: str) -> Path:
     return folder / kind / f"{project}.jsonl"
 
 
-def sheet_text(lines: Iterable[str], **manifest: object) -> str:
+def format_jsonl(lines: Iterable[str], **manifest: object) -> str:
+    """Return the text of a file with these records, below a manifest with their checksum."""
     body = "".join(f"{line}\n" for line in lines)
     stated = {"format": FORMAT, **{key: value for key, value in manifest.items() if value}}
-    return f"{compact_json({**stated, 'checksum': _checksum(stated, body)})}\n{body}"
+    return f"{dump_compact_json({**stated, 'checksum': _compute_checksum(stated, body)})}\n{body}"
 
 
-def read_sheet(path: Path) -> JsonlTable:
-    """A sheet that came with the program, and is trusted as its code is."""
+def read_jsonl(path: Path) -> JsonlTable:
+    """Return a file that came with the program. It is trusted as the code is, so not checked."""
     if not path.exists():
         return EMPTY
     head, *lines = path.read_text(encoding="utf-8").splitlines()
     return JsonlTable(json.loads(head), lines)
 
 
-def read_checked_sheet(path: Path) -> JsonlTable:
-    """A sheet of the cache. One that is unreadable, damaged or in another format is empty."""
+def read_checked_jsonl(path: Path) -> JsonlTable:
+    """Return a file of the cache, or `EMPTY` if it is unreadable, damaged or of another format."""
     try:
         head, _, body = path.read_text(encoding="utf-8").partition("\n")
         manifest = json.loads(head)
@@ -59,12 +60,12 @@ def read_checked_sheet(path: Path) -> JsonlTable:
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         return EMPTY
     stated = {key: value for key, value in manifest.items() if key != "checksum"}
-    whole = manifest.get("checksum") == _checksum(stated, body)
+    whole = manifest.get("checksum") == _compute_checksum(stated, body)
     return JsonlTable(manifest, body.splitlines()) if whole else EMPTY
 
 
-def _checksum(manifest: Mapping[str, object], body: str) -> str:
-    return f"{zlib.crc32(body.encode(), zlib.crc32(compact_json(manifest).encode())):08x}"
+def _compute_checksum(manifest: Mapping[str, object], body: str) -> str:
+    return f"{zlib.crc32(body.encode(), zlib.crc32(dump_compact_json(manifest).encode())):08x}"
 
 
 class ProjectRecords(NamedTuple):
@@ -75,31 +76,24 @@ class ProjectRecords(NamedTuple):
 
 
 def write_project_records(
-    folder: Path, project: str, holdings: ProjectRecords, over: Path | None = None
+    folder: Path, project: str, records: ProjectRecords, over: Path | None = None
 ) -> None:
-    """Write a project whole or, as a cache `over` a catalog, what differs. Raises OSError."""
-    builds = sorted(holdings.builds, key=lambda build: (FileSet.of(build), build.variant))
-    lines = {FILES: file_lines(holdings.files), BUILDS: [to_line(build) for build in builds]}
-    dates = {source: day.isoformat() for source, day in sorted(holdings.dates.items())}
+    """Write a project's records or, for a cache `over` a catalog, what differs. Raise OSError."""
+    builds = sorted(records.builds, key=lambda build: (FileSet.of(build), build.variant))
+    lines = {FILES: format_file_lines(records.files), BUILDS: [to_line(build) for build in builds]}
+    dates = {source: day.isoformat() for source, day in sorted(records.dates.items())}
     contents: dict[Path, str | bytes] = {}
     # Files go first: if the process dies between the renames, no build lacks its files.
     for kind in (FILES, BUILDS):
-        path = sheet_path(folder, kind, project)
+        path = get_table_path(folder, kind, project)
         path.parent.mkdir(parents=True, exist_ok=True)
         stated = dates if kind == BUILDS else None
         if over is None:
-            contents[path] = sheet_text(lines[kind], sources=stated)
+            contents[path] = format_jsonl(lines[kind], sources=stated)
         else:
-            base = read_sheet(sheet_path(over, kind, project))
-            contents[path] = _difference(lines[kind], base, stated)
+            base = read_jsonl(get_table_path(over, kind, project))
+            kept, old = set(lines[kind]), set(base.lines)
+            added = (line for line in lines[kind] if line not in old)
+            hides = [number for number, line in enumerate(base.lines) if line not in kept]
+            contents[path] = format_jsonl(added, sources=stated, base=base.checksum, hides=hides)
     write_atomically(contents)
-
-
-def _difference(lines: Sequence[str], base: JsonlTable, dates: Mapping[str, str] | None) -> str:
-    kept, old = set(lines), set(base.lines)
-    return sheet_text(
-        (line for line in lines if line not in old),
-        sources=dates,
-        base=base.checksum,
-        hides=[number for number, line in enumerate(base.lines) if line not in kept],
-    )

@@ -12,7 +12,7 @@ _EVERY_WHEEL = "pip"
 
 
 class KnownIssue(NamedTuple):
-    """A constraint, warning, refusal or need, and when it applies. An empty scope means all."""
+    """A problem that a build's metadata does not state. An empty scope means all builds."""
 
     grade: Grade
     source: str

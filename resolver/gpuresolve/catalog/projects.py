@@ -1,4 +1,4 @@
-"""The projects that the catalog covers, and the names that they go by."""
+"""The projects that the catalog covers: their names, and their known issues (`traps/*.toml`)."""
 
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
@@ -31,7 +31,7 @@ class Project(NamedTuple):
     built_against: str | None = None
     """The framework that a companion is built against."""
     major_suffices: str | None = None
-    """A companion's releases that need only their leader's CUDA major, not its variant."""
+    """A companion's releases that need only their framework's CUDA major, not its variant."""
     plain_is_cpu: bool = False
     """A package that requires the project's own name can only mean its CPU package."""
     tags_variants: bool = False

@@ -1,4 +1,8 @@
-"""Builds as lines of JSON: `builds/<project>.jsonl`."""
+"""Read and write the catalog's JSON Lines files: a manifest line, then one record a line.
+
+A project has a file in `builds/` and one in `files/`. Each carries its own manifest, so one rename
+replaces the records together with their checksum and dates.
+"""
 
 import json
 import re
@@ -23,7 +27,7 @@ from gpuresolve.model.versions import parse_version
 LINE_HEAD = re.compile(r'\{"version":"([^"]+)","platform":"([^"]+)"')
 
 
-def compact_json(value: object) -> str:
+def dump_compact_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
@@ -51,12 +55,9 @@ def to_line(build: Candidate) -> str:
         "conda_depends": build.conda_depends,
         "evidence": dict(sorted(build.evidence.items())),
     }
-    stated = {
-        key: value
-        for key, value in record.items()
-        if value or (key == "sass" and value is not None)
-    }
-    return compact_json(stated)
+    # An empty `sass` means that there is no machine code; a missing one, that it is unknown.
+    kept = [key for key, value in record.items() if value or (key == "sass" and value is not None)]
+    return dump_compact_json({key: record[key] for key in kept})
 
 
 def from_line(project: str, line: str) -> Candidate:
@@ -99,7 +100,7 @@ def from_record(project: str, record: Mapping[str, Any]) -> Candidate:
 
 
 class FileSet(NamedTuple):
-    """Names the files that differ only by Python. Builds that differ only by extras share one."""
+    """The key of the files that differ only by Python, which builds with other extras share."""
 
     version: Version
     platform: Platform
@@ -117,32 +118,38 @@ class FileSet(NamedTuple):
 
     @property
     def head(self) -> str:
-        """How its lines open, so that they can be found without parsing any."""
-        return compact_json([str(self.version), *self[1:]])[:-1] + ","
+        """The prefix of its lines, by which they can be found without parsing any."""
+        return dump_compact_json([str(self.version), *self[1:]])[:-1] + ","
 
 
-def file_lines(files: Mapping[FileSet, Iterable[File]]) -> list[str]:
+def format_file_lines(files: Mapping[FileSet, Iterable[File]]) -> list[str]:
     return [
-        key.head + compact_json(_row(file))[1:]
+        key.head + dump_compact_json(_to_row(file))[1:]
         for key in sorted(files)
         for file in sorted(files[key], key=lambda file: file.name)
     ]
 
 
 def read_files(lines: Iterable[str]) -> dict[FileSet, Sequence[File]]:
-    """A later line replaces an earlier one for the same file, but keeps its hash if it has none."""
-    found: dict[FileSet, dict[str, File]] = {}
+    """Parse lines of `files/`. Those for the same file are merged as by `merge_files`."""
+    found: dict[FileSet, list[File]] = {}
     for line in lines:
         version, platform, source, location, name, tag, *row = json.loads(line)
         key = FileSet(
             parse_version(version), Platform(platform), Source(source), location, name, tag
         )
-        file = File(row[0], tuple(row[1].split()), *row[2:])
-        files = found.setdefault(key, {})
+        found.setdefault(key, []).append(File(row[0], tuple(row[1].split()), *row[2:]))
+    return {key: tuple(merge_files((), files).values()) for key, files in found.items()}
+
+
+def _to_row(file: File) -> list[str | None]:
+    return [file.name, " ".join(file.pythons), file.sha256, *([file.url] if file.url else [])]
+
+
+def merge_files(known: Iterable[File], listed: Iterable[File]) -> Mapping[str, File]:
+    """Return the files by name. A listed file without a hash does not replace a known one."""
+    files = {file.name: file for file in known}
+    for file in listed:
         if file.sha256 or file.name not in files:
             files[file.name] = file
-    return {key: tuple(files.values()) for key, files in found.items()}
-
-
-def _row(file: File) -> list[str | None]:
-    return [file.name, " ".join(file.pythons), file.sha256, *([file.url] if file.url else [])]
+    return files

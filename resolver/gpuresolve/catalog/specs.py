@@ -1,4 +1,4 @@
-"""Reading a requirement as people type it, and matching it against builds."""
+"""Parse a requirement as people type it, and match it against releases."""
 
 import re
 from functools import cache
@@ -13,7 +13,7 @@ _CONDA_SPELLING = r"([\w.-]+)(?:\s*=\s*|\s+)(\d[\w.+]*?)(?:\.?\*)?(?:[=\s]([\w.*
 
 
 def parse_spec(text: str) -> Requirement:
-    """A PEP 508 requirement, or conda's `pytorch=1.7.1` with or without a build string."""
+    """Parse a PEP 508 requirement, or conda's `pytorch=1.7.1` with or without a build string."""
     spec = text.strip()
     if "::" in spec:
         channel, _, rest = spec.partition("::")
@@ -21,7 +21,7 @@ def parse_spec(text: str) -> Requirement:
             f"{text!r} names a channel", hint=f"write `--framework {rest} --channel {channel}`"
         )
     if conda := re.fullmatch(_CONDA_SPELLING, spec):
-        spec = _from_conda(*conda.groups())
+        spec = _convert_conda_spec(*conda.groups())
     try:
         if not spec.isprintable():
             raise InvalidRequirement("it holds a control character")
@@ -34,7 +34,7 @@ def parse_spec(text: str) -> Requirement:
         ) from None
 
 
-def _from_conda(name: str, version: str, build: str | None) -> str:
+def _convert_conda_spec(name: str, version: str, build: str | None) -> str:
     if cuda := re.search(r"cu(?:da)?(\d+)\.?(\d)", build or ""):
         return f"{name}=={version}+cu{cuda[1]}{cuda[2]}"
     if "cpu" in (build or ""):
@@ -44,7 +44,7 @@ def _from_conda(name: str, version: str, build: str | None) -> str:
 
 
 def get_local_tag(requirement: Requirement) -> str | None:
-    """`cu110` for `torch==1.7.1+cu110`."""
+    """Return the local version that a requirement pins: `cu110` for `torch==1.7.1+cu110`."""
     for clause in requirement.specifier:
         if clause.operator in ("==", "===") and "+" in clause.version:
             return clause.version.partition("+")[2].lower()
@@ -60,7 +60,7 @@ def is_exact(requirement: Requirement) -> bool:
 
 @cache
 def strip_local_versions(specifier: SpecifierSet) -> SpecifierSet:
-    """What a specifier says of releases, leaving out what it says of their variants."""
+    """Return the specifier without its local versions, so that it selects only releases."""
     clauses = []
     for clause in specifier:
         public, plus, _ = clause.version.partition("+")

@@ -31,8 +31,8 @@ class Coverage(NamedTuple):
         return max((date.today() - self.read_on).days, 0) if self.read_on else None
 
 
-def source_label(source: Source, location: str) -> str:
-    """What options and reports call a source: `pypi`, `torch-index`, a channel's name."""
+def format_source(source: Source, location: str) -> str:
+    """Return a source's name in options and reports: `pypi`, `torch-index` or a channel's."""
     return {Source.CONDA: location, Source.VARIANT_INDEX: "torch-index"}.get(source, str(source))
 
 
@@ -40,7 +40,7 @@ def coverage(catalog: Catalog, projects: Iterable[str]) -> Iterator[Coverage]:
     for project in projects:
         by_source: dict[str, list[Candidate]] = {}
         for build in catalog.list_all_builds(project):
-            by_source.setdefault(source_label(build.source, build.location), []).append(build)
+            by_source.setdefault(format_source(build.source, build.location), []).append(build)
         dates = catalog.get_source_dates(project)
         for source, builds in sorted(by_source.items()):
             versions = [build.version for build in builds]
@@ -50,13 +50,13 @@ def coverage(catalog: Catalog, projects: Iterable[str]) -> Iterator[Coverage]:
             )
 
 
-def listing_end(catalog: Catalog, project: str) -> Version | None:
+def _find_listing_end(catalog: Catalog, project: str) -> Version | None:
     """Return the newest release that PyTorch's index had when it was read whole.
 
     Every release has a CPU build there, so the newest that was seen dates the listing. Of later
     releases the catalog may lack builds. None for a project that is not on that index.
     """
-    seen = Evidence(Grade.DOCUMENTED, source_label(Source.VARIANT_INDEX, CPU))
+    seen = Evidence(Grade.DOCUMENTED, format_source(Source.VARIANT_INDEX, CPU))
     for version in catalog.list_releases(project, Platform.LINUX_64):
         builds = catalog.list_builds(project, Platform.LINUX_64, version)
         if any(b.variant == CPU and b.evidence.get("listing") == seen for b in builds):
@@ -66,7 +66,7 @@ def listing_end(catalog: Catalog, project: str) -> Version | None:
 
 def describe_gap(catalog: Catalog, project: str, version: Version) -> str | None:
     """Return a clause that says the catalog may lack builds of this release, where it may."""
-    end = listing_end(catalog, project)
+    end = _find_listing_end(catalog, project)
     if end is None or version <= end:
         return None
     return (

@@ -1,8 +1,9 @@
-"""The catalog of builds, read only as far as a run looks."""
+"""The catalog, which is read only as far as a run looks, and its age and coverage."""
 
 from collections.abc import Sequence
 from datetime import date
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,9 +22,9 @@ from gpuresolve.catalog.jsonl import (
     BUILDS,
     EMPTY,
     FILES,
-    read_checked_sheet,
-    read_sheet,
-    sheet_path,
+    get_table_path,
+    read_checked_jsonl,
+    read_jsonl,
 )
 from gpuresolve.catalog.known_issues import KnownIssue, parse_known_issue
 from gpuresolve.catalog.projects import Projects
@@ -47,7 +48,7 @@ class CatalogPolicy(NamedTuple):
 
 class _Layers(NamedTuple):
     lines: list[str]
-    """The cache's, then the catalog's own: of two that tell of one thing, the later is newer."""
+    """The cache's, then the catalog's own: of two records of one build, the later is newer."""
     dates: dict[str, date]
 
 
@@ -66,13 +67,13 @@ class Catalog:
         self.projects = Projects(load_table("projects", self._tables))
         self.policy = CatalogPolicy(**load_table("policy", self._tables))
         self.list_known_issues = cache(self._load_known_issues)
-        self._layers: dict[tuple[str, str], _Layers] = {}
-        self._lines: dict[tuple[str, Platform], dict[Version, list[str]]] = {}
-        self._builds: dict[tuple[str, Platform, Version], list[Candidate]] = {}
+        self.list_builds = cache(self._load_builds)
+        self._get_lines = cache(self._group_lines)
+        self._get_layers = cache(self._read_layers)
 
     @classmethod
     def default(cls) -> "Catalog":
-        """The bundled catalog, with what `index update` has added."""
+        """Return the bundled catalog, with what `index update` has added."""
         return cls(find_bundled_folder(), find_cache_folder() / OVERLAY)
 
     def find_known_issues(self, build: Candidate) -> list[KnownIssue]:
@@ -95,24 +96,11 @@ class Catalog:
         return sorted({path.stem for path in paths})
 
     def list_releases(self, project: str, platform: Platform) -> Sequence[Version]:
-        """Newest first."""
-        return sorted(self._lines_of(project, platform), reverse=True)
-
-    def list_builds(
-        self, project: str, platform: Platform, version: Version
-    ) -> Sequence[Candidate]:
-        key = project, platform, version
-        if key not in self._builds:
-            found: dict[object, Candidate] = {}
-            for line in self._lines_of(project, platform).get(version, ()):
-                build = from_line(project, line)
-                older = found.get(build.identity)
-                found[build.identity] = merge_by_grade(build, older) if older else build
-            self._builds[key] = sorted(found.values(), key=lambda b: (FileSet.of(b), b.variant))
-        return self._builds[key]
+        """Return the project's releases on a platform, newest first."""
+        return sorted(self._get_lines(project, platform), reverse=True)
 
     def list_platform_builds(self, project: str, platform: Platform) -> Sequence[Candidate]:
-        """Newest release first."""
+        """Return the project's builds on a platform, newest release first."""
         return [
             build
             for version in self.list_releases(project, platform)
@@ -120,54 +108,55 @@ class Catalog:
         ]
 
     def list_all_builds(self, project: str) -> Sequence[Candidate]:
-        """On all platforms."""
-        return [
-            build for platform in Platform for build in self.list_platform_builds(project, platform)
-        ]
+        by_platform = (self.list_platform_builds(project, platform) for platform in Platform)
+        return list(chain.from_iterable(by_platform))
 
     def list_files(self, build: Candidate) -> Sequence[File]:
-        """The files that were seen listed: none for a build that is only announced."""
+        """Return the files that a source listed: none for a build that is only announced."""
         key = FileSet.of(build)
-        head, lines = key.head, self._layers_of(FILES, build.project).lines
+        head, lines = key.head, self._get_layers(FILES, build.project).lines
         return read_files(line for line in lines if line.startswith(head)).get(key, ())
 
     def list_all_files(self, project: str) -> dict[FileSet, Sequence[File]]:
-        return read_files(self._layers_of(FILES, project).lines)
+        return read_files(self._get_layers(FILES, project).lines)
 
     def get_source_dates(self, project: str) -> dict[str, date]:
-        """When each of the project's sources was last read."""
-        return dict(self._layers_of(BUILDS, project).dates)
+        """Return the day on which each of the project's sources was last read."""
+        return dict(self._get_layers(BUILDS, project).dates)
 
     def get_age_days(self, project: str) -> int | None:
-        """The days since any source of the project was read, or None where it has no source."""
+        """Return the days since any source of the project was read, or None if it has none."""
         dates = self.get_source_dates(project).values()
         return max((date.today() - max(dates)).days, 0) if dates else None
 
-    def _lines_of(self, project: str, platform: Platform) -> dict[Version, list[str]]:
-        if (project, platform) not in self._lines:
-            found: dict[Version, list[str]] = {}
-            for line in self._layers_of(BUILDS, project).lines:
-                if (head := LINE_HEAD.match(line)) and head[2] == platform:
-                    found.setdefault(parse_version(head[1]), []).append(line)
-            self._lines[project, platform] = found
-        return self._lines[project, platform]
+    def _load_builds(
+        self, project: str, platform: Platform, version: Version
+    ) -> Sequence[Candidate]:
+        found: dict[object, Candidate] = {}
+        for line in self._get_lines(project, platform).get(version, ()):
+            build = from_line(project, line)
+            older = found.get(build.identity)
+            found[build.identity] = merge_by_grade(build, older) if older else build
+        return sorted(found.values(), key=lambda build: (FileSet.of(build), build.variant))
 
-    def _layers_of(self, kind: str, project: str) -> _Layers:
-        if (kind, project) not in self._layers:
-            self._layers[kind, project] = self._read_layers(kind, project)
-        return self._layers[kind, project]
+    def _group_lines(self, project: str, platform: Platform) -> dict[Version, list[str]]:
+        found: dict[Version, list[str]] = {}
+        for line in self._get_layers(BUILDS, project).lines:
+            if (head := LINE_HEAD.match(line)) and head[2] == platform:
+                found.setdefault(parse_version(head[1]), []).append(line)
+        return found
 
     def _read_layers(self, kind: str, project: str) -> _Layers:
-        own = read_sheet(sheet_path(self._folder, kind, project))
+        own = read_jsonl(get_table_path(self._folder, kind, project))
         cached = EMPTY
         if self._overlay:
-            cached = read_checked_sheet(sheet_path(self._overlay, kind, project))
+            cached = read_checked_jsonl(get_table_path(self._overlay, kind, project))
         # A cache may hide lines only of the very catalog that it was made from.
         is_current = cached.manifest.get("base") == own.checksum
         hidden = set(cached.manifest.get("hides", ())) if is_current else ()
         shown = [line for number, line in enumerate(own.lines) if number not in hidden]
         dates: dict[str, date] = {}
-        for sheet in (own, cached):
-            for source, day in sheet.manifest.get("sources", {}).items():
+        for table in (own, cached):
+            for source, day in table.manifest.get("sources", {}).items():
                 dates[source] = max(date.fromisoformat(day), dates.get(source, date.min))
         return _Layers(cached.lines + shown, dates)

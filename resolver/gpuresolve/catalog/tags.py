@@ -1,4 +1,4 @@
-"""What a wheel's tags say of platform, Python and glibc, and which an installer prefers."""
+"""Read a wheel's platforms, Pythons and glibc from its tags, and order wheels as installers do."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -30,7 +30,7 @@ _PLATFORMS = {
     Platform.OSX_ARM64: r"macosx_\w+_(arm64|universal2)",
 }
 _LEGACY_GLIBC = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
-# Where the target's system is unknown, wheels for any release up to these are admitted.
+# Where the target's system is unknown, wheels for any release up to these are allowed.
 _NEWEST_GLIBC, _NEWEST_MACOS = Version("2.60"), (40, 0)
 
 
@@ -44,7 +44,7 @@ def get_platforms(tags: Iterable[Tag]) -> list[Platform]:
 
 
 def get_glibc_floor(tags: Iterable[Tag]) -> Version | None:
-    """The oldest glibc that any of a file's tags admits."""
+    """Return the oldest glibc that any of a file's tags allows."""
     floors = []
     for tag in tags:
         if match := re.match(r"manylinux_([0-9]{1,2})_([0-9]{1,3})_", tag.platform):
@@ -55,12 +55,12 @@ def get_glibc_floor(tags: Iterable[Tag]) -> Version | None:
 
 
 def get_pythons(tags: Iterable[Tag], requires_python: str | None = None) -> tuple[str, ...]:
-    """The CPython minors that can install a file."""
-    found = {python for tag in tags for python in _pythons_of(tag)}
+    """Return the CPython minors that can install a file."""
+    found = {python for tag in tags for python in _list_tag_pythons(tag)}
     return sort_pythons(python for python in found if allows_python(requires_python, python))
 
 
-def _pythons_of(tag: Tag) -> list[str]:
+def _list_tag_pythons(tag: Tag) -> list[str]:
     match = re.fullmatch(r"(cp|py)([23])([0-9]{0,2})", tag.interpreter)
     if not match:
         return []
@@ -68,9 +68,8 @@ def _pythons_of(tag: Tag) -> list[str]:
     if kind == "cp" and minor and not tag.abi.startswith("abi3"):
         return [f"{major}.{minor}{'t' if tag.abi.endswith('t') else ''}"]
     onward = SpecifierSet(f">={major}.{minor or 0},=={major}.*")
-    pythons = [
-        python for python in load_table("refresh")["pythons"] if strip_abi_flags(python) in onward
-    ]
+    known = load_table("refresh")["pythons"]
+    pythons = [python for python in known if strip_abi_flags(python) in onward]
     if tag.abi == "none":
         return pythons
     return [python for python in pythons if python.endswith("t") == tag.abi.endswith("t")]
@@ -79,9 +78,9 @@ def _pythons_of(tag: Tag) -> list[str]:
 def select_compatible_wheels(
     wheels: Iterable[tuple[T, str]], runtime: PythonEnvironment
 ) -> list[T]:
-    """Return those that install there, in an installer's order. Each comes with its file name."""
-    select = _selector(runtime)
-    rebuilt_first = sorted(wheels, key=lambda wheel: _build_number(wheel[1]), reverse=True)
+    """Return the wheels that install there, best first. Each is given with its file name."""
+    select = _make_selector(runtime)
+    rebuilt_first = sorted(wheels, key=lambda wheel: _parse_build_number(wheel[1]), reverse=True)
     return list(select((wheel, parse_wheel_tags(filename)) for wheel, filename in rebuilt_first))
 
 
@@ -98,29 +97,24 @@ def _parse_tags(text: str) -> frozenset[Tag]:
         return frozenset()
 
 
-def _build_number(filename: str) -> int:
+def _parse_build_number(filename: str) -> int:
     number = re.match(r"[^-]+-[^-]+-([0-9]{1,9})[^-]*-", filename)
     return int(number[1]) if number else -1
 
 
 @cache
-def _selector(
-    runtime: PythonEnvironment,
-) -> Callable[[Iterable[tuple[Any, frozenset[Tag]]]], Iterator[Any]]:
+def _make_selector(runtime: PythonEnvironment) -> Callable[..., Iterator[Any]]:
     assert runtime.python is not None
     version = parse_version(strip_abi_flags(runtime.python)).release
-    interpreter, platforms = f"cp{version[0]}{version[1]}", _platform_tags(runtime)
+    interpreter, platforms = f"cp{version[0]}{version[1]}", _list_platform_tags(runtime)
     flags = ["t"] if runtime.python.endswith("t") else [""] if version >= (3, 8) else ["mu", "m"]
-    return create_compatible_tags_selector(
-        [
-            *cpython_tags(version, [interpreter + each for each in flags], platforms),
-            *compatible_tags(version, interpreter, platforms),
-        ]
-    )
+    own = cpython_tags(version, [interpreter + flag for flag in flags], platforms)
+    generic = compatible_tags(version, interpreter, platforms)
+    return create_compatible_tags_selector([*own, *generic])
 
 
-def _platform_tags(runtime: PythonEnvironment) -> list[str]:
-    """Best first. Where the system's release is unknown, the oldest is best: it runs on all."""
+def _list_platform_tags(runtime: PythonEnvironment) -> list[str]:
+    """Return the tags, best first. If the system's release is unknown, the oldest is safest."""
     platform = runtime.platform
     if platform is Platform.WIN_64:
         return ["win_amd64"]

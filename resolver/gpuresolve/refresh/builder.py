@@ -1,12 +1,12 @@
 """Collect one project's builds and files during a refresh."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
 
 from gpuresolve.catalog.facts import clear_fact, get_grade, get_rank, merge_by_grade
 from gpuresolve.catalog.jsonl import ProjectRecords
-from gpuresolve.catalog.records import FileSet
+from gpuresolve.catalog.records import FileSet, merge_files
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate, File, Grade
 from gpuresolve.model.versions import sort_pythons
@@ -116,15 +116,6 @@ class CatalogBuilder:
             if get_grade(build, fact) is Grade.INFERRED:
                 build = clear_fact(build, fact)
         return build
-
-
-def merge_files(known: Iterable[File], listed: Iterable[File]) -> Mapping[str, File]:
-    """Return the files by name. A listed file without a hash does not replace a known one."""
-    files = {file.name: file for file in known}
-    for file in listed:
-        if file.sha256 or file.name not in files:
-            files[file.name] = file
-    return files
 
 
 def _collect_pythons(files: Iterable[File]) -> set[str]:

@@ -12,8 +12,8 @@ from gpuresolve.catalog.jsonl import (
     BUILDS,
     FILES,
     ProjectRecords,
-    read_checked_sheet,
-    sheet_path,
+    get_table_path,
+    read_checked_jsonl,
     write_project_records,
 )
 from gpuresolve.catalog.store import OVERLAY, Catalog
@@ -39,16 +39,16 @@ class CatalogDestination(NamedTuple):
         A damaged cache is only a miss, but a catalog may hold builds that no source lists today.
         """
         for kind in (BUILDS, FILES) if self.base is None else ():
-            path = sheet_path(self.folder, kind, project)
-            if path.exists() and not read_checked_sheet(path).manifest:
+            path = get_table_path(self.folder, kind, project)
+            if path.exists() and not read_checked_jsonl(path).manifest:
                 raise InputError(
                     f"{path} is damaged, edited by hand or in another format",
                     hint="restore it, or delete it to start that project afresh",
                 )
 
-    def write(self, project: str, holdings: ProjectRecords) -> None:
+    def write(self, project: str, records: ProjectRecords) -> None:
         with self._translate_errors():
-            write_project_records(self.folder, project, holdings, self.base)
+            write_project_records(self.folder, project, records, self.base)
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:

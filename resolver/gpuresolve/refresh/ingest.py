@@ -6,14 +6,14 @@ from functools import partial
 from typing import NamedTuple
 
 from gpuresolve.catalog.facts import get_grade
-from gpuresolve.catalog.records import FileSet
+from gpuresolve.catalog.records import FileSet, merge_files
 from gpuresolve.model.candidate import Candidate, File, Grade
 from gpuresolve.model.files import Link
 from gpuresolve.net.archives import fetch_wheel_metadata
 from gpuresolve.net.client import HttpClient
 from gpuresolve.net.local import is_local, url_to_path
 from gpuresolve.refresh.adapters import load_adapter
-from gpuresolve.refresh.builder import CatalogBuilder, merge_files
+from gpuresolve.refresh.builder import CatalogBuilder
 from gpuresolve.refresh.conda_packages import (
     CondaPackageFile,
     add_build_strings,

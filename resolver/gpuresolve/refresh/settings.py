@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from gpuresolve.catalog.data import find_bundled_folder, load_table
-from gpuresolve.catalog.status import source_label
+from gpuresolve.catalog.status import format_source
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_specifier
@@ -32,7 +32,7 @@ class SourceConfig(NamedTuple):
 
     @property
     def label(self) -> str:
-        return source_label(self.source, self.location)
+        return format_source(self.source, self.location)
 
     def is_included(self, version: Version, platform: Platform) -> bool:
         """Return whether the catalog takes this release and platform from the source."""

@@ -4,9 +4,9 @@ import re
 
 from gpuresolve.catalog.gpus import (
     PCI_VENDORS,
-    chip_capability,
     clean_name,
-    gpu_by_pci_id,
+    find_chip_capability,
+    find_pci_gpu,
     identify,
     is_integrated,
 )
@@ -55,9 +55,9 @@ def identify_pci_device(vendor: Vendor, device_id: str | None, description: str 
     if vendor is not Vendor.NVIDIA:
         gpu = Gpu(clean_name(f"{_BRANDS[vendor]} {name}") if name else unnamed, vendor=vendor)
         return gpu._replace(integrated=is_integrated(vendor, description, device_id))
-    known = gpu_by_pci_id(device_id) if device_id else None
+    known = find_pci_gpu(device_id) if device_id else None
     chip = search(r"^[a-z]{2}[0-9]{2}[0-9a-z]{1,5}\b", description)
-    capability = chip_capability(chip[0]) if chip and not known else None
+    capability = find_chip_capability(chip[0]) if chip and not known else None
     return identify(name or (known.name if known else unnamed), capability, device_id)
 
 

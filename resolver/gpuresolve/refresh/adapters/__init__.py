@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from gpuresolve.catalog.projects import Project
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.refresh import conda_packages
 from gpuresolve.refresh.conda_packages import CondaPackageFile, make_conda_build
 from gpuresolve.refresh.settings import RefreshSettings
 from gpuresolve.refresh.wheels import SampleWheel, make_wheel_builds
