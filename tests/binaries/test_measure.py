@@ -5,8 +5,9 @@ import zipfile
 import pytest
 from packaging.version import Version
 
-from gpuresolve.binaries.inspector import Recipe, find_recipe, load_recipes
+from gpuresolve.binaries.inspector import Recipe, find_recipe
 from gpuresolve.binaries.measure import measure_installed, measure_link, measure_wheel
+from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import InputError
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.net.archives import ZipArchive
@@ -228,7 +229,7 @@ def test_a_library_of_endless_headers_is_refused(monkeypatch):
 
 def test_the_table_has_only_keys_that_are_read():
     with_groups = {"cuda", "cudnn", "nvcc_flags", "targets", "capabilities"}
-    for recipe in load_recipes()["recipes"]:
+    for recipe in load_table("measuring")["recipes"]:
         assert set(recipe) <= {"packages", *Recipe._fields}
         for header in recipe.get("headers", ()):
             for key in set(header) - {"path", "no_cuda"}:

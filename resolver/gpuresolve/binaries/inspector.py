@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable
 from contextlib import closing
 from fnmatch import fnmatchcase
 from posixpath import basename
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from packaging.metadata import RawMetadata
 from packaging.utils import canonicalize_name
@@ -80,13 +80,9 @@ class Recipe(NamedTuple):
     linking: tuple[str, ...] = ()
 
 
-def load_recipes() -> dict[str, Any]:
-    return load_table("measuring")
-
-
 def find_recipe(package: str) -> Recipe:
     name = canonicalize_name(package)
-    for entry in load_recipes()["recipes"]:
+    for entry in load_table("measuring")["recipes"]:
         if any(fnmatchcase(name, pattern) for pattern in entry["packages"]):
             return Recipe(*(tuple(entry.get(field, ())) for field in Recipe._fields))
     return Recipe()
@@ -98,7 +94,9 @@ def is_library(member: str) -> bool:
 
 def is_vendored(member: str) -> bool:
     """Return whether a library is a third party's, whose kernels say nothing of the package."""
-    return any(fnmatchcase(f"/{member}", pattern) for pattern in load_recipes()["vendored"])
+    return any(
+        fnmatchcase(f"/{member}", pattern) for pattern in load_table("measuring")["vendored"]
+    )
 
 
 # A library's first fatbins may lack some of its SASS, but they have all of its PTX.
@@ -174,9 +172,8 @@ class WheelInspector:
         """Record the scan's targets, which override a header's, and the libraries it links."""
         main = find_main_targets(scan.main_counts)
         stated = self.facts
-        if stated.sass is not None and (
-            stated.sass != main.sass or stated.ptx not in (None, main.ptx)
-        ):
+        agrees = stated.sass == main.sass and stated.ptx in (None, main.ptx)
+        if stated.sass is not None and not agrees:
             targets = _format_targets(stated.sass, stated.ptx)
             self._notes.append(f"the {self._how} says otherwise: {targets}")
         self.facts = stated._replace(sass=main.sass, ptx=main.ptx)
@@ -226,9 +223,8 @@ def _describe_outliers(main: FatbinTargets, scan: LibraryScan) -> list[str]:
     if not find_dominant_targets(scan.main_counts):
         notes.append(f"no set of targets dominates, so each in {MIN_SHARE:.0%} of fatbins counts")
     sass_counts = sorted(count_by_arch(scan.main_counts, "sass").items())
-    if partial := ", ".join(
-        f"{arch} in {count:,}" for arch, count in sass_counts if arch not in main.sass
-    ):
+    rare = (f"{arch} in {count:,}" for arch, count in sass_counts if arch not in main.sass)
+    if partial := ", ".join(rare):
         notes.append(f"not counted, as only some of {total:,} fatbins have it: {partial}")
     embedded = find_main_targets(scan.embedded)
     if embedded != main and embedded_count >= total * _NOTABLE_SHARE:

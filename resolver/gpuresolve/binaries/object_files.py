@@ -137,12 +137,8 @@ class ObjectLayout:
     def list_section_roles(self) -> list[tuple[range, SectionRole]]:
         """Return the offsets and role of each section that is meant for fatbins."""
         sections = self._format.list_sections(self._names) if self._format else []
-        known = [
-            (range(at, at + size), _ROLES[name])
-            for name, (at, size, _) in sections
-            if name in _ROLES
-        ]
-        return known[: len(_ROLES)]
+        known = [(name, region) for name, region in sections if name in _ROLES][: len(_ROLES)]
+        return [(range(at, at + size), _ROLES[name]) for name, (at, size, _) in known]
 
     def list_linked_libraries(self) -> list[str]:
         """Return the CUDA and cuDNN libraries that are linked, not those merely mentioned."""

@@ -1,4 +1,8 @@
-"""Count a library's fatbins, and work out which architectures it was compiled for."""
+"""Work out which architectures an ELF or PE library was compiled for, reading it in one pass.
+
+A file's header locates its tables, but the names that they refer to may come earlier in the stream.
+So an `ObjectLayout` keeps the tables, and the offset of every string that may be needed.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -35,12 +39,10 @@ def scan_library(chunks: Iterable[bytes], most: int | None = None) -> LibrarySca
     roles = layout.list_section_roles()
     counts: dict[SectionRole, Counter[FatbinTargets]] = {role: Counter() for role in SectionRole}
     for offset, kernels in fatbins:
-        counts[next((role for span, role in roles if offset in span), SectionRole.OTHER)][
-            kernels
-        ] += 1
-    return LibraryScan(
-        counts[SectionRole.KERNELS], counts[SectionRole.OTHER], layout.list_linked_libraries()
-    )
+        role = next((role for span, role in roles if offset in span), SectionRole.OTHER)
+        counts[role][kernels] += 1
+    linked = layout.list_linked_libraries()
+    return LibraryScan(counts[SectionRole.KERNELS], counts[SectionRole.OTHER], linked)
 
 
 def find_main_targets(counts: Counter[FatbinTargets]) -> FatbinTargets:
@@ -49,14 +51,8 @@ def find_main_targets(counts: Counter[FatbinTargets]) -> FatbinTargets:
         return dominant
     # No set dominates when each architecture has fatbins of its own.
     threshold = counts.total() * MIN_SHARE
-    sass, ptx = (
-        tuple(
-            sorted(
-                arch for arch, count in count_by_arch(counts, kind).items() if count >= threshold
-            )
-        )
-        for kind in FatbinTargets._fields
-    )
+    by_kind = (sorted(count_by_arch(counts, kind).items()) for kind in FatbinTargets._fields)
+    sass, ptx = (tuple(arch for arch, count in found if count >= threshold) for found in by_kind)
     return FatbinTargets(sass, ptx)
 
 

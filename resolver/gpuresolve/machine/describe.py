@@ -1,12 +1,11 @@
-"""Build a Target from command-line options or a project's settings."""
+"""Build a Target from options: GPU names, instance types, `--machine` files or detection."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from packaging.version import Version
-
 from gpuresolve.catalog.gpus import needs_arm, parse_gpu
 from gpuresolve.errors import InputError
+from gpuresolve.machine import local
 from gpuresolve.machine.info import (
     AARCH64,
     MachineInfo,
@@ -59,31 +58,23 @@ def build_target(
     infos = [machine.info for machine in machines]
     same_platform = [info for info in infos if info.platform in (platform, None)]
     pythons = {info.python for info in same_platform if info.python}
-    return Target(
-        tuple(_build_host(machine, options, driver, platform) for machine in machines),
-        PythonEnvironment(
-            platform,
-            (glibc or _find_oldest_glibc(same_platform)) if platform.is_linux else None,
-            python,
-            pythons.pop() if len(pythons) == 1 else None,
-        ),
-    )
+    active = pythons.pop() if len(pythons) == 1 else None
+    glibc = glibc or min((info.glibc for info in same_platform if info.glibc), default=None)
+    hosts = tuple(_build_host(machine, options, driver, platform) for machine in machines)
+    runtime = PythonEnvironment(platform, glibc if platform.is_linux else None, python, active)
+    return Target(hosts, runtime)
 
 
 def _load_machines(options: TargetOptions) -> list[Machine]:
     if options.is_local:
-        from gpuresolve.machine.local import detect
-
-        return [Machine(detect())]
+        return [Machine(local.detect())]
     machines = load_machine_files(options.machines)
     if options.gpus:
         gpus = _parse_gpus(options.gpus)
         args = tuple(word for name in options.gpus for word in ("--gpu", name))
         label = join_words(gpu.name for gpu in gpus) if options.instances else ""
-        machines = [
-            _replace_gpus(machine, gpus, args)
-            for machine in machines or [Machine(MachineInfo(), label)]
-        ]
+        machines = machines or [Machine(MachineInfo(), label)]
+        machines = [_replace_gpus(machine, gpus, args) for machine in machines]
     return machines + [load_instance(name) for name in options.instances]
 
 
@@ -108,9 +99,8 @@ def _report(machine: Machine, warn: Callable[[str], None], need_gpu: bool, alone
         message = f"{machine.label} names no GPU"
         hint = "add --gpu NAME, or another --machine with its output of `nvidia-smi` or `lspci -nn`"
         if info.problems or not alone:
-            raise InputError(
-                "; ".join([message, *(problem.message for problem in info.problems)]), hint=hint
-            )
+            reasons = (problem.message for problem in info.problems)
+            raise InputError("; ".join([message, *reasons]), hint)
         warn(f"{message}; {hint}")
     for problem in info.problems:
         warn(prefix + problem.message)
@@ -139,9 +129,7 @@ def _choose_platform(options: TargetOptions, machines: Sequence[Machine]) -> Pla
     stated = {_get_platform(machine, options.wsl): machine.label for machine in reversed(machines)}
     found = {platform: label for platform, label in stated.items() if platform}
     if len(found) > 1:
-        platforms = join_words(
-            f"{label} is {platform}" for platform, label in sorted(found.items())
-        )
+        platforms = join_words(f"{found[platform]} is {platform}" for platform in sorted(found))
         raise InputError(
             f"one plan cannot serve several platforms: {platforms}",
             hint="make a plan for each, or choose one with --platform",
@@ -160,10 +148,6 @@ def _get_platform(machine: Machine, wsl: bool) -> Platform | None:
             hint="to plan for another machine, give --platform",
         )
     return info.platform
-
-
-def _find_oldest_glibc(infos: Sequence[MachineInfo]) -> Version | None:
-    return min((info.glibc for info in infos if info.glibc), default=None)
 
 
 def _build_host(

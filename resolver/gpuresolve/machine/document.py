@@ -50,9 +50,7 @@ def dump_document(info: MachineInfo) -> dict[str, object]:
         "toolkit": _to_str(info.toolkit),
         "cudnn": _to_str(info.cudnn),
         "l4t": info.l4t,
-        "warnings": [
-            {"code": problem.code, "message": problem.message} for problem in info.problems
-        ],
+        "warnings": [{"code": issue.code, "message": issue.message} for issue in info.problems],
     }
 
 
@@ -114,9 +112,8 @@ def _load_document(document: dict[str, Any]) -> MachineInfo:
         )
     if "gpus" not in document or ("schema" in document and "target" in document):
         # As plain text, its lists of architectures would read as GPUs.
-        raise InputError(
-            "it is a result of gpuresolve, not a machine", hint="save `gpuresolve detect --json`"
-        )
+        hint = "save `gpuresolve detect --json`"
+        raise InputError("it is a result of gpuresolve, not a machine", hint)
     return _parse_document(document)
 
 
@@ -130,6 +127,11 @@ def _parse_document(document: dict[str, Any]) -> MachineInfo:
     platform = _parse(document, "platform", parse_platform)
     system, cpu = next((key for key in PLATFORMS if PLATFORMS[key] is platform), (None, None))
     known = document["gpus"] is not None and document.get("gpus_known") is not False
+    gfx_targets = (
+        (gpu.name, target)
+        for gpu, entry in zip(gpus, entries, strict=True)
+        if gpu.vendor is Vendor.AMD and (target := _parse(entry, "compute_capability", clean_name))
+    )
     return MachineInfo(
         gpus=gpus if gpus or known else None,
         driver=_parse(document, "driver", Driver.parse),
@@ -143,14 +145,7 @@ def _parse_document(document: dict[str, Any]) -> MachineInfo:
         toolkit=_parse(document, "toolkit", Version),
         cudnn=_parse(document, "cudnn", Version),
         l4t=_parse(document, "l4t", clean_name),
-        gfx_targets=tuple(
-            dict.fromkeys(
-                (gpu.name, target)
-                for gpu, entry in zip(gpus, entries, strict=True)
-                if gpu.vendor is Vendor.AMD
-                and (target := _parse(entry, "compute_capability", clean_name))
-            )
-        ),
+        gfx_targets=tuple(dict.fromkeys(gfx_targets)),
         problems=tuple(
             Issue(_parse(entry, "code", Code) or Code.OTHER, to_one_line(str(entry.get("message"))))
             for entry in _get_objects(document, "warnings")
@@ -166,9 +161,8 @@ def _get_objects(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
 
 
 def _parse_gpu(entry: dict[str, Any], path: str) -> Gpu:
-    name = _parse(entry, "name", clean_name, path) or _parse(
-        entry, "compute_capability", clean_name, path
-    )
+    name = _parse(entry, "name", clean_name, path)
+    name = name or _parse(entry, "compute_capability", clean_name, path)
     if not name:
         raise InputError(f"{path}name is missing", hint=_REGENERATE_HINT)
     vendor = _parse(entry, "vendor", Vendor, path) or identify(name).vendor

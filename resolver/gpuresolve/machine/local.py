@@ -1,4 +1,4 @@
-"""Detect the local machine: its GPUs, driver, Python, CUDA toolkit and cuDNN.
+"""Detect the local machine: its system, GPUs, driver, Python, CUDA toolkit and cuDNN.
 
 Without an NVIDIA driver, this reads a few files and starts no process.
 """
@@ -104,9 +104,8 @@ def _read_hex(path: Path) -> str:
 def _find_pci_name(root: Path, vendor_id: str, device_id: str) -> str:
     """Return a product's name from the system's pci.ids. The catalog lists only NVIDIA's."""
     for folder in ("misc", "hwdata"):
-        devices = read_text_or_empty(root / "usr/share" / folder / "pci.ids").partition(
-            f"\n{vendor_id}  "
-        )[2]
+        text = read_text_or_empty(root / "usr/share" / folder / "pci.ids")
+        devices = text.partition(f"\n{vendor_id}  ")[2]
         for line in devices.split("\n")[1:]:
             if line.startswith(f"\t{device_id}  "):
                 return line.split(None, 1)[1]
@@ -144,27 +143,22 @@ def _find_pyenv_python(home: Path) -> str | None:
     except OSError:
         return None
     files = [*(folder / ".python-version" for folder in (here, *here.parents)), home / "version"]
-    choice = os.environ.get("PYENV_VERSION") or next(
-        filter(None, map(read_text_or_empty, files)), ""
-    )
+    texts = filter(None, map(read_text_or_empty, files))
+    choice = os.environ.get("PYENV_VERSION") or next(texts, "")
     name = re.split(r"[:\s]", choice.strip())[0]
     return find_python_version(home / "versions" / name) or _parse_name(f"python{name}")
 
 
 def find_python_version(prefix: Path) -> str | None:
     # conda links lib/python3.1 to python3.12, and a system may hold several versions.
-    folders = {
-        _parse_name(path.name) for path in prefix.glob("lib/python*") if not path.is_symlink()
-    }
-    if len(versions := folders - {None}) == 1:
+    folders = (path for path in prefix.glob("lib/python*") if not path.is_symlink())
+    if len(versions := {_parse_name(folder.name) for folder in folders} - {None}) == 1:
         return versions.pop()
     settings = read_text_or_empty(prefix / "pyvenv.cfg")
     if stated := re.search(r"^version(?:_info)? *= *([23]\.[0-9]+)", settings, re.MULTILINE):
         return stated[1]
-    libraries = (
-        re.fullmatch(r"python([23])([0-9]+t?)", dll.stem)
-        for dll in sorted(prefix.glob("python*.dll"))
-    )
+    dlls = sorted(prefix.glob("python*.dll"))
+    libraries = (re.fullmatch(r"python([23])([0-9]+t?)", dll.stem) for dll in dlls)
     return next((f"{match[1]}.{match[2]}" for match in libraries if match), None)
 
 
@@ -188,13 +182,11 @@ def find_installed_cuda(root: Path) -> MachineInfo:
     system = root / "usr/include"
     folders = [home / "include" for home in chosen + usual]
     folders += [system, *sorted(system.glob("*-linux-gnu"))]
-    cudnn = find_first_value(
-        read_machine_info(folder / name).cudnn for folder in folders for name in _CUDNN_HEADERS
-    )
+    headers = (folder / name for folder in folders for name in _CUDNN_HEADERS)
+    cudnn = find_first_value(read_machine_info(header).cudnn for header in headers)
     return MachineInfo(toolkit=toolkit or _find_toolkit(usual), cudnn=cudnn)
 
 
 def _find_toolkit(homes: list[Path]) -> Version | None:
-    return find_first_value(
-        read_machine_info(home / name).toolkit for home in homes for name in _TOOLKIT_FILES
-    )
+    files = (home / name for home in homes for name in _TOOLKIT_FILES)
+    return find_first_value(read_machine_info(file).toolkit for file in files)

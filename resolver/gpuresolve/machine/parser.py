@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.gpus import needs_arm
 from gpuresolve.machine.formats import collect_env, pci, smi, smi_csv, system, toolkit
-from gpuresolve.machine.formats.smi import read_failures
 from gpuresolve.machine.info import AARCH64, MachineInfo, OperatingSystem, merge_machine_info
 from gpuresolve.model.target import DriverOS
 from gpuresolve.text import strip_colours
@@ -28,22 +28,7 @@ _PARSERS: tuple[tuple[Parser, tuple[str, ...]], ...] = (
     (system.read_tegra_release, ("(release)",)),
     (system.read_ldd, ("ldd (",)),
     (system.read_rocminfo, ("gfx",)),
-    (
-        read_failures,
-        (
-            "nvidia",
-            "nvml",
-            "device",
-            "valid field",
-            "condition",
-            "gpu ",
-            "ssh",
-            "publickey",
-            "host key",
-            "connection",
-            "not found",
-        ),
-    ),
+    (smi.read_failures, tuple(load_table("machine_failures")["keywords"])),
 )
 _CSV_KEYWORDS = ("name", "driver_version", "driver version", "kmd_version", "compute_cap")
 

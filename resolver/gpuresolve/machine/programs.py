@@ -39,16 +39,13 @@ def query_smi(program: str, thorough: bool) -> MachineInfo:
             return _make_failure(f"nvidia-smi {result.text}")
         info = parse_machine_info(result.text) or MachineInfo()
         if info.gpus and thorough and query:
-            return merge_machine_info(
-                [info, parse_machine_info(_run(program).text) or MachineInfo()]
-            )
+            table = parse_machine_info(_run(program).text) or MachineInfo()
+            return merge_machine_info([info, table])
         if info.gpus or any(problem.code is not Code.OTHER for problem in info.problems):
             return info
     first_line = to_one_line(result.text.strip().partition("\n")[0])[:200] or "nothing"
-    failure = _make_failure(
-        f"nvidia-smi named no GPU; it exited with {result.status} and said {first_line!r}"
-    )
-    return merge_machine_info([failure, info])
+    message = f"nvidia-smi named no GPU; it exited with {result.status} and said {first_line!r}"
+    return merge_machine_info([_make_failure(message), info])
 
 
 def query_nvcc(program: str) -> MachineInfo:
@@ -73,9 +70,8 @@ def _run(*command: str) -> _ProgramOutput:
     except subprocess.TimeoutExpired:
         # `subprocess.run` would wait after this, for ever if the process is stuck in the driver.
         process.kill()
-        return _ProgramOutput(
-            f"did not answer within {timeout:g} s ({TIMEOUT_SETTING} sets that)", None
-        )
+        reason = f"did not answer within {timeout:g} s ({TIMEOUT_SETTING} sets that)"
+        return _ProgramOutput(reason, None)
 
 
 def _get_timeout() -> float:

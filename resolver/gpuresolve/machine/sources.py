@@ -1,10 +1,11 @@
 """Load machines from `--machine` files, which may list many hosts, and from instance types."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from gpuresolve.catalog.gpus import find_instance
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.machine.info import (
@@ -27,12 +28,9 @@ class Machine(NamedTuple):
 
 
 def load_instance(name: str) -> Machine:
-    from gpuresolve.catalog.gpus import find_instance
-
     instance = find_instance(name)
-    info = MachineInfo(
-        instance.gpus, system=OperatingSystem.LINUX, cpu=AARCH64 if instance.arm else X86_64
-    )
+    cpu = AARCH64 if instance.arm else X86_64
+    info = MachineInfo(instance.gpus, system=OperatingSystem.LINUX, cpu=cpu)
     return Machine(info, name.strip(), ("--instance", name.strip()))
 
 
@@ -44,13 +42,9 @@ def load_machine_files(paths: Sequence[str]) -> list[Machine]:
         found = _load_file(path)
         if may_join and len(found) == 1 and _can_merge(machines[-1].info, found[0].info):
             earlier, machine = machines.pop(), found.pop()
-            found.append(
-                Machine(
-                    merge_machine_info([earlier.info, machine.info]),
-                    (earlier if machine.info.gpus is None else machine).label,
-                    earlier.options + machine.options,
-                )
-            )
+            info = merge_machine_info([earlier.info, machine.info])
+            label = (earlier if machine.info.gpus is None else machine).label
+            found.append(Machine(info, label, earlier.options + machine.options))
         machines += found
         may_join = len(found) == 1
     return machines
@@ -69,22 +63,18 @@ def _load_file(path: str) -> list[Machine]:
             hint="give the output of `gpuresolve detect --json`, `nvidia-smi`, `lspci -nn`"
             " or `python -m torch.utils.collect_env`",
         )
+    options = ("--machine", path)
+    if len(found) == 1:
+        return [Machine(found[0][1], label, options)]
     return [
-        Machine(
-            info,
-            label if len(found) == 1 else f"{host or f'machine {number}'} in {label}",
-            ("--machine", path),
-        )
+        Machine(info, f"{host or f'machine {number}'} in {label}", options)
         for number, (host, info) in enumerate(found, start=1)
     ]
 
 
 def _read_hosts(text: str) -> list[tuple[str, MachineInfo]]:
     """Return (host, machine) pairs if the lines start with host names, else an empty list."""
-    by_host, others = split_by_host(
-        text,
-        lambda host_text: any(info.gpus or info.problems for info in _read_machines(host_text)),
-    )
+    by_host, others = _split_by_host(text)
     unlabelled = [info for info in _read_machines(others) if info.gpus] if by_host else []
     # The other lines may hold the command, and so the names of a CSV's columns.
     commands = (line for line in others.split("\n") if "--query-gpu" in line)
@@ -126,24 +116,25 @@ def _can_merge(first: MachineInfo, second: MachineInfo) -> bool:
 _HOST_LINE = re.compile(r"(?:pdsh@\S+ |clush: )? *([\w.-]{1,253}):(?: (.*))?")
 
 
-def split_by_host(text: str, is_output: Callable[[str], bool]) -> tuple[dict[str, str], str]:
+def _split_by_host(text: str) -> tuple[dict[str, str], str]:
     """Return each host's lines without their label, and the other lines.
 
     There are no hosts unless most lines have a label. A capitalised label may be a log's `INFO: `
-    or a field's `Model: `, so it counts only if there is another host and `is_output` accepts it.
+    or a field's `Model: `, so it counts only beside another host, and with a GPU or an error.
     """
-    lines = [
-        (line, _HOST_LINE.fullmatch(line))
-        for line in strip_colours(text).split("\n")
-        if line.strip()
-    ]
+    non_blank = filter(str.strip, strip_colours(text).split("\n"))
+    lines = [(line, _HOST_LINE.fullmatch(line)) for line in non_blank]
     by_label: dict[str, list[str]] = {}
     for labelled in filter(None, (match for _, match in lines)):
         by_label.setdefault(labelled[1], []).append(labelled[2] or "")
     if 2 * sum(map(len, by_label.values())) < len(lines):
         return {}, text
     texts = {label: "\n".join(body) for label, body in by_label.items()}
-    hosts = {label: body for label, body in texts.items() if _is_hostname(label) or is_output(body)}
+    hosts = {
+        label: body
+        for label, body in texts.items()
+        if _is_hostname(label) or any(info.gpus or info.problems for info in _read_machines(body))
+    }
     others = [line for line, match in lines if not (match and match[1] in hosts)]
     if 2 * len(others) > len(lines) or (len(hosts) == 1 and not _is_hostname(*hosts)):
         return {}, text

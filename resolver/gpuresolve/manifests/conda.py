@@ -1,4 +1,4 @@
-"""Parse conda's environment.yml and match specs."""
+"""Parse conda's match specs, environment.yml and conda-lock.yml, keeping each entry's line."""
 
 import re
 from collections.abc import Mapping
@@ -30,16 +30,12 @@ from gpuresolve.text import suggest_close_matches
 def parse_environment(text: str, path: str) -> Manifest:
     sections = parse_sections(text, path)
     if "dependencies" not in sections:
-        similar_key = suggest_close_matches("dependencies", sections)
-        hint = (
-            "check the spelling of the key" if similar_key else "list the packages under that key"
-        )
+        is_typo = suggest_close_matches("dependencies", sections)
+        hint = "check the spelling of the key" if is_typo else "list the packages under that key"
         raise InputError(f"{path} has no `dependencies:`", hint)
     manifest = Manifest()
-    if "channels" in sections:
-        manifest.channels = [
-            get_text(node, path) for node in iter_items(sections["channels"], path)
-        ]
+    if channels := sections.get("channels"):
+        manifest.channels = [get_text(node, path) for node in iter_items(channels, path)]
     _read_other_sections(sections, path, manifest)
     for node in iter_items(sections["dependencies"], path):
         if not isinstance(node, yaml.MappingNode):
@@ -98,9 +94,8 @@ def parse_conda_spec(text: str, origin: Origin) -> CondaSpec:
     try:
         spec = MatchSpec(text)
     except InvalidMatchSpecError as error:
-        raise origin.make_error(
-            f"{quote_input(text)} is not a conda requirement: {error}", hint
-        ) from error
+        message = f"{quote_input(text)} is not a conda requirement: {error}"
+        raise origin.make_error(message, hint) from error
     version, build = spec.version, spec.build
     if file := re.search(r"-([^-/]+)-([^-/]+)\.(?:conda|tar\.bz2)(?:#.*)?$", text):
         version, build = f"=={file[1]}", file[2]

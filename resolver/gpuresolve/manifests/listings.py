@@ -1,4 +1,4 @@
-"""Parse the output of `pip list` and `conda list`, in each of their formats."""
+"""Parse lists of exact packages: `pip list`, `conda list`, pylock.toml, uv.lock, poetry.lock."""
 
 import json
 import re
@@ -46,14 +46,11 @@ def parse_listing(text: str, path: str) -> InstallStep | None:
     text = clean_pasted_text(text)
     if re.match(r"\s*\[\s*[{\]]", text):
         return _parse_json(text, path)
-    lines = [
-        (Origin(path, number), line.strip())
-        for number, line in enumerate(text.split("\n"), start=1)
-        if line.strip()
-    ]
+    numbered = enumerate(map(str.strip, text.split("\n")), start=1)
+    lines = [(Origin(path, number), line) for number, line in numbered if line]
     short = [(origin, line) for origin, line in lines if len(line) <= MAX_REQUIREMENT_LENGTH]
     header = next(filter(None, (_HEADER.fullmatch(line) for _, line in short)), None)
-    if (header and not header[1]) or any(match_conda_url(line) for _, line in short[:20]):
+    if (header and not header[1]) or any(_match_conda_url(line) for _, line in short[:20]):
         return _warn_of_unread_lines(_parse_explicit(short), lines)
     table = _PIP_ROW if header and header[1].lower() == "package" else _TABLE_ROW
     rows = list(_match_rows(short, table))
@@ -105,13 +102,20 @@ def make_exact_pin(name: str, version: str, origin: Origin) -> ParsedRequirement
     return ParsedRequirement(parse_requirement(f"{name}==={version}", origin), origin)
 
 
-def match_conda_url(url: str) -> re.Match[str] | None:
-    """Match a conda package's URL, as `channel`, `subdir`, `name`, `version` and `build`."""
+def _match_conda_url(url: str) -> re.Match[str] | None:
     return re.fullmatch(
         rf"(?P<channel>\w+://\S*)/(?P<subdir>{_SUBDIR})/(?P<name>[\w.-]+)"
         r"-(?P<version>[^-/]+)-(?P<build>[^-/]+)\.(?:conda|tar\.bz2)",
         unquote(url.partition("#")[0]),
     )
+
+
+def add_conda_file(manifest: Manifest, origin: Origin, url: LocatedText) -> str:
+    """Add the conda package at a URL to the manifest, and return its subdir."""
+    if not (file := _match_conda_url(url.value)):
+        raise url.origin.make_error(f"{quote_input(url.value)} is not the URL of a conda package")
+    add_installed_package(manifest, origin, *file.group("name", "version", "build", "channel"))
+    return file["subdir"]
 
 
 def _match_rows(
@@ -126,13 +130,8 @@ def _match_rows(
 def _parse_explicit(lines: list[tuple[Origin, str]]) -> InstallStep:
     manifest, subdirs = Manifest(), set()
     for origin, line in lines:
-        if file := match_conda_url(line):
-            add_installed_package(
-                manifest, origin, *file.group("name", "version", "build", "channel")
-            )
-            subdirs.add(file["subdir"])
-        elif "://" in line and not line.startswith("#"):
-            raise origin.make_error(f"{quote_input(line)} is not the URL of a conda package")
+        if _match_conda_url(line) or ("://" in line and not line.startswith("#")):
+            subdirs.add(add_conda_file(manifest, origin, LocatedText(line, origin)))
     # conda-lock keeps pip's packages in comments here, so the list may be incomplete.
     return InstallStep(manifest, InputKind.LISTING, tuple(sorted(subdirs - {"noarch"})))
 
@@ -141,18 +140,15 @@ def _parse_json(text: str, path: str) -> InstallStep:
     try:
         rows = json.loads(text)
     except json.JSONDecodeError as error:
-        raise Origin(path, error.lineno).make_error(
-            f"not valid JSON: {error.msg.lower()}"
-        ) from error
+        origin = Origin(path, error.lineno)
+        raise origin.make_error(f"not valid JSON: {error.msg.lower()}") from error
     except (RecursionError, ValueError) as error:
         raise InputError(f"{path} is nested too deeply to read, or holds a huge number") from error
     manifest, line, start = Manifest(), 1, 0
     for row, match in zip(rows, re.finditer(r'"name"\s*:|\Z', text), strict=False):
         line, start = line + text.count("\n", start, match.start()), match.start()
         fields = row if isinstance(row, dict) else {}
-        values: list[Any] = [
-            fields.get(key) for key in ("name", "version", "build_string", "channel")
-        ]
+        values: list[Any] = list(map(fields.get, ("name", "version", "build_string", "channel")))
         if not (all(values[:2]) and all(isinstance(value, str | None) for value in values)):
             raise Origin(path, line).make_error(
                 "each entry needs a name and a version, as text",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import yaml
 
-from gpuresolve.manifests.listings import add_installed_package, make_exact_pin, match_conda_url
+from gpuresolve.manifests.listings import add_conda_file, make_exact_pin
 from gpuresolve.manifests.parsed import (
     InputKind,
     InstallStep,
@@ -84,22 +84,14 @@ def parse_conda_lock(text: str, path: str, platform: str) -> InstallStep:
         if subdir.value != platform:
             continue
         if manager.value.lower() not in ("conda", "pip"):
-            raise manager.origin.make_error(
-                f"the manager is {quote_input(manager.value)}, not conda or pip"
-            )
+            message = f"the manager is {quote_input(manager.value)}, not conda or pip"
+            raise manager.origin.make_error(message)
         if manager.value.lower() == "conda":
-            if not (file := match_conda_url(url.value)):
-                raise url.origin.make_error(
-                    f"{quote_input(url.value)} is not the URL of a conda package"
-                )
-            add_installed_package(
-                manifest, name.origin, *file.group("name", "version", "build", "channel")
-            )
+            add_conda_file(manifest, name.origin, url)
         elif ".whl" in url.value:
             requirement = parse_requirement(f"{name.value} @ {url.value}", url.origin)
-            manifest.requirements.append(
-                ParsedRequirement(requirement, name.origin, _get_sha256(node, path))
-            )
+            hashes = _get_sha256(node, path)
+            manifest.requirements.append(ParsedRequirement(requirement, name.origin, hashes))
         else:
             manifest.requirements.append(make_exact_pin(name.value, version.value, name.origin))
     return InstallStep(manifest, InputKind.LOCK, tuple(sorted(platforms)))

@@ -1,4 +1,4 @@
-"""The types that the parsers return, and helpers for parsing one requirement."""
+"""The types that the parsers return, and their helpers for pasted text and single requirements."""
 
 from collections.abc import Iterable, Mapping
 from copy import copy

@@ -77,10 +77,8 @@ class _RequirementsParser:
     def parse_line(self, line: LocatedText, is_constraint: bool) -> None:
         text, origin = line
         if re.match(r"(python3? -m |uv |!|%)?pip3? install\s", text):
-            raise origin.make_error(
-                f"{quote_input(text)} is a command, not a requirement",
-                "list the packages themselves, one a line",
-            )
+            hint = "list the packages themselves, one a line"
+            raise origin.make_error(f"{quote_input(text)} is a command, not a requirement", hint)
         start = re.search(r"(?:^|\s)-(?:-|[A-Za-z])", text)
         target = text[: start.start()].strip() if start else text
         options = list(_parse_options(text[start.start() :], origin)) if start else []
@@ -123,19 +121,16 @@ class _RequirementsParser:
             case "--find-links":
                 self.manifest.find_links.append(LocatedText(_to_url(value, origin), origin))
             case "--hash":
-                raise origin.make_error(
-                    "--hash follows no requirement", "end the line before it with a backslash"
-                )
+                hint = "end the line before it with a backslash"
+                raise origin.make_error("--hash follows no requirement", hint)
             case _:
                 self.manifest.options.append(LocatedText(f"{name} {value}".strip(), origin))
 
     def _include(self, setting: LocatedText, is_constraint: bool) -> None:
         name, origin = setting
         if "://" in name:
-            raise origin.make_error(
-                f"cannot include {quote_input(name)}: only files are read",
-                "download it, and include the copy",
-            )
+            message = f"cannot include {quote_input(name)}: only files are read"
+            raise origin.make_error(message, "download it, and include the copy")
         path = Path(origin.path).parent / name.replace("\\", "/")
         real = Path(os.path.realpath(path))
         if real in self._include_stack or real == Path(os.path.realpath(origin.path)):
@@ -181,19 +176,16 @@ def _expand_option_name(name: str, origin: Origin) -> str:
     known = (*_OPTIONS_WITH_VALUE, *_FLAGS)
     matches = [name] if name in known else [option for option in known if option.startswith(name)]
     if len(matches) != 1:
-        raise origin.make_error(
-            f"{quote_input(name)} is not an option of requirements files",
-            suggest_close_matches(name, known),
-        )
+        message = f"{quote_input(name)} is not an option of requirements files"
+        raise origin.make_error(message, suggest_close_matches(name, known))
     return matches[0]
 
 
 def _parse_hash(value: str, origin: Origin) -> str:
     algorithm, _, digits = value.lower().partition(":")
     if len(digits) != _HASH_DIGITS.get(algorithm) or digits.strip("0123456789abcdef"):
-        raise origin.make_error(
-            f"{quote_input(value)} is not a hash", "write --hash=sha256: and 64 hexadecimal digits"
-        )
+        hint = "write --hash=sha256: and 64 hexadecimal digits"
+        raise origin.make_error(f"{quote_input(value)} is not a hash", hint)
     return f"{algorithm}:{digits}"
 
 

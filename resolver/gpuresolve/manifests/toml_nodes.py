@@ -107,9 +107,8 @@ class TomlNode:
     def check_keys(self, known: Collection[str]) -> None:
         for key, node in self.items():
             if key not in known:
-                hint = (
-                    suggest_close_matches(key.lower(), known) or f"the keys are {join_words(known)}"
-                )
+                close = suggest_close_matches(key.lower(), known)
+                hint = close or f"the keys are {join_words(known)}"
                 raise node.origin.make_error(f"[{self}] has no key {key!r}", hint)
 
 

@@ -19,10 +19,8 @@ def parse_sections(text: str, path: str) -> dict[str, yaml.Node]:
         root = yaml.compose(clean_pasted_text(text).expandtabs(2), yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         origin = Origin(path, error.problem_mark.line + 1 if error.problem_mark else 1)
-        raise origin.make_error(
-            f"not valid YAML: {error.problem}",
-            "check the indentation, and begin a title or note with #",
-        ) from error
+        hint = "check the indentation, and begin a title or note with #"
+        raise origin.make_error(f"not valid YAML: {error.problem}", hint) from error
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {str(error).splitlines()[0]}") from error
     except RecursionError as error:
@@ -45,9 +43,8 @@ def iter_items(node: yaml.Node, path: str) -> Iterator[yaml.Node]:
     if is_null(node):
         return
     if not isinstance(node, yaml.SequenceNode):
-        raise get_origin(node, path).make_error(
-            "a list is expected here", "begin each entry with `- `"
-        )
+        hint = "begin each entry with `- `"
+        raise get_origin(node, path).make_error("a list is expected here", hint)
     yield from (entry for entry in node.value if not is_null(entry))
 
 

@@ -90,10 +90,8 @@ class ZipArchive:
         member = self._zip.getinfo(name)
         self._check_limits(member)
         if isinstance(self._file, RemoteFile):
-            next_index = bisect_right(
-                self._offsets, member.header_offset, hi=len(self._offsets) - 1
-            )
-            self._file.expect_reads_until(self._offsets[next_index])
+            following = bisect_right(self._offsets, member.header_offset, hi=len(self._offsets) - 1)
+            self._file.expect_reads_until(self._offsets[following])
         try:
             with self._zip.open(member) as stream:
                 while chunk := stream.read(_CHUNK):

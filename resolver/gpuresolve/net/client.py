@@ -106,7 +106,10 @@ class HttpClient:
         cached = self.cache.get(key) if keep else None
         if cached and not (cached.body or "status" in cached.metadata):
             cached = None
-        if cached and (self.offline or self._try_reuse(key)):
+        is_reusable = cached and not self.offline and self.may_reuse and self._is_fresh(key)
+        if is_reusable:
+            self.has_reused = True
+        if cached and (self.offline or is_reusable):
             return _parse_document(url, parse, _to_document(url, cached))
         try:
             entry, seconds = self.transport.call_with_retries(
@@ -128,27 +131,19 @@ class HttpClient:
             self.cache.put(f"fresh {key}", b"", since=repr(now), until=repr(now + seconds))
         return result
 
-    def _try_reuse(self, key: str) -> bool:
-        is_reusable = self.may_reuse and self._is_fresh(key)
-        if is_reusable:
-            self.has_reused = True
-        return is_reusable
-
     def _is_fresh(self, key: str) -> bool:
         """Return whether a page is fresh, by a separate entry that avoids rewriting the page."""
         span = self.cache.get(f"fresh {key}")
-        return bool(
-            span and float(span.metadata["since"]) <= time.time() < float(span.metadata["until"])
-        )
+        if span is None:
+            return False
+        return float(span.metadata["since"]) <= time.time() < float(span.metadata["until"])
 
     def _request_page(
         self, url: str, accept: str, limit: SizeLimit, cached: CacheEntry | None
     ) -> tuple[CacheEntry, int]:
         """Return the current page and its freshness lifetime in seconds."""
         # An earlier release may have cached a page that was cut short.
-        known = (
-            cached.metadata if cached and not is_cut_short(cached.body, has_length=False) else {}
-        )
+        known = {} if not cached or is_cut_short(cached.body, has_length=False) else cached.metadata
         conditions = {header: known[name] for name, header in VALIDATORS.items() if name in known}
         # max-age=0 makes a caching proxy revalidate, so that new releases are seen.
         headers = {"Accept": accept, "Cache-Control": "max-age=0", **conditions}
@@ -170,13 +165,10 @@ class HttpClient:
 
 
 def _to_document(url: str, entry: CacheEntry) -> FetchedDocument:
-    if "status" in entry.metadata:
-        raise StatusError(
-            url, int(entry.metadata["status"]), f"{entry.metadata['cause']} last time"
-        )
-    return FetchedDocument(
-        entry.metadata.get("location", url), entry.body, entry.metadata.get("Content-Type", "")
-    )
+    body, metadata = entry
+    if "status" in metadata:
+        raise StatusError(url, int(metadata["status"]), f"{metadata['cause']} last time")
+    return FetchedDocument(metadata.get("location", url), body, metadata.get("Content-Type", ""))
 
 
 def _parse_document(

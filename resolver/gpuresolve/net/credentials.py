@@ -20,11 +20,8 @@ _CREDENTIALS_IN_URLS = (
 
 def get_origin(url: str) -> UrlOrigin:
     parts = urlsplit(url)
-    return (
-        parts.scheme,
-        parts.hostname or "",
-        parts.port or (443 if parts.scheme == "https" else 80),
-    )
+    default_port = 443 if parts.scheme == "https" else 80
+    return parts.scheme, parts.hostname or "", parts.port or default_port
 
 
 class Credentials:
@@ -41,9 +38,8 @@ class Credentials:
 
     def has_secrets(self, document: bytes) -> bool:
         """Return whether a page holds credentials: some indexes echo a login or sign links."""
-        return any(pattern.search(document) for pattern in _CREDENTIALS_IN_URLS) or any(
-            secret in document for secret in self._secrets
-        )
+        has_login = any(pattern.search(document) for pattern in _CREDENTIALS_IN_URLS)
+        return has_login or any(secret in document for secret in self._secrets)
 
     def extract_login(self, url: str) -> str:
         """Remember a URL's login, and return the URL without it."""

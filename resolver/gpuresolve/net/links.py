@@ -1,4 +1,4 @@
-"""Links to the files on an index, and the checking of their hashes."""
+"""Validate links, check files' hashes, and read `file:` URLs, so that a folder can be an index."""
 
 import hashlib
 import io

@@ -60,9 +60,8 @@ def parse_folder_names(body: bytes, url: str, content_type: str = "") -> list[st
         if not any(names) or re.search(r"""(?i)type=["']?password""", text):
             _check_is_listing(text)
     safe = (name for name in names if isinstance(name, str) and _FOLDER_NAME.fullmatch(name))
-    return [
-        name for name in dict.fromkeys(safe) if not name.endswith((*_PACKAGE_SUFFIXES, ".html"))
-    ]
+    file_suffixes = (*_PACKAGE_SUFFIXES, ".html")
+    return [name for name in dict.fromkeys(safe) if not name.endswith(file_suffixes)]
 
 
 def is_cut_short(body: bytes, has_length: bool) -> bool:
@@ -71,10 +70,8 @@ def is_cut_short(body: bytes, has_length: bool) -> bool:
     HTML may omit its closing tags, so their absence counts only if the server stated no length and
     merely closed the connection.
     """
-    head, tail = (
-        body[:_SAMPLE_BYTES].removeprefix(BOM_UTF8).lower().lstrip(),
-        body[-_SAMPLE_BYTES:].lower(),
-    )
+    head = body[:_SAMPLE_BYTES].removeprefix(BOM_UTF8).lower().lstrip()
+    tail = body[-_SAMPLE_BYTES:].lower()
     if not head.startswith(b"<"):
         return not head
     in_tag = tail.rfind(b"<") > tail.rfind(b">")
@@ -170,9 +167,8 @@ def _check_is_listing(text: str) -> None:
     """Raise ValueError if the page is not an empty listing but, say, a login page."""
     words = re.sub(r"<[^<>]*+>", " ", text).strip()
     has_listing_title = re.search(r"(?i)links for|index of|directory listing|simple index", words)
-    if re.search(r"(?i)<(form|input|script)\b|http-equiv=.?refresh", text) or (
-        words and not has_listing_title
-    ):
+    is_interactive = re.search(r"(?i)<(form|input|script)\b|http-equiv=.?refresh", text)
+    if is_interactive or (words and not has_listing_title):
         raise ValueError("it sent a page that lists no packages, perhaps a login page")
 
 

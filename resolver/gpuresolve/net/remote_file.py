@@ -68,10 +68,9 @@ class RemoteFile(io.RawIOBase):
         end = self._size if size < 0 else min(self._position + size, self._size)
         pieces = []
         while self._position < end:
-            pieces.append(
-                self._transport.call_with_retries(self._url, lambda: self._read_some(end))
-            )
-            self._position += len(pieces[-1])
+            piece = self._transport.call_with_retries(self._url, lambda: self._read_some(end))
+            pieces.append(piece)
+            self._position += len(piece)
         return b"".join(pieces)
 
     def close(self) -> None:

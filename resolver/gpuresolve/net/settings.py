@@ -26,10 +26,8 @@ def get_index_urls(addresses: IndexConfig) -> tuple[str, ...]:
         pip = load_pip_config()
         if text := pip.get("index-url"):
             index = parse_location(text, "pip's index-url")
-        extras = extras or tuple(
-            parse_location(text, "pip's extra-index-url")
-            for text in pip.get("extra-index-url", "").split()
-        )
+        texts = pip.get("extra-index-url", "").split()
+        extras = extras or tuple(parse_location(text, "pip's extra-index-url") for text in texts)
     return tuple(dict.fromkeys((index or _get_default_index(), *extras)))
 
 
@@ -101,15 +99,13 @@ def _find_mirror(conda: dict[str, Any], channel: str) -> str | None:
     def get_entry(key: str) -> Any:
         return conda[key].get(channel) if isinstance(conda.get(key), dict) else None
 
-    urls = (
-        conda.get("default_channels") if channel == "defaults" else get_entry("mirrored_channels")
-    )
+    is_defaults = channel == "defaults"
+    urls = conda.get("default_channels") if is_defaults else get_entry("mirrored_channels")
     if isinstance(urls, list) and urls and "://" in str(urls[0]):
         return parse_location(str(urls[0]), f"conda's mirror of {channel}")
     if root := get_entry("custom_channels"):
-        return join_url(parse_location(str(root), "conda's custom_channels"), channel).removesuffix(
-            "/"
-        )
+        url = parse_location(str(root), "conda's custom_channels")
+        return join_url(url, channel).removesuffix("/")
     return None
 
 
@@ -158,10 +154,8 @@ def _iter_conda_config_files() -> Iterator[Path]:
         *map(Path, system),
         *(program.parent.parent for program in get_env_paths("CONDA_EXE")),
         *get_env_paths("CONDA_ROOT", "MAMBA_ROOT_PREFIX"),
-        *(
-            folder / "conda"
-            for folder in (*get_env_paths("XDG_CONFIG_HOME"), _get_home() / ".config")
-        ),
+        *(folder / "conda" for folder in get_env_paths("XDG_CONFIG_HOME")),
+        _get_home() / ".config" / "conda",
         _get_home() / ".conda",
         _get_home(),
         *get_env_paths("CONDA_PREFIX"),

@@ -1,4 +1,8 @@
-"""Query simple indexes (PEP 503 and PEP 691) for their files and folders."""
+"""Fetch and parse index pages: PEP 691's JSON, PEP 503's HTML, and flat pages of links.
+
+The parsers skip entries that are unsafe or are not packages, and raise ValueError for a page that
+is not a listing at all.
+"""
 
 from collections.abc import Callable
 

@@ -277,9 +277,8 @@ def _make_status_error(url: str, response: requests.Response) -> FetchError:
     status = response.status_code
     cause = f"the server answered {status} {responses.get(status, '')}".rstrip()
     if status in _RETRY_STATUSES:
-        return TransientError(
-            url, cause, _parse_retry_after(response.headers.get("Retry-After", ""))
-        )
+        wait = _parse_retry_after(response.headers.get("Retry-After", ""))
+        return TransientError(url, cause, wait)
     return StatusError(url, status, cause, _LOGIN_HINT if status in (401, 403) else None)
 
 

@@ -1,4 +1,4 @@
-"""Collect one project's builds and files during a refresh."""
+"""Collect one project's builds and files during a refresh, from what its sources list."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -59,12 +59,9 @@ class CatalogBuilder:
     def replace_files(self, key: FileSet, files: Sequence[File]) -> None:
         """Replace a file set's files, and update only the Pythons of its builds."""
         before, after = _collect_pythons(self.get_files(key)), _collect_pythons(files)
+        new, gone = after - before, before - after
         builds = [
-            replace(
-                build, pythons=sort_pythons({*build.pythons, *(after - before)} - (before - after))
-            )
-            if build.pythons
-            else build
+            replace(build, pythons=build.pythons and sort_pythons({*build.pythons, *new} - gone))
             for build in self.get_builds(key)
         ]
         self.record(key, files, builds if files else ())

@@ -28,7 +28,7 @@ from gpuresolve.model.versions import sort_pythons
 from gpuresolve.refresh.settings import RefreshSettings, SourceConfig, get_shared_setting
 
 NO_PYTHON = ""
-"""The key of `Build.conda_builds` for a package that needs no Python."""
+"""The key of `Candidate.conda_builds` for a package that needs no Python."""
 
 REPODATA = Evidence(Grade.DOCUMENTED, "repodata")
 _BUILD_STRING = Evidence(Grade.DOCUMENTED, "build string")
@@ -61,9 +61,8 @@ class CondaPackageFile(NamedTuple):
     @property
     def python(self) -> str:
         abi = next((spec for spec in self.depends or () if spec.startswith("python_abi ")), "")
-        match = re.search(r"_cp([23])([0-9]{1,2}t?)", abi) or re.search(
-            r"py([23])\.?([0-9]{1,2})", self.build
-        )
+        match = re.search(r"_cp([23])([0-9]{1,2}t?)", abi)
+        match = match or re.search(r"py([23])\.?([0-9]{1,2})", self.build)
         return f"{match[1]}.{match[2]}" if match else NO_PYTHON
 
     @property
@@ -73,12 +72,8 @@ class CondaPackageFile(NamedTuple):
     @property
     def preference(self) -> tuple[int, bool, float, str]:
         """The sort key among packages of one build. Higher is better."""
-        return (
-            parse_build_number(self.build),
-            self.depends is not None,
-            self.timestamp,
-            self.filename,
-        )
+        is_described = self.depends is not None
+        return parse_build_number(self.build), is_described, self.timestamp, self.filename
 
     def get_required_range(self, names: Iterable[str]) -> SpecifierSet | None:
         """Return the PEP 440 range that it requires of `names`, or None if it needs none."""
@@ -94,12 +89,8 @@ def parse_build_number(build: str) -> int:
 
 def find_lower_bound(specifier: SpecifierSet | None) -> Version | None:
     """Return the lower bound of a range, if it has one."""
-    floors = (
-        Version(clause.version.removesuffix(".*"))
-        for clause in specifier or ()
-        if clause.operator in (">=", "==")
-    )
-    return max(floors, default=None)
+    floors = (clause.version for clause in specifier or () if clause.operator in (">=", "=="))
+    return max((Version(floor.removesuffix(".*")) for floor in floors), default=None)
 
 
 def make_conda_draft(
@@ -112,12 +103,8 @@ def make_conda_draft(
         return None
     is_pypy = any("pypy" in word for word in (package.build, *(package.depends or ())))
     lacks_python = package.python == NO_PYTHON and not settings.any_python
-    if (
-        version.local
-        or is_pypy
-        or lacks_python
-        or not config.is_included(version, package.platform)
-    ):
+    is_included = config.is_included(version, package.platform)
+    if version.local or is_pypy or lacks_python or not is_included:
         return None
     draft = Candidate(
         project=settings.project,
@@ -129,9 +116,7 @@ def make_conda_draft(
         location=config.location,
         evidence={"listing": Evidence(Grade.DOCUMENTED, config.label)},
     )
-    match = re.search(
-        r"cu(?:da)?([0-9]{1,2})\.([0-9])|cu(?:da)?([0-9]{2,3})(?![0-9])", package.build
-    )
+    match = re.search(r"cu(?:da)?(?:([0-9]{1,2})\.([0-9])|([0-9]{2,3})(?![0-9]))", package.build)
     variant = "cu" + "".join(match.groups("")) if match else CPU
     return replace_variant(draft, NEUTRAL if config.is_neutral(version) else variant, _BUILD_STRING)
 
@@ -179,9 +164,8 @@ def _add_depends(build: Candidate, packages: Sequence[CondaPackageFile]) -> Cand
     if toolkits and f"{build.cuda.major}.{build.cuda.minor + 1}" in toolkits:
         build = set_fact(build, "cuda", REPODATA, cuda_range=str(toolkits))
     if cudnns := packages[0].get_required_range(get_shared_setting("conda_cudnns")):
-        build = set_fact(
-            build, "cudnn", REPODATA, cudnn=find_lower_bound(cudnns), cudnn_range=str(cudnns)
-        )
+        floor = find_lower_bound(cudnns)
+        build = set_fact(build, "cudnn", REPODATA, cudnn=floor, cudnn_range=str(cudnns))
     return build
 
 

@@ -74,11 +74,9 @@ class CatalogDestination(NamedTuple):
         try:
             yield
         except filelock.Timeout:
-            raise ExternalError(
-                f"another update is writing to {self.folder}", hint="wait for it to end"
-            ) from None
+            message = f"another update is writing to {self.folder}"
+            raise ExternalError(message, hint="wait for it to end") from None
         except OSError as error:
             hint = "make room, or set GPURESOLVE_CACHE_DIR to a writable folder"
-            raise ExternalError(
-                f"cannot write to {self.folder}: {error.strerror}", hint if self.base else None
-            ) from None
+            message = f"cannot write to {self.folder}: {error.strerror}"
+            raise ExternalError(message, hint if self.base else None) from None

@@ -1,4 +1,8 @@
-"""Apply the facts that the settings document, and declare the builds that no source lists."""
+"""Fill in the facts that no file of a build states: from documentation, or by inference.
+
+Inference copies a fact from another build of the same or a nearby release, called the donor. Only
+measured or documented facts are copied, so the order of the builds does not matter.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,13 +18,8 @@ from gpuresolve.model.versions import parse_arch, parse_specifier, parse_version
 from gpuresolve.refresh.requirements import parse_requirement_name
 from gpuresolve.refresh.settings import Row
 
-_SELECTORS = {
-    "names": "name",
-    "variants": "variant",
-    "platforms": "platform",
-    "sources": "source",
-    "locations": "location",
-}
+# The keys by which a row selects builds. Each is the plural of a field of `Candidate`.
+_SELECTORS = ("names", "variants", "platforms", "sources", "locations")
 _PARSERS: Mapping[str, Callable[[Any], Any]] = {
     "requires": tuple,
     "conda_depends": tuple,
@@ -63,11 +62,8 @@ def apply_documented_pins(build: Candidate, rows: Sequence[Row]) -> Candidate:
     """Return the build with documented pins in place of unbounded or missing requirements."""
     for row in _select_rows(build, [row for row in rows if "pins" in row]):
         for pin in row["pins"]:
-            existing = [
-                text
-                for text in build.requires
-                if parse_requirement_name(text) == parse_requirement_name(pin)
-            ]
+            name = parse_requirement_name(pin)
+            existing = [text for text in build.requires if parse_requirement_name(text) == name]
             if not any(map(_is_bounded, existing)):
                 requires = tuple(sorted(set(build.requires) - set(existing) | {pin}))
                 # A pin alone does not make the rest of the requirements known.
@@ -98,9 +94,8 @@ def find_contradictions(build: Candidate, rows: Sequence[Row]) -> Iterator[str]:
 def _select_rows(build: Candidate, rows: Sequence[Row]) -> Iterator[Row]:
     version = str(build.version)
     for row in rows:
-        if _is_in_range(row.get("releases", ""), version) and all(
-            getattr(build, field) in row[key] for key, field in _SELECTORS.items() if key in row
-        ):
+        fits = (getattr(build, key[:-1]) in row[key] for key in _SELECTORS if key in row)
+        if _is_in_range(row.get("releases", ""), version) and all(fits):
             yield row
 
 
@@ -138,9 +133,8 @@ def _is_bounded(requirement: str) -> bool:
 def _is_same(measured: object, documented: object) -> bool:
     """Return whether the values are equal, or one is a prefix of the other (7.6, 7.6.5)."""
     pairs = zip(_format(measured).split("."), _format(documented).split("."), strict=False)
-    return measured == documented or (
-        not isinstance(measured, tuple) and all(one == other for one, other in pairs)
-    )
+    is_prefix = not isinstance(measured, tuple) and all(one == other for one, other in pairs)
+    return measured == documented or is_prefix
 
 
 def _format(value: object) -> str:

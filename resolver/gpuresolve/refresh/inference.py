@@ -37,10 +37,7 @@ def share_measurements(
         same = {donor for digest in hashes[build] for donor in by_hash[digest, build.variant]}
         for donor in sorted(same, key=FileSet.of):
             for fact, evidence in donor.evidence.items():
-                if (
-                    evidence.grade is Grade.MEASURED
-                    and get_grade(build, fact) is not Grade.MEASURED
-                ):
+                if evidence.grade is Grade.MEASURED and get_grade(build, fact) != Grade.MEASURED:
                     build = set_fact(build, fact, evidence, **get_fact_values(donor, fact))
         return build
 

@@ -51,7 +51,7 @@ class ListingIngester:
     def ingest(self, listing: SourceListing) -> list[SourceTask[OpenedSet]]:
         """Record all that needs no wheel opened, and return tasks that open the other wheels."""
         self._ingest_packages(listing)
-        sets = group_wheels(self.builder.settings, listing.config, listing.links)
+        sets = group_wheels(self.builder.settings.project, listing.config, listing.links)
         return [job for wheel_set in sets for job in self._ingest_wheels(listing, wheel_set)]
 
     def _ingest_wheels(
@@ -63,24 +63,20 @@ class ListingIngester:
         removed = {link.filename for link in wheel_set.links if link.yanked}
         removed |= find_superseded(listed.keys() - removed)
         files = [file for name, file in listed.items() if name not in removed]
-        openable = [
-            link
-            for link in wheel_set.links
-            if link.filename not in removed and _can_open(link, listing.is_recorded)
-        ]
+        kept = (link for link in wheel_set.links if link.filename not in removed)
+        openable = [link for link in kept if _can_open(link, listing.is_recorded)]
         if openable and (_has_changes(known, files) or self._is_unread(key)):
             read = partial(self._open_wheel, wheel_set.draft, choose_sample(openable), files)
             yield SourceTask(listing.config.label, read)
         elif known:
             builder.replace_files(key, files)
         elif files and wheel_set.is_variant_known:
-            builder.record(key, files, [add_file_facts(wheel_set.draft, files, builder.settings)])
+            build = add_file_facts(wheel_set.draft, files, builder.settings.any_python)
+            builder.record(key, files, [build])
 
     def _is_unread(self, key: FileSet) -> bool:
-        return self.measure and any(
-            get_grade(build, "requires") is not Grade.MEASURED
-            for build in self.builder.get_builds(key)
-        )
+        grades = (get_grade(build, "requires") for build in self.builder.get_builds(key))
+        return self.measure and any(grade is not Grade.MEASURED for grade in grades)
 
     def _open_wheel(self, draft: Candidate, link: Link, files: Sequence[File]) -> OpenedSet:
         settings = self.builder.settings
@@ -90,7 +86,7 @@ class ListingIngester:
             updated = link_to_file(link._replace(requires_python=stated))
             if updated.pythons:
                 files = [updated if file.name == updated.name else file for file in files]
-        draft = add_file_facts(draft, files, settings)
+        draft = add_file_facts(draft, files, settings.any_python)
         wheel = SampleWheel(draft, link, self.client, self.builder.framework is not None)
         builds = load_adapter(settings).describe_wheel(wheel)
         return OpenedSet(FileSet.of(draft), files, list(builds))
@@ -105,11 +101,10 @@ class ListingIngester:
                 sets.setdefault(FileSet.of(draft), (draft, []))[1].append(package)
         for key, (draft, packages) in sets.items():
             build = adapter.describe_packages(draft, packages, self.builder.framework)
+            known_files = self.builder.get_files(key)
             for known in self.builder.get_builds(key):
-                build = _keep_unlisted(build, known, self.builder.get_files(key), packages)
-            listed = merge_files(
-                self.builder.get_files(key), (package.file for package in packages)
-            )
+                build = _keep_unlisted(build, known, known_files, packages)
+            listed = merge_files(known_files, (package.file for package in packages))
             files = [file for file in listed.values() if _is_chosen(file, build)]
             self.builder.record(key, files, [build])
 
@@ -147,9 +142,7 @@ def _keep_unlisted(
         return build if "requires" not in known.evidence else known
     strings = dict(build.conda_builds)
     for python, string in known.conda_builds.items():
-        is_better = python not in strings or parse_build_number(string) >= parse_build_number(
-            strings[python]
-        )
+        is_better = parse_build_number(string) >= parse_build_number(strings.get(python, ""))
         if is_better and any(stem.endswith(f"-{string}") for stem in unlisted):
             strings[python] = string
     is_unchanged = strings == known.conda_builds and "requires" in known.evidence

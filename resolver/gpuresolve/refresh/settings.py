@@ -36,9 +36,7 @@ class SourceConfig(NamedTuple):
 
     def is_included(self, version: Version, platform: Platform) -> bool:
         """Return whether the catalog takes this release and platform from the source."""
-        if any(
-            platform is excluded and version in releases for excluded, releases in self.excluded
-        ):
+        if any(platform is where and version in releases for where, releases in self.excluded):
             return False
         return not version.is_prerelease and version in self.releases and platform in self.platforms
 
@@ -70,7 +68,7 @@ def list_refreshable_projects() -> list[str]:
 
 @cache
 def load_refresh_settings(project: str) -> RefreshSettings:
-    """Load a project's settings. Curated rows come after imported ones, so they take precedence."""
+    """Load a project's settings. Its own rows come after imported ones, so they take precedence."""
     table = load_table(f"refresh/{project}")
     rows = [
         json.loads(line)
@@ -89,6 +87,7 @@ def load_refresh_settings(project: str) -> RefreshSettings:
 
 
 def _parse_source(project: str, table: Row, entry: Row) -> SourceConfig:
+    excluded = entry.get("without", {})
     return SourceConfig(
         Source(entry["source"]),
         entry.get("package", project),
@@ -96,9 +95,7 @@ def _parse_source(project: str, table: Row, entry: Row) -> SourceConfig:
         SpecifierSet(entry.get("releases", table.get("releases", ""))),
         tuple(map(Platform, entry.get("platforms", Platform))),
         SpecifierSet(table["neutral"]) if "neutral" in table else None,
-        tuple(
-            (Platform(key), SpecifierSet(text)) for key, text in entry.get("without", {}).items()
-        ),
+        tuple((Platform(key), SpecifierSet(text)) for key, text in excluded.items()),
     )
 
 

@@ -1,4 +1,4 @@
-"""Fetch each source's listing. A source that fails does not affect the others."""
+"""Fetch the sources' listings in parallel. A source that fails does not affect the others."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -36,32 +36,29 @@ class SourceListing(NamedTuple):
     """Whether this is a saved page, whose remote links are not fetched."""
 
 
+_ListingTask = SourceTask[list[SourceListing]]
+
+
 def read_listings(
-    client: HttpClient,
-    configs: Sequence[SourceConfig],
-    known_folders: set[str],
-    workers: WorkerPool,
+    client: HttpClient, configs: Sequence[SourceConfig], folders: set[str], workers: WorkerPool
 ) -> list[SourceListing]:
-    """Return a listing for each source that has its package."""
-    pages = workers.run("listing", list(_make_tasks(client, configs, known_folders, workers)))
-    by_feed: dict[SourceConfig, list[SourceListing]] = {}
+    """Return a listing for each source that has its package. `folders` are the known variants."""
+    pages = workers.run("listing", list(_make_tasks(client, configs, folders, workers)))
+    by_config: dict[SourceConfig, list[SourceListing]] = {}
     for page in chain.from_iterable(pages):
-        by_feed.setdefault(page.config, []).append(page)
+        by_config.setdefault(page.config, []).append(page)
     return [
         parts[0]._replace(
             links=[link for part in parts for link in part.links],
             packages=[package for part in parts for package in part.packages],
         )
-        for parts in by_feed.values()
+        for parts in by_config.values()
     ]
 
 
 def _make_tasks(
-    client: HttpClient,
-    configs: Sequence[SourceConfig],
-    known_folders: set[str],
-    workers: WorkerPool,
-) -> Iterator[SourceTask[list[SourceListing]]]:
+    client: HttpClient, configs: Sequence[SourceConfig], folders: set[str], workers: WorkerPool
+) -> Iterator[_ListingTask]:
     channels: dict[str, list[SourceConfig]] = {}
     variant_configs = []
     for config in configs:
@@ -70,35 +67,28 @@ def _make_tasks(
         elif config.source is Source.VARIANT_INDEX:
             variant_configs.append(config)
         elif config.source is Source.PYPI:
-            index = client.indexes[0]
-            yield _make_task(
-                config, index, partial(fetch_project_links, client, index, config.package)
-            )
+            index, name = client.indexes[0], config.package
+            yield _make_task(config, index, partial(fetch_project_links, client, index, name))
         else:
-            yield _make_task(
-                config, config.location, partial(fetch_page_links, client, config.location)
-            )
+            url = config.location
+            yield _make_task(config, url, partial(fetch_page_links, client, url))
     for channel, channel_configs in channels.items():
         yield SourceTask(channel, partial(_read_channel_listings, client, channel, channel_configs))
     if variant_configs:
-        yield from _make_variant_tasks(client, variant_configs, known_folders, workers)
+        yield from _make_variant_tasks(client, variant_configs, folders, workers)
 
 
 def _make_variant_tasks(
-    client: HttpClient,
-    configs: Sequence[SourceConfig],
-    known_folders: set[str],
-    workers: WorkerPool,
-) -> Iterator[SourceTask[list[SourceListing]]]:
+    client: HttpClient, configs: Sequence[SourceConfig], folders: set[str], workers: WorkerPool
+) -> Iterator[_ListingTask]:
     root = client.index_config.variant_index
     # If the root cannot be reached, neither can the dozens of pages below it.
     task = SourceTask(configs[0].label, partial(_list_root_folders, client))
     for listed in workers.run("listing", [task]):
-        for folder in ("", *sorted(filter(is_variant, {*listed, *known_folders}))):
+        for folder in ("", *sorted(filter(is_variant, {*listed, *folders}))):
             for config in configs:
-                yield _make_task(
-                    config, root, partial(fetch_variant_links, client, folder, config.package)
-                )
+                read = partial(fetch_variant_links, client, folder, config.package)
+                yield _make_task(config, root, read)
 
 
 def _list_root_folders(client: HttpClient) -> list[str]:
@@ -112,7 +102,7 @@ def _list_root_folders(client: HttpClient) -> list[str]:
 
 def _make_task(
     config: SourceConfig, url: str, read: Callable[[], list[Link] | None]
-) -> SourceTask[list[SourceListing]]:
+) -> _ListingTask:
     def read_listing() -> list[SourceListing]:
         links = read()
         return [] if links is None else [SourceListing(config, links, is_recorded=is_local(url))]

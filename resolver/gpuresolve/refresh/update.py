@@ -1,7 +1,8 @@
-"""Run a refresh: list the sources, read the new wheels, apply the facts and write the catalog."""
+"""Run a refresh, and write its results to the user's cache or to a whole catalog."""
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date
+from itertools import chain
 from typing import NamedTuple
 
 from gpuresolve.catalog.records import to_line
@@ -17,8 +18,6 @@ from gpuresolve.refresh.workers import Progress, SourceFailure, WorkerPool
 
 
 class RefreshScope(NamedTuple):
-    """What to refresh."""
-
     projects: Sequence[str]
     sources: Collection[str]
     as_of: date
@@ -64,16 +63,13 @@ class CatalogUpdater:
             self._destination.check(project)
         with self._destination.lock():
             catalog = self._destination.load_catalog()
-            builders = [
-                CatalogBuilder(load_refresh_settings(project), catalog)
-                for project in scope.projects
-            ]
+            all_settings = map(load_refresh_settings, scope.projects)
+            builders = [CatalogBuilder(settings, catalog) for settings in all_settings]
             if listings is None:
                 listings = self._fetch_listings(builders, scope)
             for builder in builders:
-                own = [
-                    listing for listing in listings if listing.config in builder.settings.sources
-                ]
+                sources = builder.settings.sources
+                own = [listing for listing in listings if listing.config in sources]
                 yield self._refresh(builder, own, scope)
 
     def _fetch_listings(
@@ -97,20 +93,16 @@ class CatalogUpdater:
         answered = {source for source in asked if not self._workers.has_failed(source)}
         listed = answered & {listing.config.label for listing in listings}
         # Offline, a source's pages come from the cache, which makes them no newer.
-        fresh = {
-            listing.config.label
-            for listing in listings
-            if listing.is_recorded or not self._client.offline
-        }
-        for source in listed & fresh:
+        recorded = {listing.config.label for listing in listings if listing.is_recorded}
+        for source in listed & recorded if self._client.offline else listed:
             builder.dates[source] = max(scope.as_of, builder.dates.get(source, date.min))
         records = builder.finish()
-        before = {
-            build.identity: to_line(build) for build in catalog.list_all_builds(settings.project)
-        }
+        known = catalog.list_all_builds(settings.project)
+        before = {build.identity: to_line(build) for build in known}
         self._destination.write(settings.project, records)
         after = {build.identity: to_line(build) for build in records.builds}
         measured = [build for wheel_set in opened for build in wheel_set.builds]
+        contradictions = (find_contradictions(build, settings.facts) for build in measured)
         return RefreshResult(
             settings.project,
             total=len(after),
@@ -118,11 +110,7 @@ class CatalogUpdater:
             changed=sum(before[key] != after[key] for key in before.keys() & after.keys()),
             removed=len(before.keys() - after.keys()),
             wheels_read=len(opened),
-            contradictions=[
-                message
-                for build in measured
-                for message in find_contradictions(build, settings.facts)
-            ],
+            contradictions=list(chain.from_iterable(contradictions)),
             queried_sources=asked,
             absent_from=sorted(answered - listed),
         )

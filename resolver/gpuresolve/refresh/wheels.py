@@ -16,7 +16,7 @@ from gpuresolve.binaries.inspector import Measurement
 from gpuresolve.binaries.measure import measure_link
 from gpuresolve.catalog.facts import set_fact
 from gpuresolve.catalog.records import FileSet
-from gpuresolve.catalog.tags import get_glibc_floor, get_platforms, get_pythons
+from gpuresolve.catalog.tags import get_glibc_floor, get_platforms, get_pythons, parse_wheel_tags
 from gpuresolve.catalog.variants import format_variant, is_variant, replace_variant
 from gpuresolve.errors import ExternalError
 from gpuresolve.model.candidate import (
@@ -37,9 +37,8 @@ from gpuresolve.net.simple_api import fetch_project_links
 from gpuresolve.refresh.requirements import (
     evaluate_requirements,
     is_listed_in,
-    parse_requirement_name,
 )
-from gpuresolve.refresh.settings import RefreshSettings, SourceConfig
+from gpuresolve.refresh.settings import SourceConfig
 
 _FILE_NAMES = Evidence(Grade.DOCUMENTED, "file names")
 
@@ -56,29 +55,27 @@ class WheelSet(NamedTuple):
         return draft.source is Source.VARIANT_INDEX or draft.variant in (draft.local, NEUTRAL)
 
 
-def group_wheels(
-    settings: RefreshSettings, config: SourceConfig, links: Iterable[Link]
-) -> list[WheelSet]:
+def group_wheels(project: str, config: SourceConfig, links: Iterable[Link]) -> list[WheelSet]:
     found: dict[FileSet, WheelSet] = {}
     for link in links:
-        for draft in _make_drafts(settings.project, config, link):
+        for draft in _make_drafts(project, config, link):
             found.setdefault(FileSet.of(draft), WheelSet(draft, [])).links.append(link)
     return [_prefer_platform_wheels(found[key]) for key in sorted(found)]
 
 
 @cache
 def link_to_file(link: Link) -> File:
-    pythons = get_pythons(_parse_tags(link.filename), link.requires_python)
+    pythons = get_pythons(parse_wheel_tags(link.filename), link.requires_python)
     return File(link.filename, pythons, link.sha256)
 
 
-def add_file_facts(draft: Candidate, files: Sequence[File], settings: RefreshSettings) -> Candidate:
+def add_file_facts(draft: Candidate, files: Sequence[File], any_python: bool = False) -> Candidate:
     """Return the draft with the Pythons and the minimum glibc of its files."""
     pythons = sort_pythons(python for file in files for python in file.pythons)
-    build = replace(draft, pythons=() if settings.any_python else pythons)
+    build = replace(draft, pythons=() if any_python else pythons)
     floors: dict[tuple[str, ...], Version] = {}
     for file in files:
-        if draft.platform.is_linux and (floor := get_glibc_floor(_parse_tags(file.name))):
+        if draft.platform.is_linux and (floor := get_glibc_floor(parse_wheel_tags(file.name))):
             floors[file.pythons] = min(floor, floors.get(file.pythons, floor))
     return set_fact(build, "glibc", _FILE_NAMES, glibc=max(floors.values())) if floors else build
 
@@ -102,11 +99,6 @@ def choose_sample(links: Iterable[Link]) -> Link:
     return max(links, key=rank)
 
 
-@cache
-def _parse_tags(filename: str) -> frozenset[Tag]:
-    return parse_wheel_filename(filename)[3]
-
-
 def _prefer_platform_wheels(wheel_set: WheelSet) -> WheelSet:
     """Drop the wheels tagged `any` if there are platform wheels, as installers do."""
     specific = [link for link in wheel_set.links if not link.filename.endswith("-any.whl")]
@@ -122,11 +114,8 @@ def _make_drafts(project: str, config: SourceConfig, link: Link) -> Iterator[Can
     version, local = Version(full_version.public), full_version.local
     is_variant_index = config.source is Source.VARIANT_INDEX
     location = _find_folder(link, local) if is_variant_index else config.location
-    if (
-        name != canonicalize_name(config.package)
-        or location is None
-        or not link_to_file(link).pythons
-    ):
+    is_package = name == canonicalize_name(config.package)
+    if not is_package or location is None or not link_to_file(link).pythons:
         return
     if config.source is Source.PYPI and local and not is_variant(local):
         return  # A mirror that merges indexes has other vendors' builds too.
@@ -195,9 +184,8 @@ class SampleWheel:
         for text in sorted(requires):
             requirement = Requirement(text)
             if is_listed_in(text, "metapackages") and (wheel := self.find_dependency(requirement)):
-                requires.update(
-                    evaluate_requirements(wheel.requirements, build, sorted(requirement.extras))
-                )
+                chosen = sorted(requirement.extras)
+                requires.update(evaluate_requirements(wheel.requirements, build, chosen))
         build = set_fact(build, "requires", METADATA, requires=tuple(sorted(requires)))
         if any(is_listed_in(text, "cuda_packages") for text in requires):
             build = replace(build, libraries=Provision.PACKAGES)
@@ -217,17 +205,15 @@ class SampleWheel:
 
     def find_dependency(self, requirement: Requirement) -> "SampleWheel | None":
         """Return the index's newest wheel that satisfies a requirement on this platform."""
-        config = SourceConfig(
-            Source.PYPI, parse_requirement_name(str(requirement)), "", requirement.specifier
-        )
-        settings = RefreshSettings(self.draft.project)
+        name = canonicalize_name(requirement.name)
+        config = SourceConfig(Source.PYPI, name, releases=requirement.specifier)
+
         links = fetch_project_links(self.client, self.client.indexes[0], config.package) or ()
-        sets = group_wheels(settings, config, (link for link in links if not link.yanked))
+        sets = group_wheels(self.draft.project, config, (link for link in links if not link.yanked))
         for wheel_set in reversed(sets):
             if wheel_set.draft.platform is self.draft.platform:
-                draft = add_file_facts(
-                    wheel_set.draft, [*map(link_to_file, wheel_set.links)], settings
-                )
+                files = list(map(link_to_file, wheel_set.links))
+                draft = add_file_facts(wheel_set.draft, files)
                 return replace(self, draft=draft, link=choose_sample(wheel_set.links))
         return None
 

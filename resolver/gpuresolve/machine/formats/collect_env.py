@@ -12,6 +12,7 @@ from gpuresolve.machine.formats.fields import (
     find_value,
     find_values,
     identify_distinct_gpus,
+    is_identified,
     parse_optional_version,
     search,
 )
@@ -38,9 +39,8 @@ def read_collect_env(text: str) -> MachineInfo | None:
     if not gpus and (intel := _parse_intel_gpus(text)):
         gpus = intel
     # `Python platform` is the more exact, but old releases print only `OS`.
-    about = " ".join(
-        find_values("python platform", REST_OF_LINE, text) + find_values("os", REST_OF_LINE, text)
-    )
+    platforms = find_values("python platform", REST_OF_LINE, text)
+    about = " ".join(platforms + find_values("os", REST_OF_LINE, text))
     system = next((system for system, words in _SYSTEMS.items() if search(words, about)), None)
     cpu = search(r"x86_64|aarch64|arm64|ppc64le", about)
     glibcs = find_values("libc version", rf"glibc-{MINOR}", text)
@@ -68,9 +68,7 @@ def _parse_gpus(text: str) -> tuple[Gpu, ...] | None:
     listed = identify_distinct_gpus((row[1], row[2]) for row in rows) or ()
     # A single GPU is printed on the same line as the label.
     alone = (identify(field[1]) for field in fields if not search(_GPU_ROW, field[1]))
-    known = (
-        gpu for gpu in alone if gpu.capability or gpu.meanings or gpu.vendor is not Vendor.NVIDIA
-    )
+    known = (gpu for gpu in alone if is_identified(gpu) or gpu.vendor is not Vendor.NVIDIA)
     return (*listed, *dict.fromkeys(known)) or (() if search(r"^no cuda", fields[0][1]) else None)
 
 
@@ -89,6 +87,5 @@ def _parse_cudnn(text: str) -> Version | None:
     """Return the newest cuDNN version. The report lists every copy that it found."""
     number = r"[0-9]{1,2}(?:\.[0-9]{1,2}){1,2}"
     files = [match[1] for match in find_all(rf"libcudnn\w{{0,30}}\.so\.({number})", text)]
-    return max(
-        map(parse_version, files or find_values("cudnn version", number, text)), default=None
-    )
+    versions = files or find_values("cudnn version", number, text)
+    return max(map(parse_version, versions), default=None)

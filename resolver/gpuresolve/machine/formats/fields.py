@@ -51,6 +51,11 @@ def parse_device_id(text: str | None) -> str | None:
     return match[1] if match else None
 
 
+def is_identified(gpu: Gpu) -> bool:
+    """Return whether the catalog knows the GPU's capability, or which few it could have."""
+    return bool(gpu.capability or gpu.meanings)
+
+
 def identify_distinct_gpus(found: Iterable[tuple[str, str]]) -> tuple[Gpu, ...] | None:
     """Return the GPUs of (slot, name) pairs, without repeats from a loop or a second paste."""
     return tuple(identify(name) for _, name in dict.fromkeys(found)) or None

@@ -32,9 +32,8 @@ def read_lspci(text: str) -> MachineInfo | None:
     rows = find_all(_DEVICE, text)
     if not rows:
         return None
-    if any(
-        search(r"^\"?microsoft.{0,30}(basic render|device \[?(1414:)?008e)", row[3]) for row in rows
-    ):
+    virtual = r"^\"?microsoft.{0,30}(basic render|device \[?(1414:)?008e)"
+    if any(search(virtual, row[3]) for row in rows):
         # WSL shows only its own virtual adapter, whatever the GPU.
         return MachineInfo(system=OperatingSystem.LINUX, driver_os=DriverOS.WINDOWS)
     devices = {(row[1] or number, row[3]): row[2].lower() for number, row in enumerate(rows)}
@@ -72,7 +71,6 @@ def _parse_device(description: str) -> Gpu | None:
             rest = re.split(r" ?\((?:rev|prog-if) ", description[maker.end() :], flags=re.I)[0]
             ids = search(r"(?:\[(?:[0-9a-f]{4}:)?|^device )([0-9a-f]{4})\b\]?", rest)
             name = (rest[: ids.start()] if ids else rest).strip()
-            return identify_pci_device(
-                vendor, ids[1] if ids else None, "" if name.lower() == "device" else name
-            )
+            name = "" if name.lower() == "device" else name
+            return identify_pci_device(vendor, ids[1] if ids else None, name)
     return None

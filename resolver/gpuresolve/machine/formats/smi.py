@@ -1,4 +1,4 @@
-"""Parse nvidia-smi's table, its `-L`, `--version`, `-q` and `-q -x` output, and its errors."""
+"""Parse nvidia-smi's table, its `-L`, `--version`, `-q`, `-q -x` and CSV output, and its errors."""
 
 import re
 
@@ -13,6 +13,7 @@ from gpuresolve.machine.formats.fields import (
     find_value,
     find_values,
     identify_distinct_gpus,
+    is_identified,
     parse_device_id,
     parse_optional_version,
     search,
@@ -21,7 +22,7 @@ from gpuresolve.machine.formats.fields import (
 from gpuresolve.machine.info import MachineInfo, OperatingSystem
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import DriverOS
-from gpuresolve.model.versions import Driver
+from gpuresolve.model.versions import Driver, parse_version
 
 # From R610 the labels are `KMD Version` and `CUDA UMD Version`.
 _DRIVER_LABEL = r"(?<!cuda )(?:driver|kmd) version"
@@ -50,19 +51,15 @@ def read_table(text: str) -> MachineInfo | None:
         gpus=identify_distinct_gpus((row[1] + row[4], row[2]) for row in rows),
         driver=driver,
         driver_seen=bool(rows),
-        driver_cuda=min(
-            filter(None, map(parse_optional_version, find_values(_CUDA_LABEL, MINOR, head))),
-            default=None,
-        ),
+        driver_cuda=min(map(parse_version, find_values(_CUDA_LABEL, MINOR, head)), default=None),
     )
     modes = {row[3].lower() for row in rows if row[3]}
     if modes & set(_WINDOWS_MODELS.split("|")) or search(r"tcc/wddm|driver-model", head):
         return info._replace(system=OperatingSystem.WINDOWS, driver_os=DriverOS.WINDOWS)
     if driver and _is_wsl({header[1] for header in headers}, driver, text):
         return info._replace(system=OperatingSystem.LINUX, driver_os=DriverOS.WINDOWS)
-    return info._replace(
-        system=OperatingSystem.LINUX if modes or "persistence-m" in head.lower() else None
-    )
+    is_linux = modes or "persistence-m" in head.lower()
+    return info._replace(system=OperatingSystem.LINUX if is_linux else None)
 
 
 def _is_wsl(tools: set[str], driver: Driver, text: str) -> bool:
@@ -82,30 +79,24 @@ def is_windows_only(driver: Driver) -> bool:
 
 
 def read_list(text: str) -> MachineInfo | None:
-    rows = find_all(
-        r"\bgpu ([0-9]{1,3}) ?: ?([^\n]{1,120}?) ?\((?:uuid|s/n) ?: ?([^)\n]{0,60})", text
-    )
-    gpus = identify_distinct_gpus((row[1] + row[3], row[2]) for row in rows)
+    pattern = r"\bgpu ([0-9]{1,3}) ?: ?([^\n]{1,120}?) ?\((?:uuid|s/n) ?: ?([^)\n]{0,60})"
+    gpus = identify_distinct_gpus((row[1] + row[3], row[2]) for row in find_all(pattern, text))
     return MachineInfo(gpus, driver_seen=True) if gpus else None
 
 
 def read_log(text: str) -> MachineInfo | None:
     """Parse `-q` output, whole or filtered through grep."""
     blocks = split_sections(rf"\bproduct name ?: ?({REST_OF_LINE})", text)
-    found = {
-        (
-            find_value("gpu uuid", r"\S{1,60}", body) or number,
-            find_value("bus id", _BUS_ID, body),
-            name[1],
-        ): (
-            identify(name[1], device_id=parse_device_id(find_value("device id", r"\w{8,10}", body)))
-        )
-        for number, (name, body) in enumerate(blocks)
-    }
+    found = {}
+    for number, (name, body) in enumerate(blocks):
+        uuid = find_value("gpu uuid", r"\S{1,60}", body)
+        slot = uuid or number, find_value("bus id", _BUS_ID, body)
+        device_id = parse_device_id(find_value("device id", r"\w{8,10}", body))
+        found[slot, name[1]] = identify(name[1], device_id=device_id)
     gpus = tuple(found.values())
     if not search(r"nvsmi log|attached gpus ?:", text):
         # dmidecode has a `Product Name` too.
-        gpus = tuple(gpu for gpu in gpus if gpu.capability or gpu.meanings)
+        gpus = tuple(filter(is_identified, gpus))
         if not gpus:
             return None
     info = MachineInfo(
@@ -134,17 +125,10 @@ def read_xml(text: str) -> MachineInfo | None:
     driver = find_oldest_driver(match[1] for match in stated)
     if not gpus and not driver:
         return None
-    info = MachineInfo(
-        gpus=gpus or None,
-        driver=driver,
-        driver_seen=bool(gpus),
-        driver_cuda=parse_optional_version(
-            find_element("cuda_version|cuda_umd_version", text, MINOR)
-        ),
-    )
-    return apply_driver_model(
-        info, find_element("current_dm", text), find_element("persistence_mode", text)
-    )
+    cuda = parse_optional_version(find_element("cuda_version|cuda_umd_version", text, MINOR))
+    info = MachineInfo(gpus or None, driver, driver_seen=bool(gpus), driver_cuda=cuda)
+    model = find_element("current_dm", text)
+    return apply_driver_model(info, model, find_element("persistence_mode", text))
 
 
 def apply_driver_model(

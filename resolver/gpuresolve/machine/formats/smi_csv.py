@@ -7,6 +7,7 @@ from gpuresolve.catalog.gpus import find_gpu, identify
 from gpuresolve.machine.formats.fields import (
     DRIVER,
     find_oldest_driver,
+    is_identified,
     parse_capability,
     parse_device_id,
     search,
@@ -62,27 +63,20 @@ def read_without_header(text: str) -> MachineInfo | None:
     column = first.index(row["name"])
 
     def is_gpu(cells: list[str], row: Row) -> bool:
-        return len(cells) == len(first) and bool(
-            (row and len(cells) > 1) or search(_FAILED, cells[column])
-        )
+        if len(cells) != len(first):
+            return False
+        return bool((row and len(cells) > 1) or search(_FAILED, cells[column]))
 
-    return _parse_rows(
-        [
-            row if "name" in row else {"name": cells[column]} | row
-            for cells, row in table
-            if "name" in row or is_gpu(cells, row)
-        ]
-    )
+    kept = [(cells, row) for cells, row in table if "name" in row or is_gpu(cells, row)]
+    return _parse_rows([row | {"name": row.get("name") or cells[column]} for cells, row in kept])
 
 
 def _split_cells(line: str) -> list[str]:
     line = line[:_MAX_LINE].strip(" >|")
     # On a tie, the comma is a decimal separator.
     separator = max("\t;,|", key=line.count)
-    return [
-        cell.strip()
-        for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    ]
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
 
 
 def _guess_columns(cells: list[str]) -> Row:
@@ -128,29 +122,21 @@ def _parse_gpu(row: Row) -> Gpu | None:
 def _is_data(row: Row) -> bool:
     """Return whether a row comes from nvidia-smi, not from another table with a `name` column."""
     gpu = _parse_gpu(row)
-    return bool(_parse_driver(row) or (gpu and (gpu.capability or gpu.meanings)))
+    return bool(_parse_driver(row) or (gpu and is_identified(gpu)))
 
 
 def _parse_rows(rows: list[Row]) -> MachineInfo | None:
     if not any(map(_is_data, rows)):
         return None
-    rows = [
-        row
-        for row in rows
-        if _is_data(row) or search(f"{_BRANDS}.*[0-9]|{_FAILED}", row.get("name", ""))
-    ]
+    unknown_gpu = f"{_BRANDS}.*[0-9]|{_FAILED}"
+    rows = [row for row in rows if _is_data(row) or search(unknown_gpu, row.get("name", ""))]
     # `--loop` repeats each GPU, which shows only where a column identifies it.
     distinct = {
         (row.get("uuid") or row.get("pci.bus_id") or row.get("index") or n, row.get("name")): row
         for n, row in enumerate(rows)
     }
     gpus = tuple(filter(None, map(_parse_gpu, distinct.values())))
-    info = MachineInfo(
-        gpus or None,
-        find_oldest_driver(filter(None, map(_parse_driver, rows))),
-        driver_seen=bool(gpus),
-    )
-    first = rows[0]
-    return apply_driver_model(
-        info, first.get("driver_model.current"), first.get("persistence_mode")
-    )
+    driver = find_oldest_driver(filter(None, map(_parse_driver, rows)))
+    info = MachineInfo(gpus or None, driver, driver_seen=bool(gpus))
+    model, persistence = rows[0].get("driver_model.current"), rows[0].get("persistence_mode")
+    return apply_driver_model(info, model, persistence)

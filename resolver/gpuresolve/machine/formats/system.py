@@ -1,4 +1,8 @@
-"""Parse Linux system information: the driver's /proc files, Jetson's release, ldd, rocminfo."""
+"""Parse what describes a machine's software, other than nvidia-smi's output.
+
+That is `torch.utils.collect_env` and its copies, nvcc, CUDA's version files and headers,
+deviceQuery, the driver's /proc files, Jetson's release file, ldd and rocminfo.
+"""
 
 from gpuresolve.catalog.gpus import clean_name, identify
 from gpuresolve.machine.formats.fields import (
@@ -9,6 +13,7 @@ from gpuresolve.machine.formats.fields import (
     find_oldest_driver,
     find_value,
     find_values,
+    is_identified,
     search,
     split_sections,
 )
@@ -34,25 +39,20 @@ def read_kernel_module(text: str) -> MachineInfo | None:
 def read_models(text: str) -> MachineInfo | None:
     """Parse /proc/driver/nvidia/gpus/*/information, ignoring the `Model` line of lscpu."""
     listed = map(identify, find_values("model", REST_OF_LINE, text))
-    gpus = tuple(
-        gpu for gpu in listed if (gpu.capability or gpu.meanings) and gpu.name[0].isalpha()
-    )
+    gpus = tuple(gpu for gpu in listed if is_identified(gpu) and gpu.name[0].isalpha())
     return MachineInfo(gpus, system=OperatingSystem.LINUX) if gpus else None
 
 
 def read_tegra_release(text: str) -> MachineInfo | None:
     match = search(r"\br([0-9]{2}) \(release\), revision ?: ?([0-9]{1,3}(?:\.[0-9]{1,3})?)", text)
-    return (
-        MachineInfo(system=OperatingSystem.LINUX, cpu=AARCH64, l4t=f"{match[1]}.{match[2]}")
-        if match
-        else None
-    )
+    if not match:
+        return None
+    return MachineInfo(system=OperatingSystem.LINUX, cpu=AARCH64, l4t=f"{match[1]}.{match[2]}")
 
 
 def read_ldd(text: str) -> MachineInfo | None:
-    found = [
-        parse_version(match[1]) for match in find_all(rf"\bldd \([^)\n]{{1,80}}\) ({MINOR})", text)
-    ]
+    matches = find_all(rf"\bldd \([^)\n]{{1,80}}\) ({MINOR})", text)
+    found = [parse_version(match[1]) for match in matches]
     return MachineInfo(system=OperatingSystem.LINUX, glibc=min(found)) if found else None
 
 

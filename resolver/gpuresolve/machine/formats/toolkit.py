@@ -1,5 +1,7 @@
 """Parse CUDA toolkit and cuDNN versions from nvcc, version files, headers and deviceQuery."""
 
+from itertools import takewhile
+
 from gpuresolve.catalog.gpus import identify
 from gpuresolve.machine.formats.fields import (
     MINOR,
@@ -32,41 +34,33 @@ def read_toolkit(text: str) -> MachineInfo | None:
 
 
 def read_cudnn_header(text: str) -> MachineInfo | None:
-    major, minor, patch = (
-        _find_macro_value(f"CUDNN_{part}", text) for part in ("MAJOR", "MINOR", "PATCHLEVEL")
-    )
-    if not major:
-        return None
-    return MachineInfo(cudnn=parse_version(".".join(filter(None, (major, minor, minor and patch)))))
+    parts = (_find_macro_value(f"CUDNN_{part}", text) for part in ("MAJOR", "MINOR", "PATCHLEVEL"))
+    version = ".".join(takewhile(bool, parts))
+    return MachineInfo(cudnn=parse_version(version)) if version else None
 
 
-def _find_macro_value(macro: str, text: str) -> str | None:
+def _find_macro_value(macro: str, text: str) -> str:
     match = search(rf"define (?:{macro}) ([0-9]{{1,6}})\b", text)
-    return match[1] if match else None
+    return match[1] if match else ""
 
 
 def read_device_query(text: str) -> MachineInfo | None:
     """Parse the deviceQuery sample. Its `Driver Version` is the CUDA that the driver supports."""
+    devices = split_sections(r"\bdevice [0-9]{1,3} ?: ?[\"“]([^\"”\n]{1,120})[\"”]", text)
     gpus = tuple(
         identify(name[1], parse_capability(find_value("major/minor version number", MINOR, body)))
-        for name, body in split_sections(
-            r"\bdevice [0-9]{1,3} ?: ?[\"“]([^\"”\n]{1,120})[\"”]", text
-        )
+        for name, body in devices
     )
     versions = search(
         rf"driver version / runtime version:? ({MINOR}) ?/ ?({MINOR})", text
     ) or search(rf"cuda driver version = ({MINOR}), cuda runtime version = ({MINOR})", text)
     if not versions and not gpus:
         return None
-    windows = search(r"devicequery\.exe|tcc or wddm", text)
+    system = OperatingSystem.LINUX if search("/devicequery", text) else None
     return MachineInfo(
         gpus=gpus or None,
         driver_seen=bool(gpus),
         driver_cuda=parse_optional_version(versions[1] if versions else None),
         toolkit=parse_optional_version(versions[2] if versions else None),
-        system=OperatingSystem.WINDOWS
-        if windows
-        else OperatingSystem.LINUX
-        if search("/devicequery", text)
-        else None,
+        system=OperatingSystem.WINDOWS if search(r"devicequery\.exe|tcc or wddm", text) else system,
     )

@@ -59,9 +59,8 @@ def parse_dockerfile(
         if instruction.keyword == "FROM":
             stage = _start_stage(instruction, arguments, stages, platform)
         elif instruction.keyword == "ARG":
-            _apply_arg(
-                instruction, stage.variables if stage else arguments, {**arguments}, build_args
-            )
+            variables = stage.variables if stage else arguments
+            _apply_arg(instruction, variables, {**arguments}, build_args)
         elif stage is None:
             raise instruction.origin.make_error(f"{instruction.keyword} comes before any FROM")
         else:
@@ -85,22 +84,18 @@ def _parse_instructions(text: str, path: str, titles: list[Origin]) -> Iterator[
     for number, line in lines:
         if _is_blank(line):
             continue
+        start = Origin(path, number)
         keyword, rest = (*line.split(maxsplit=1), "")[:2]
         if keyword.rstrip("\\").upper() not in _KEYWORDS:
             if not started:
-                titles.append(Origin(path, number))
+                titles.append(start)
                 continue
-            raise Origin(path, number).make_error(
-                f"{quote_input(keyword)} is not an instruction",
-                suggest_close_matches(keyword.upper(), _KEYWORDS)
-                or "does the line before lack a backslash?",
-            )
+            close = suggest_close_matches(keyword.upper(), _KEYWORDS)
+            hint = close or "does the line before lack a backslash?"
+            raise start.make_error(f"{quote_input(keyword)} is not an instruction", hint)
         started = True
         rest = _join_continuations("\\" if keyword.endswith("\\") else rest, lines)
-        heredocs = [
-            _read_heredoc(match[2], lines, Origin(path, number))
-            for match in _HEREDOC.finditer(rest)
-        ]
+        heredocs = [_read_heredoc(match[2], lines, start) for match in _HEREDOC.finditer(rest)]
         flags, position = [], 0
         while flag := _FLAG.match(rest, position):
             flags.append((flag[1], flag[2] or ""))
@@ -163,9 +158,8 @@ def _start_stage(
     if number >= MAX_STAGES:
         raise instruction.origin.make_error(f"there are more than {MAX_STAGES} stages")
     parent = stages.get(words[0].value.lower())
-    stage = stages[str(number)] = (
-        parent.create_child() if parent else BuildStage(words[0], platform)
-    )
+    stage = parent.create_child() if parent else BuildStage(words[0], platform)
+    stages[str(number)] = stage
     if len(words) > 2:
         stages[words[2].value.lower()] = stage
     return stage
@@ -212,9 +206,8 @@ def _apply_env(words: list[LocatedText], stage: BuildStage) -> None:
 def _apply_copy(
     instruction: Instruction, stage: BuildStage, stages: Mapping[str, BuildStage]
 ) -> None:
-    *sources, destination = [word.value for word in _split_words(instruction, stage.variables)] or [
-        ""
-    ]
+    paths = [word.value for word in _split_words(instruction, stage.variables)]
+    *sources, destination = paths or [""]
     source_stage = dict(instruction.flags).get("from")
     if source_stage is None:
         stage.record_copy(sources if not instruction.heredocs else [], destination)

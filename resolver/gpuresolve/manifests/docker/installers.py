@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX
@@ -20,55 +21,21 @@ MAX_SCRIPT_DEPTH = 5
 
 Words = list[LocatedText]
 
-_WRAPPERS = ("sudo", "env", "time", "exec", "command", "eval", "export")
-_CONDA_PROGRAMS = ("conda", "mamba", "micromamba")
-_SYSTEM_INSTALLERS = ("apt", "apt-get", "yum", "dnf", "zypper", "dpkg")
-_PIP_INDEX_OPTIONS = {
-    **dict.fromkeys(("-i", "--index-url", "--default-index"), "--index-url"),
-    **dict.fromkeys(("--extra-index-url", "--extra-index", "--index"), "--extra-index-url"),
-    **dict.fromkeys(("-f", "--find-links"), "--find-links"),
-}
-_PIP_FILE_OPTIONS = ("-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints")
-_PIP_PACKAGE_OPTIONS = (
-    *(*_PIP_INDEX_OPTIONS, *_PIP_FILE_OPTIONS),
-    *("--pre", "--no-index", "--torch-backend", "-e", "--editable"),
-)
-_PIP_OPTIONS_WITH_VALUE = (
-    *(*_PIP_INDEX_OPTIONS, *_PIP_FILE_OPTIONS, "-e", "--editable", "-t", "--target", "--prefix"),
-    *("--root", "--src", "--timeout", "--default-timeout", "--retries", "--resume-retries"),
-    *("--proxy", "--cert", "--client-cert", "--trusted-host", "--cache-dir", "--log", "--report"),
-    *("--progress-bar", "--root-user-action", "--upgrade-strategy", "--use-feature", "--group"),
-    *("--use-deprecated", "--no-binary", "--only-binary", "--global-option", "--install-option"),
-    *("-C", "--config-settings", "--platform", "--python-version", "--implementation", "--abi"),
-    *("-p", "--python", "--index-strategy", "--torch-backend", "--link-mode", "--prerelease"),
-    *("--extra", "--exclude-newer", "--resolution", "--override", "--exists-action"),
-)
-_PIP_UPGRADE_FLAGS = (
-    "-U",
-    "--upgrade",
-    "--force-reinstall",
-    "-I",
-    "--ignore-installed",
-    "--reinstall",
-)
-_CONDA_OPTIONS_WITH_VALUE = (
-    *("-c", "--channel", "-n", "--name", "-p", "--prefix", "-f", "--file", "-r", "--root-prefix"),
-    *("--solver", "--clone", "--platform", "--repodata-fn", "--channel-priority"),
-)
+_COMMANDS = load_table("command_lines")
+_PIP, _CONDA = _COMMANDS["pip"], _COMMANDS["conda"]
+_PIP_SOURCE_OPTIONS = (*_PIP["index_options"], *_PIP["file_options"])
 
 
 def interpret_script(script: LocatedText, stage: BuildStage, depth: int = 0) -> None:
     """Add to the stage what a shell script would install."""
     for command in parse_commands(script.value, script.origin):
-        words = [field for word in command.words for field in _expand_word(word, stage)]
+        words = []
+        for word in command.words:
+            words += expand(word, stage.variables, split=not re.match(r"\w+=", word.value))
         if command.conditional and any(word.value == "install" for word in words):
-            _record_skipped(stage, words[0], "this install depends on a condition")
+            stage.record_skipped(words[0], "this install depends on a condition")
         elif not (command.conditional or command.fallback):
             interpret_command(words, stage, depth)
-
-
-def _expand_word(word: LocatedText, stage: BuildStage) -> Words:
-    return expand(word, stage.variables, split=not re.match(r"\w+=", word.value))
 
 
 def interpret_command(words: Words, stage: BuildStage, depth: int = 0) -> None:
@@ -79,7 +46,7 @@ def interpret_command(words: Words, stage: BuildStage, depth: int = 0) -> None:
     for word in words:
         if assignment := re.fullmatch(r"(\w+)=(.*)", word.value, re.S):
             settings[assignment[1]] = assignment[2]
-        elif not (word.value in _WRAPPERS or word.value.startswith("-")):
+        elif not (word.value in _COMMANDS["wrappers"] or word.value.startswith("-")):
             break
         position += 1
     if is_export or position == len(words):
@@ -93,18 +60,16 @@ def interpret_command(words: Words, stage: BuildStage, depth: int = 0) -> None:
 def _dispatch(program: LocatedText, words: Words, stage: BuildStage, depth: int) -> None:
     name, values = PurePosixPath(program.value).name, [word.value for word in words]
     python = re.fullmatch(r"(?:pip|python)([23]\.[0-9]{1,2})", name)
-    pip = next(
-        (position for position, word in enumerate(values[:4]) if word in ("pip", "-mpip")), None
-    )
+    pip = next((index for index, word in enumerate(values[:4]) if word in ("pip", "-mpip")), None)
     if re.fullmatch(r"pip[0-9.]*", name):
         _interpret_pip(words, stage, python and python[1])
     elif pip is not None and (name.startswith("python") or name == "uv" or has_unexpanded(name)):
         _interpret_pip(words[pip + 1 :], stage, python and python[1], is_uv=name == "uv")
-    elif name in _CONDA_PROGRAMS and words:
+    elif name in _CONDA["programs"] and words:
         _interpret_conda(words, stage, depth)
     elif (name, *values[:1]) in (("uv", "sync"), ("poetry", "install"), ("poetry", "sync")):
-        _add_project_install(program._replace(value="."), stage, f"{name}.lock")
-    elif name in _SYSTEM_INSTALLERS:
+        _add_project_install(program, stage, f"{name}.lock")
+    elif name in _COMMANDS["system_installers"]:
         stage.system_packages += words
     elif name == "cd" and words:
         stage.workdir = stage.resolve_path(values[0])
@@ -118,18 +83,14 @@ def _interpret_shell_call(
     """Interpret the script of `sh -c`, or a `.sh` file that was copied into the image."""
     is_shell = name in ("sh", "bash", "source", ".")
     operands = [word for word in words if not word.value.startswith("-")] if is_shell else [program]
+    path = operands[0].value if operands else ""
     if is_shell and any(re.fullmatch(r"-[a-z]*c", word.value) for word in words):
         for script in operands[-1:]:
             interpret_script(script, stage, depth + 1)
-    elif (
-        operands
-        and operands[0].value.endswith(".sh")
-        and (file := stage.find_file(operands[0].value))
-    ):
+    elif path.endswith(".sh") and (file := stage.find_file(path)):
         origin = program.origin._replace(path=str(file), line=1)
-        interpret_script(
-            LocatedText(read_text(file, MAX_SCRIPT_BYTES), origin), stage, MAX_SCRIPT_DEPTH
-        )
+        script = LocatedText(read_text(file, MAX_SCRIPT_BYTES), origin)
+        interpret_script(script, stage, MAX_SCRIPT_DEPTH)
 
 
 def _parse_options(words: Words, with_value: Collection[str]) -> Iterator[tuple[str, LocatedText]]:
@@ -154,7 +115,7 @@ def _parse_options(words: Words, with_value: Collection[str]) -> Iterator[tuple[
 def _interpret_pip(
     words: Words, stage: BuildStage, python: str | None, *, is_uv: bool = False
 ) -> None:
-    options = list(_parse_options(words, _PIP_OPTIONS_WITH_VALUE))
+    options = list(_parse_options(words, (*_PIP_SOURCE_OPTIONS, *_PIP["with_value"])))
     names = {name for name, _ in options}
     operands = [word for name, word in options if not name]
     if not operands:
@@ -167,16 +128,13 @@ def _interpret_pip(
             key = values[1].partition(".")[2].replace("-", "_").upper()
             stage.settings[f"PIP_{key}"] = values[2]
         case "install" | "sync" as verb:
-            files = [
-                ("-r" if verb == "sync" and not name else name, word)
-                for name, word in options
-                if word is not action
-            ]
+            operand = "-r" if verb == "sync" else ""
+            files = [(name or operand, word) for name, word in options if word is not action]
             strategy = dict(options).get("--index-strategy", LocatedText("", action.origin)).value
             step = InstallStep(
                 _parse_pip_arguments(action, files, stage, "UV" if is_uv else "PIP"),
                 InputKind.LISTING if "--no-deps" in names else InputKind.REQUEST,
-                upgrade=not names.isdisjoint(_PIP_UPGRADE_FLAGS),
+                upgrade=not names.isdisjoint(_PIP["upgrade_flags"]),
                 first_index=is_uv and "unsafe-best" not in strategy,
                 python=python,
                 is_whole_command=True,
@@ -189,10 +147,9 @@ def _parse_pip_arguments(
 ) -> Manifest:
     manifest = Manifest()
     for name, word in (*_read_option_variables(action, stage, tool), *options):
-        if not name or name in _PIP_PACKAGE_OPTIONS:
-            manifest.extend(
-                _parse_or_skip(word, stage, partial(_parse_pip_argument, name, word, stage))
-            )
+        if not name or name in (*_PIP_SOURCE_OPTIONS, *_PIP["package_options"]):
+            parse = partial(_parse_pip_argument, name, word, stage)
+            manifest.extend(_parse_or_skip(word, stage, parse))
     return manifest
 
 
@@ -200,30 +157,27 @@ def _read_option_variables(
     action: LocatedText, stage: BuildStage, tool: str
 ) -> Iterator[tuple[str, LocatedText]]:
     variables = {**stage.settings, **stage.variables}
-    for option in (*_PIP_INDEX_OPTIONS, "--constraint", "--torch-backend"):
+    for option in (*_PIP["index_options"], "--constraint", "--torch-backend"):
         name = f"{tool}_{option.removeprefix('--').replace('-', '_').upper()}"
         for value in variables.get(name, "").split():
             yield option, action._replace(value=value)
 
 
 def _parse_pip_argument(name: str, word: LocatedText, stage: BuildStage) -> Manifest:
-    if name in _PIP_FILE_OPTIONS:
+    if name in _PIP["file_options"]:
         if not (file := _find_copied_file(word, stage)):
             return Manifest()
         manifest = _read_requirements(file, stage)
         if "-c" in name[:3]:
-            manifest.constraints, manifest.requirements = (
-                manifest.constraints + manifest.requirements,
-                [],
-            )
+            manifest.constraints += manifest.requirements
+            manifest.requirements = []
         return manifest
     if name == "--torch-backend":
-        return Manifest(
-            extra_index_urls=[word._replace(value=f"{DEFAULT_VARIANT_INDEX}/{word.value}")]
-        )
-    if name in _PIP_INDEX_OPTIONS:
+        index = word._replace(value=f"{DEFAULT_VARIANT_INDEX}/{word.value}")
+        return Manifest(extra_index_urls=[index])
+    if name in _PIP["index_options"]:
         url = word.value if "://" in word.value else f"file://{stage.resolve_path(word.value)}"
-        return parse_lines([word._replace(value=f"{_PIP_INDEX_OPTIONS[name]} {url}")])
+        return parse_lines([word._replace(value=f"{_PIP['index_options'][name]} {url}")])
     if name in ("--pre", "--no-index"):
         return Manifest(options=[word._replace(value=name)])
     folder = word.value.partition("[")[0]
@@ -240,23 +194,20 @@ def _read_requirements(file: Path, stage: BuildStage) -> Manifest:
     return parse_requirements(read_text(file), str(file))
 
 
-def _add_project_install(folder: LocatedText, stage: BuildStage, lock: str) -> None:
-    file = stage.find_file(lock) or _find_copied_file(
-        folder._replace(value="pyproject.toml"), stage
-    )
-    if file:
+def _add_project_install(program: LocatedText, stage: BuildStage, lock: str) -> None:
+    project = program._replace(value="pyproject.toml")
+    if file := stage.find_file(lock) or _find_copied_file(project, stage):
         stage.steps.append(parse_install_step(read_text(file), str(file), stage.platform))
 
 
 def _interpret_conda(words: Words, stage: BuildStage, depth: int) -> None:
+    with_value = _CONDA["with_value"]
     if words[0].value == "run":
-        operands = (
-            word for name, word in _parse_options(words[1:], _CONDA_OPTIONS_WITH_VALUE) if not name
-        )
+        operands = (word for name, word in _parse_options(words[1:], with_value) if not name)
         if (program := next(operands, None)) and depth < MAX_SCRIPT_DEPTH:
             interpret_command(words[words.index(program) :], stage, depth + 1)
         return
-    options = list(_parse_options(words, _CONDA_OPTIONS_WITH_VALUE))
+    options = list(_parse_options(words, with_value))
     operands = (word for name, word in options if not name and word.value != "env")
     action = next(operands, words[0]).value
     values = [word.value for word in words]
@@ -298,25 +249,20 @@ def _parse_conda_argument(word: LocatedText) -> Manifest:
 def _parse_or_skip(word: LocatedText, stage: BuildStage, parse: Callable[[], Manifest]) -> Manifest:
     """Return `parse()`, or record why it failed, so that the other arguments are still checked."""
     if has_unexpanded(word.value):
-        _record_skipped(stage, word, f"the value of {quote_input(word.value)} is unknown")
+        stage.record_skipped(word, f"the value of {quote_input(word.value)} is unknown")
         return Manifest()
     try:
         return parse()
     except InputError as error:
         if isinstance(error, ParseError) and error.origin == word.origin:
-            _record_skipped(stage, word, error.reason)
+            stage.record_skipped(word, error.reason)
         else:
-            _record_skipped(stage, word, str(error))
+            stage.record_skipped(word, str(error))
         return Manifest()
 
 
 def _find_copied_file(word: LocatedText, stage: BuildStage) -> Path | None:
     if not (file := stage.find_file(word.value)):
-        _record_skipped(
-            stage, word, f"{quote_input(word.value)} is not among the files copied from here"
-        )
+        reason = f"{quote_input(word.value)} is not among the files copied from here"
+        stage.record_skipped(word, reason)
     return file
-
-
-def _record_skipped(stage: BuildStage, word: LocatedText, reason: str) -> None:
-    stage.skipped.append(word._replace(value=reason))

@@ -1,4 +1,4 @@
-"""Split a shell script into commands and expand their variables. Nothing is run."""
+"""The shell of a Docker build: splitting and expanding a script, and the state that it changes."""
 
 import re
 from collections.abc import Iterator, Mapping

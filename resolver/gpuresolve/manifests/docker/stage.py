@@ -1,6 +1,7 @@
 """The state of one stage of a Docker build, as far as the Dockerfile shows it."""
 
 import posixpath
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -28,9 +29,7 @@ class BuildStage:
 
     def create_child(self) -> "BuildStage":
         """Return a new stage that starts `FROM` this one."""
-        copied = {
-            name: value.copy() for name, value in vars(self).items() if hasattr(value, "copy")
-        }
+        copied = {name: copy(value) for name, value in vars(self).items()}
         variables = {name: setting.value for name, setting in self.environment.items()}
         return replace(self, **{**copied, "variables": variables})
 
@@ -38,6 +37,9 @@ class BuildStage:
         known = set(map(id, self.steps))
         self.steps += (step for step in other.steps if id(step) not in known)
         self.skipped[:] = dict.fromkeys([*self.skipped, *other.skipped])
+
+    def record_skipped(self, word: LocatedText, reason: str) -> None:
+        self.skipped.append(word._replace(value=reason))
 
     def resolve_path(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.workdir, path))

@@ -1,4 +1,4 @@
-"""Parse a pyproject.toml: the standard tables and setuptools' dynamic dependencies."""
+"""Parse a pyproject.toml: the standard tables, setuptools' dynamic ones, and Poetry's."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -63,17 +63,14 @@ class _DependencyCollector:
     def _collect_named(
         self, kind: str, name: str, referrer: TomlNode, marker: Marker | None = None
     ) -> None:
-        is_extra = kind == "extra"
-        table = (
-            self._get_project_field("optional-dependencies")
-            if is_extra
-            else self._root["dependency-groups"]
-        )
+        if kind == "extra":
+            table = self._get_project_field("optional-dependencies")
+        else:
+            table = self._root["dependency-groups"]
         lists = {canonicalize_name(key): node for key, node in table.items()}
         if (name := canonicalize_name(name)) not in lists:
-            raise referrer.origin.make_error(
-                f"there is no {kind} {name!r}", suggest_close_matches(name, lists)
-            )
+            hint = suggest_close_matches(name, lists)
+            raise referrer.origin.make_error(f"there is no {kind} {name!r}", hint)
         if (kind, name) not in self.selected:
             self.selected.add((kind, name))
             self._collect(lists[name], marker)

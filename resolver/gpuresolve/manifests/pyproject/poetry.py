@@ -41,9 +41,8 @@ def read_poetry(poetry: TomlNode, extras: Sequence[str], groups: Sequence[str]) 
         for variant in node.as_list():
             if not isinstance(variant.value, dict):
                 text, origin = name + ",".join(_to_specifiers(variant)), variant.origin
-                manifest.requirements.append(
-                    ParsedRequirement(parse_requirement(text, origin), origin)
-                )
+                requirement = parse_requirement(text, origin)
+                manifest.requirements.append(ParsedRequirement(requirement, origin))
             elif variant["optional"].get(bool, False) and canonicalize_name(name) not in wanted:
                 continue
             elif location := variant["path"] or variant["git"]:
@@ -95,11 +94,10 @@ def _parse_dependency(
     name: str, table: TomlNode, indexes: dict[str, TomlNode]
 ) -> ParsedRequirement:
     extras = ",".join(node.require(str) for node in table["extras"].as_list())
-    specifier = (
-        f" @ {table['url'].require(str)} "
-        if table["url"]
-        else ",".join(_to_specifiers(table["version"]))
-    )
+    if table["url"]:
+        specifier = f" @ {table['url'].require(str)} "
+    else:
+        specifier = ",".join(_to_specifiers(table["version"]))
     markers = [
         re.sub(r"([<>=!~]+)(.*)", r"python_version \1 '\2'", clause)
         for clause in _to_specifiers(table["python"])
@@ -129,9 +127,7 @@ def _to_specifiers(node: TomlNode) -> list[str]:
     for operator, version in re.findall(r"([<>=!~^]*)\s*([^\s,<>=!~^]+)", text):
         numbers = [int(part) for part in re.findall(r"(?:^|(?<=\d\.))[0-9]{1,9}", version)]
         if operator in ("^", "~") and numbers:
-            first_nonzero = next(
-                (position for position, number in enumerate(numbers) if number), len(numbers)
-            )
+            first_nonzero = next((i for i, number in enumerate(numbers) if number), len(numbers))
             bumped = min(first_nonzero if operator == "^" else 1, len(numbers) - 1)
             ceiling = ".".join(map(str, [*numbers[:bumped], numbers[bumped] + 1]))
             clauses += [f">={version}", f"<{ceiling}"]

@@ -73,9 +73,8 @@ def _order_indexes(uv: TomlNode, manifest: Manifest) -> None:
     """Set the index tiers. uv queries indexes in the order written, and the default one last."""
     strategy = uv["index-strategy"].get(str, _STRATEGIES[0])
     if strategy not in _STRATEGIES:
-        raise uv["index-strategy"].origin.make_error(
-            f"the strategy must be {join_words(_STRATEGIES, 'or')}"
-        )
+        message = f"the strategy must be {join_words(_STRATEGIES, 'or')}"
+        raise uv["index-strategy"].origin.make_error(message)
     defaults = [index for index in uv["index"].as_list() if _is_enabled(index, "default")]
     extra_indexes = [
         index["url"].require_text()
