@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from benchmarks.harness import GPURESOLVE, Figure, against, run_once
 from gpuresolve.catalog.data import find_bundled_folder
-from gpuresolve.catalog.jsonl import ProjectRecords, write_project_records
+from gpuresolve.catalog.records import ProjectRecords, write_project_records
 from gpuresolve.catalog.store import OVERLAY, Catalog
 from gpuresolve.model.candidate import Evidence
 from tests.support.index_server import IndexServer

@@ -10,13 +10,19 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.facts import FIELDS, get_fact_values, get_grade
-from gpuresolve.catalog.jsonl import BUILDS, FILES, get_table_path, read_checked_jsonl
-from gpuresolve.catalog.records import FileSet, to_line
+from gpuresolve.catalog.records import (
+    BUILDS,
+    FILES,
+    FileSet,
+    get_table_path,
+    read_checked_jsonl,
+    to_line,
+)
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.variants import parse_cuda_variant
 from gpuresolve.model.candidate import CPU, NEUTRAL, Grade, Source
 from gpuresolve.refresh.builder import CatalogBuilder
-from gpuresolve.refresh.documented import FACT_KEYS
+from gpuresolve.refresh.facts import FACT_KEYS
 from gpuresolve.refresh.settings import list_refreshable_projects, load_refresh_settings
 from tests.support.builds import is_known_from_pins
 

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuresolve.catalog.data import find_bundled_folder, load_table, search_records
-from gpuresolve.catalog.gpu_names import list_models
 from gpuresolve.catalog.gpus import (
     find_gpu,
     find_instance,
     gpu_option,
     identify,
+    list_models,
     needs_arm,
     parse_gpu,
 )

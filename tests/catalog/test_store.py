@@ -4,14 +4,15 @@ from datetime import date
 
 import pytest
 
-from gpuresolve.catalog.jsonl import (
+from gpuresolve.catalog.records import (
     BUILDS,
     FORMAT,
+    FileSet,
     ProjectRecords,
+    from_record,
     get_table_path,
     write_project_records,
 )
-from gpuresolve.catalog.records import FileSet, from_record
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import File
 from tests.support.builds import write_catalog

@@ -4,7 +4,7 @@ from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.records import FileSet, from_record
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import File
-from gpuresolve.refresh.inference import infer_facts, share_measurements
+from gpuresolve.refresh.facts import infer_facts, share_measurements
 
 FACTS = {"sass": "archs", "cudnn": "cudnn", "requires": "requires", "conda_depends": "requires"}
 

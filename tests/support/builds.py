@@ -4,8 +4,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from gpuresolve.catalog.data import find_bundled_folder
-from gpuresolve.catalog.jsonl import ProjectRecords, write_project_records
-from gpuresolve.catalog.records import FileSet
+from gpuresolve.catalog.records import FileSet, ProjectRecords, write_project_records
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import (
     CPU,

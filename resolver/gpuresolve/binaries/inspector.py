@@ -34,6 +34,10 @@ from gpuresolve.vendors.nvidia.headers import (
     read_header,
 )
 
+# A library's first fatbins may lack some of its SASS, but they have all of its PTX.
+_PTX_SAMPLE_SIZE = 50
+_NOTABLE_SHARE = 0.1
+
 
 class Measurement(NamedTuple):
     """What was read from a wheel. None is unknown; empty `sass` and `ptx` mean no GPU code."""
@@ -97,11 +101,6 @@ def is_vendored(member: str) -> bool:
     return any(
         fnmatchcase(f"/{member}", pattern) for pattern in load_table("measuring")["vendored"]
     )
-
-
-# A library's first fatbins may lack some of its SASS, but they have all of its PTX.
-_PTX_SAMPLE_SIZE = 50
-_NOTABLE_SHARE = 0.1
 
 
 class PackageFiles(Protocol):

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from gpuresolve.net.archives import ZipArchive
     from gpuresolve.net.client import HttpClient
 
+_CHUNK_SIZE = 2**20
+
 
 def measure_wheel(wheel: "ZipArchive", filename: str, deep: bool = False) -> Measurement:
     """Measure a wheel by its headers. Scan it too if they list no architectures, or if `deep`."""
@@ -73,9 +75,6 @@ def measure_installed(
     elif scan and inspector.facts.ptx is None:
         inspector.sample_ptx()
     return inspector.to_measurement()
-
-
-_CHUNK_SIZE = 2**20
 
 
 class InstalledFiles:

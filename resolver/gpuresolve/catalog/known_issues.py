@@ -10,6 +10,17 @@ from gpuresolve.model.versions import Arch, Driver, parse_arch, parse_specifier
 
 _EVERY_WHEEL = "pip"
 
+_CONVERTERS: dict[str, Callable[[Any], object]] = {
+    "grade": Grade,
+    "variants": tuple,
+    "libraries": Provision,
+    "sources": tuple,
+    "platforms": tuple,
+    "capabilities": lambda numbers: tuple(map(parse_arch, numbers)),
+    "driver_above": Driver.parse,
+    "warning": Code,
+}
+
 
 class KnownIssue(NamedTuple):
     """A problem that a build's metadata does not state. An empty scope means all builds."""
@@ -46,18 +57,6 @@ class KnownIssue(NamedTuple):
             and (not self.platforms or build.platform in self.platforms)
             and parse_specifier(self.versions).contains(build.version, prereleases=True)
         )
-
-
-_CONVERTERS: dict[str, Callable[[Any], object]] = {
-    "grade": Grade,
-    "variants": tuple,
-    "libraries": Provision,
-    "sources": tuple,
-    "platforms": tuple,
-    "capabilities": lambda numbers: tuple(map(parse_arch, numbers)),
-    "driver_above": Driver.parse,
-    "warning": Code,
-}
 
 
 def parse_known_issue(row: Mapping[str, Any]) -> KnownIssue:

@@ -18,17 +18,20 @@ from gpuresolve.catalog.data import (
 )
 from gpuresolve.catalog.extensions import Extension, parse_extension
 from gpuresolve.catalog.facts import merge_by_grade
-from gpuresolve.catalog.jsonl import (
+from gpuresolve.catalog.known_issues import KnownIssue, parse_known_issue
+from gpuresolve.catalog.projects import Projects
+from gpuresolve.catalog.records import (
     BUILDS,
     EMPTY,
     FILES,
+    LINE_HEAD,
+    FileSet,
+    from_line,
     get_table_path,
     read_checked_jsonl,
+    read_files,
     read_jsonl,
 )
-from gpuresolve.catalog.known_issues import KnownIssue, parse_known_issue
-from gpuresolve.catalog.projects import Projects
-from gpuresolve.catalog.records import LINE_HEAD, FileSet, from_line, read_files
 from gpuresolve.model.candidate import Candidate, File
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_version

@@ -22,6 +22,9 @@ from gpuresolve.vendors.nvidia.tables import find_driver_reporting, get_branch, 
 
 NO_GPU = "none"
 
+# NVIDIA's lists lag behind real support, so a GPU's first driver only excludes much older branches.
+_BRANCH_TOLERANCE = 30
+
 
 class TargetOptions(NamedTuple):
     """The unparsed TARGET options. With no GPU, file or instance they mean the local machine."""
@@ -176,10 +179,6 @@ def _build_host(
         _get_other_vendor_gpus(info) if "--gpu" in machine.options or not has_nvidia else (),
         info.l4t,
     )
-
-
-# NVIDIA's lists lag behind real support, so a GPU's first driver only excludes much older branches.
-_BRANCH_TOLERANCE = 30
 
 
 def narrow_by_driver(gpu: Gpu, driver: Driver) -> Gpu:

@@ -29,6 +29,10 @@ _NO_DRIVER = Issue(
     Code.DRIVER_NOT_LOADED, "an NVIDIA GPU is present, but no NVIDIA driver is loaded or visible"
 )
 
+_TOOLKIT_FILES = ("version.json", "version.txt", "include/cuda.h")
+# Up to cuDNN 7 the version is in cudnn.h; later it has a header of its own.
+_CUDNN_HEADERS = ("cudnn_version.h", "cudnn.h")
+
 
 def detect(thorough: bool = False, root: Path = ROOT) -> MachineInfo:
     """Return the local machine, or the one described by the files below `root`.
@@ -112,11 +116,6 @@ def _find_pci_name(root: Path, vendor_id: str, device_id: str) -> str:
             if line[:1].isalnum():
                 break
     return ""
-
-
-_TOOLKIT_FILES = ("version.json", "version.txt", "include/cuda.h")
-# Up to cuDNN 7 the version is in cudnn.h; later it has a header of its own.
-_CUDNN_HEADERS = ("cudnn_version.h", "cudnn.h")
 
 
 def find_active_python() -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.gpus import needs_arm
-from gpuresolve.machine.formats import collect_env, pci, smi, smi_csv, system, toolkit
+from gpuresolve.machine.formats import pci, smi, system
 from gpuresolve.machine.info import AARCH64, MachineInfo, OperatingSystem, merge_machine_info
 from gpuresolve.model.target import DriverOS
 from gpuresolve.text import strip_colours
@@ -14,15 +14,15 @@ Parser = Callable[[str], MachineInfo | None]
 
 # A parser runs only if the text has one of its keywords. If two disagree, the earlier wins.
 _PARSERS: tuple[tuple[Parser, tuple[str, ...]], ...] = (
-    (collect_env.read_collect_env, ("gpu models", "nvidia driver version", "is cuda available")),
+    (system.read_collect_env, ("gpu models", "nvidia driver version", "is cuda available")),
     (smi.read_table, ("nvidia-smi", "mib /", "bus-id")),
     (smi.read_log, ("nvsmi log", "product name", "attached gpus")),
     (smi.read_xml, ("<product_name", "<nvidia_smi_log")),
     (smi.read_list, ("(uuid", "(s/n")),
     (system.read_kernel_module, ("nvidia unix",)),
-    (toolkit.read_toolkit, ("cuda compilation", "cuda version ", '"cuda', "define cuda")),
-    (toolkit.read_cudnn_header, ("cudnn_major",)),
-    (toolkit.read_device_query, ("major/minor", "runtime version", "devicequery")),
+    (system.read_toolkit, ("cuda compilation", "cuda version ", '"cuda', "define cuda")),
+    (system.read_cudnn_header, ("cudnn_major",)),
+    (system.read_device_query, ("major/minor", "runtime version", "devicequery")),
     (pci.read_lspci, ("controller", "accelerators", " 0300: ", " 0302: ", " 0380: ")),
     (system.read_models, ("/proc/driver/nvidia", "video bios", "model: nvidia", "model: tesla")),
     (system.read_tegra_release, ("(release)",)),
@@ -44,9 +44,9 @@ def parse_machine_info(text: str) -> MachineInfo | None:
         if any(keyword in lowered for keyword in keywords) and (info := parse(spaced))
     ]
     has_header = any(keyword in lowered for keyword in _CSV_KEYWORDS)
-    table = smi_csv.read_with_header(text) if has_header else None
+    table = smi.read_csv(text) if has_header else None
     if not table and not any(info.gpus for info in infos):
-        table = smi_csv.read_without_header(text)
+        table = smi.read_headerless_csv(text)
     if table:
         infos.append(table)
     return _infer_system(merge_machine_info(infos)) if infos else None

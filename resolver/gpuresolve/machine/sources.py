@@ -18,6 +18,8 @@ from gpuresolve.machine.info import (
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.text import strip_colours, to_one_line
 
+_HOST_LINE = re.compile(r"(?:pdsh@\S+ |clush: )? *([\w.-]{1,253}):(?: (.*))?")
+
 
 class Machine(NamedTuple):
     """A machine's facts, with the label and command-line options that its `Host` keeps."""
@@ -111,9 +113,6 @@ def _can_merge(first: MachineInfo, second: MachineInfo) -> bool:
     facts = attrgetter("driver", "system", "cpu", "toolkit", "cudnn", "glibc")
     pairs = zip(facts(first), facts(second), strict=True)
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
-
-
-_HOST_LINE = re.compile(r"(?:pdsh@\S+ |clush: )? *([\w.-]{1,253}):(?: (.*))?")
 
 
 def _split_by_host(text: str) -> tuple[dict[str, str], str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
-from gpuresolve.manifests.listings import parse_listing
+from gpuresolve.manifests.listings import parse_listing, parse_toml_lock
 from gpuresolve.manifests.parsed import InstallStep, Manifest
 
 _TOML_TABLE = r"^[ \t]*\[(project|build-system|dependency-groups|tool\.[\w.-]+)\]"
@@ -47,13 +47,11 @@ def is_dockerfile(text: str, path: str) -> bool:
 
 
 def parse_install_step(text: str, path: str, platform: str) -> InstallStep:
-    """Parse a lock, a listing or a manifest, but no Dockerfile. Parsers are imported on demand."""
+    """Parse a lock, a listing or a manifest, but no Dockerfile."""
     if _has_line(r"\[\[packages?\]\]|lock-version *=", text):
-        from gpuresolve.manifests.locks import parse_toml_lock
-
         return parse_toml_lock(text, path)
     if _has_line(r"(?i:package) *: *$", text) and _has_line(r"(- +)?(?i:manager) *:", text):
-        from gpuresolve.manifests.locks import parse_conda_lock
+        from gpuresolve.manifests.conda import parse_conda_lock
 
         return parse_conda_lock(text, path, platform)
     if listing := parse_listing(text, path):

@@ -15,10 +15,11 @@ from gpuresolve.manifests.parsed import (
     LocatedText,
     Manifest,
     ParsedRequirement,
+    clean_pasted_text,
     parse_requirement,
     quote_input,
 )
-from gpuresolve.manifests.pasted import clean_pasted_text
+from gpuresolve.manifests.toml_nodes import TomlDocument, TomlNode
 from gpuresolve.model.origin import Origin
 from gpuresolve.text import join_truncated
 
@@ -156,3 +157,59 @@ def _parse_json(text: str, path: str) -> InstallStep:
             )
         add_installed_package(manifest, Origin(path, line), *values)
     return InstallStep(manifest, InputKind.LISTING)
+
+
+def parse_toml_lock(text: str, path: str) -> InstallStep:
+    root = TomlDocument(text, path).root
+    manifest = Manifest()
+    if python := root["requires-python"]:
+        manifest.requires_python = python.require_text()
+    for package in (root["packages"] or root["package"]).as_list():
+        if not package["version"] or _is_built_from_source(package):
+            manifest.unnamed.append(package["name"].require_text())
+        else:
+            manifest.requirements.append(_parse_package(package))
+    return InstallStep(manifest, InputKind.LOCK)
+
+
+def _is_built_from_source(package: TomlNode) -> bool:
+    source = package["source"]
+    kinds = ("vcs", "directory", "git", "editable", "virtual")
+    return any(package[key] or source[key] for key in kinds) or source["type"].value in kinds
+
+
+def _parse_package(package: TomlNode) -> ParsedRequirement:
+    """Return a locked package as a requirement. The three formats spell its keys differently."""
+    name, version, source = package["name"], package["version"].require(str), package["source"]
+    files = [*package["wheels"].as_list(), *package["files"].as_list()]
+    files += package["archive"].as_list()
+    index = package["index"] or source["registry"] or source["url"]
+    urls = [file["url"].require(str) for file in files if file["url"]]
+    if source["url"] and source["type"].value != "legacy":
+        urls, index = [source["url"].require(str)], package["index"]
+    wheel = urls[0] if len(urls) == 1 and not index else ""
+    text = f"{name.require(str)}{f' @ {wheel} ' if '.whl' in wheel else f'==={version} '}"
+    markers = " or ".join(f"({marker})" for marker in _iter_markers(package))
+    return ParsedRequirement(
+        parse_requirement(f"{text}; {markers}" if markers else text, name.origin),
+        name.origin,
+        tuple(digest for file in files for digest in _iter_hashes(file)),
+        index.require(str) if index else None,
+    )
+
+
+def _iter_markers(package: TomlNode) -> Iterator[str]:
+    """Yield the markers, or none if one tests an extra or a group: any may be requested."""
+    stated = package["marker"] or package["resolution-markers"] or package["markers"]
+    is_by_group = isinstance(stated.value, dict)
+    nodes = [node for _, node in stated.items()] if is_by_group else stated.as_list()
+    markers = [node.require(str) for node in nodes]
+    if not any("extra" in marker or "dependency_groups" in marker for marker in markers):
+        yield from markers
+
+
+def _iter_hashes(file: TomlNode) -> Iterator[str]:
+    if file["hash"]:
+        yield file["hash"].require(str)
+    for algorithm, digest in file["hashes"].items():
+        yield f"{algorithm}:{digest.require(str)}"

@@ -17,10 +17,10 @@ from gpuresolve.manifests.parsed import (
     Manifest,
     ParsedRequirement,
     check_length,
+    clean_pasted_text,
     parse_requirement,
     quote_input,
 )
-from gpuresolve.manifests.pasted import clean_pasted_text
 from gpuresolve.model.origin import Origin
 from gpuresolve.text import suggest_close_matches
 

@@ -7,8 +7,12 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from gpuresolve.errors import InputError
-from gpuresolve.manifests.parsed import LocatedText, ParsedRequirement, parse_requirement
-from gpuresolve.manifests.pasted import clean_pasted_text
+from gpuresolve.manifests.parsed import (
+    LocatedText,
+    ParsedRequirement,
+    clean_pasted_text,
+    parse_requirement,
+)
 from gpuresolve.model.origin import Origin
 from gpuresolve.text import join_words, suggest_close_matches
 

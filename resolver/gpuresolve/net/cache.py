@@ -14,6 +14,10 @@ from gpuresolve.files import write_atomically
 
 _FORMAT_FOLDER = "downloads-v1"
 
+MAX_LIFETIME = 600
+VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+_LOOPBACK_HOST = re.compile(r"localhost|127(\.[0-9]+){3}|::1")
+
 
 class CacheEntry(NamedTuple):
     body: bytes
@@ -52,12 +56,6 @@ class Cache:
 
 def _compute_checksum(line: bytes, body: bytes) -> bytes:
     return b"%08x" % zlib.crc32(body, zlib.crc32(line))
-
-
-MAX_LIFETIME = 600
-VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
-
-_LOOPBACK_HOST = re.compile(r"localhost|127(\.[0-9]+){3}|::1")
 
 
 def compute_lifetime(url: str, headers: Mapping[str, str]) -> int:

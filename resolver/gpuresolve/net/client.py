@@ -1,7 +1,9 @@
 """The HTTP client through which all network access goes, with caching and revalidation."""
 
+import re
 import threading
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
@@ -14,13 +16,15 @@ from gpuresolve.net.credentials import Credentials
 from gpuresolve.net.errors import FetchError, StatusError, TransientError
 from gpuresolve.net.limits import SizeLimit
 from gpuresolve.net.local import is_local, read_local
-from gpuresolve.net.pages import is_cut_short
 from gpuresolve.net.settings import get_index_urls
 
 if TYPE_CHECKING:
     from gpuresolve.net.transport import Transport
 
+
 T = TypeVar("T")
+
+_SAMPLE_BYTES = 4096
 
 
 class FetchedDocument(NamedTuple):
@@ -179,3 +183,19 @@ def _parse_document(
     except ValueError as error:
         hint = "check the address; a mirror or proxy that wants a login takes it from ~/.netrc"
         raise FetchError(url, str(error), hint) from None
+
+
+def is_cut_short(body: bytes, has_length: bool) -> bool:
+    """Return whether a page is empty or is truncated HTML.
+
+    HTML may omit its closing tags, so their absence counts only if the server stated no length and
+    merely closed the connection.
+    """
+    head = body[:_SAMPLE_BYTES].removeprefix(BOM_UTF8).lower().lstrip()
+    tail = body[-_SAMPLE_BYTES:].lower()
+    if not head.startswith(b"<"):
+        return not head
+    in_tag = tail.rfind(b"<") > tail.rfind(b">")
+    in_link = tail.rfind(b"<a ") > tail.rfind(b"</a>") >= 0
+    is_open = re.search(rb"<(html|body)", head) and not re.search(rb"</(html|body)", tail)
+    return in_tag or in_link or bool(is_open and not has_length)

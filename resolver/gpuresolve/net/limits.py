@@ -5,6 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 _MIB = 2**20
+INFLATED_AT_ANY_RATIO = 3072 * _MIB
+ZIP_MEMBERS = 200_000
+INFLATION_RATIO = 200
+"""Libraries deflate by 2 to 10, and a run of zeros by 1,000."""
 
 
 class SizeLimit(NamedTuple):
@@ -21,10 +25,6 @@ TEXT_MEMBER = SizeLimit("metadata or a build header", 16 * _MIB)
 ZIP_DIRECTORY = SizeLimit("a wheel's list of members", 32 * _MIB)
 DOWNLOAD = SizeLimit("a download", 16_384 * _MIB)
 INFLATED = SizeLimit("the bytes inflated from one wheel", 32_768 * _MIB)
-INFLATED_AT_ANY_RATIO = 3072 * _MIB
-ZIP_MEMBERS = 200_000
-INFLATION_RATIO = 200
-"""Libraries deflate by 2 to 10, and a run of zeros by 1,000."""
 
 
 def get_content_length(headers: Mapping[str, str]) -> int | None:

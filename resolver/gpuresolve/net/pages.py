@@ -7,7 +7,6 @@ for a page that is not a listing at all.
 import html
 import json
 import re
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote, urljoin
@@ -22,7 +21,6 @@ _TAG = re.compile(
     r"""<!--.*?(?:-->|\Z)|<(a|base)\s((?:[^<>"']++|"[^"]*+"?|'[^']*+'?)*+)""", re.I | re.S
 )
 _ATTRIBUTE = re.compile(r"""([^\s=]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
-_SAMPLE_BYTES = 4096
 _FOLDER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,100}")
 _SPECIFIERS = re.compile(r"[0-9A-Za-z<>=!~*., +-]{1,500}")
 
@@ -62,22 +60,6 @@ def parse_folder_names(body: bytes, url: str, content_type: str = "") -> list[st
     safe = (name for name in names if isinstance(name, str) and _FOLDER_NAME.fullmatch(name))
     file_suffixes = (*_PACKAGE_SUFFIXES, ".html")
     return [name for name in dict.fromkeys(safe) if not name.endswith(file_suffixes)]
-
-
-def is_cut_short(body: bytes, has_length: bool) -> bool:
-    """Return whether a page is empty or is truncated HTML.
-
-    HTML may omit its closing tags, so their absence counts only if the server stated no length and
-    merely closed the connection.
-    """
-    head = body[:_SAMPLE_BYTES].removeprefix(BOM_UTF8).lower().lstrip()
-    tail = body[-_SAMPLE_BYTES:].lower()
-    if not head.startswith(b"<"):
-        return not head
-    in_tag = tail.rfind(b"<") > tail.rfind(b">")
-    in_link = tail.rfind(b"<a ") > tail.rfind(b"</a>") >= 0
-    is_open = re.search(rb"<(html|body)", head) and not re.search(rb"</(html|body)", tail)
-    return in_tag or in_link or bool(is_open and not has_length)
 
 
 def _is_json(text: str, content_type: str) -> bool:

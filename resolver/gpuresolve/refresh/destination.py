@@ -8,7 +8,7 @@ from typing import NamedTuple
 import filelock
 
 from gpuresolve.catalog.data import find_bundled_folder, find_cache_folder
-from gpuresolve.catalog.jsonl import (
+from gpuresolve.catalog.records import (
     BUILDS,
     FILES,
     ProjectRecords,

@@ -8,10 +8,9 @@ from typing import NamedTuple
 from gpuresolve.catalog.records import to_line
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.net.client import HttpClient
-from gpuresolve.refresh.builder import CatalogBuilder
+from gpuresolve.refresh.builder import CatalogBuilder, ListingIngester
 from gpuresolve.refresh.destination import CatalogDestination
-from gpuresolve.refresh.documented import find_contradictions
-from gpuresolve.refresh.ingest import ListingIngester
+from gpuresolve.refresh.facts import find_contradictions
 from gpuresolve.refresh.settings import load_refresh_settings
 from gpuresolve.refresh.sources import SourceListing, read_listings
 from gpuresolve.refresh.workers import Progress, SourceFailure, WorkerPool

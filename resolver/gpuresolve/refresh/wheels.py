@@ -42,6 +42,8 @@ from gpuresolve.refresh.settings import SourceConfig
 
 _FILE_NAMES = Evidence(Grade.DOCUMENTED, "file names")
 
+METADATA = Evidence(Grade.MEASURED, "METADATA")
+
 
 class WheelSet(NamedTuple):
     draft: Candidate
@@ -149,9 +151,6 @@ def _find_folder(link: Link, local: str | None) -> str | None:
     if folder is None:
         return "" if "whl" in parents else None
     return folder if is_variant(folder) and local in (None, folder) else None
-
-
-METADATA = Evidence(Grade.MEASURED, "METADATA")
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,7 @@ from gpuresolve.manifests.docker.installers import (
 )
 from gpuresolve.manifests.docker.shell import expand, parse_commands, substitute
 from gpuresolve.manifests.docker.stage import BuildStage
-from gpuresolve.manifests.parsed import LocatedText, quote_input
-from gpuresolve.manifests.pasted import clean_pasted_text
+from gpuresolve.manifests.parsed import LocatedText, clean_pasted_text, quote_input
 from gpuresolve.model.origin import Origin
 from gpuresolve.text import suggest_close_matches
 

@@ -1,5 +1,6 @@
 """Parse a pyproject.toml: the standard tables, setuptools' dynamic ones, and Poetry's."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,12 +8,20 @@ from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
 from gpuresolve.files import read_text
-from gpuresolve.manifests.parsed import LocatedText, Manifest, add_marker
-from gpuresolve.manifests.pyproject.poetry import apply_poetry_sources, read_poetry
+from gpuresolve.manifests.parsed import (
+    LocatedText,
+    Manifest,
+    ParsedRequirement,
+    add_marker,
+    parse_requirement,
+    quote_input,
+)
 from gpuresolve.manifests.pyproject.uv import apply_uv
 from gpuresolve.manifests.requirements import parse_requirements
 from gpuresolve.manifests.toml_nodes import TomlDocument, TomlNode, parse_requirement_node
-from gpuresolve.text import suggest_close_matches
+from gpuresolve.text import join_words, suggest_close_matches
+
+_PRIORITIES = ("default", "primary", "secondary", "supplemental", "explicit")
 
 
 def parse_pyproject(
@@ -22,14 +31,14 @@ def parse_pyproject(
     root = TomlDocument(text, path).root
     poetry = root["tool"]["poetry"]
     if poetry["dependencies"] and not root["project"]["dependencies"]:
-        return read_poetry(poetry, extras, groups)
+        return _read_poetry(poetry, extras, groups)
     collector = _DependencyCollector(root, extras, groups)
     manifest = collector.manifest
     if python := root["project"]["requires-python"]:
         manifest.requires_python = python.require_text()
     apply_uv(root["tool"]["uv"], manifest, collector.selected)
     if not manifest.index_tiers:
-        apply_poetry_sources(poetry, manifest, groups)
+        _apply_poetry_sources(poetry, manifest, groups)
     if pdm := root["tool"]["pdm"]["source"] or root["tool"]["pdm"]["resolution"]:
         manifest.warnings.append(LocatedText(f"{pdm} is not honoured here", pdm.origin))
     return manifest
@@ -95,3 +104,121 @@ class _DependencyCollector:
                 continue
             for extra in sorted(entry.requirement.extras):
                 self._collect_named("extra", extra, node, entry.requirement.marker)
+
+
+def _read_poetry(poetry: TomlNode, extras: Sequence[str], groups: Sequence[str]) -> Manifest:
+    """Return the dependencies of `[tool.poetry]`, with those of the named extras and groups."""
+    manifest = Manifest()
+    wanted = {
+        canonicalize_name(node.require(str))
+        for extra in extras
+        for node in _require_present(poetry["extras"][extra]).as_list()
+    }
+    indexes = _get_source_urls(poetry)
+    _apply_poetry_sources(poetry, manifest, groups)
+    manifest.extra_index_urls = [
+        source["url"].require_text()
+        for source in poetry["source"].as_list()
+        if source["url"] and source["priority"].get(str, "") != "explicit"
+    ]
+    tables = [poetry, *(_require_present(poetry["group"][group]) for group in groups)]
+    for name, node in (item for table in tables for item in table["dependencies"].items()):
+        if name == "python":
+            manifest.requires_python = LocatedText(",".join(_to_specifiers(node)), node.origin)
+            continue
+        for variant in node.as_list():
+            if not isinstance(variant.value, dict):
+                text, origin = name + ",".join(_to_specifiers(variant)), variant.origin
+                requirement = parse_requirement(text, origin)
+                manifest.requirements.append(ParsedRequirement(requirement, origin))
+            elif variant["optional"].get(bool, False) and canonicalize_name(name) not in wanted:
+                continue
+            elif location := variant["path"] or variant["git"]:
+                manifest.unnamed.append(location.require_text())
+            else:
+                manifest.requirements.append(_parse_dependency(name, variant, indexes))
+    return manifest
+
+
+def _apply_poetry_sources(poetry: TomlNode, manifest: Manifest, groups: Sequence[str] = ()) -> None:
+    """Add the order of Poetry's sources, and the packages that are assigned to one.
+
+    Primary sources are merged, and replace PyPI unless it is listed. A supplemental source is
+    used only for what the earlier ones lack.
+    """
+    by_priority: dict[str, list[LocatedText | None]] = {name: [] for name in _PRIORITIES}
+    for source in poetry["source"].as_list():
+        old_style = next((key for key in ("default", "secondary") if source[key].value), "primary")
+        if (priority := source["priority"].get(str, old_style)) not in by_priority:
+            raise source.origin.make_error(f"the priority must be {join_words(_PRIORITIES, 'or')}")
+        by_priority[priority].append(source["url"].require_text() if source["url"] else None)
+    primary = [*by_priority["default"], *by_priority["primary"]]
+    if not (primary or any(None in sources for sources in by_priority.values())):
+        primary = [None]
+    tiers = [(*primary, *by_priority["secondary"]), *zip(by_priority["supplemental"])]
+    if tiers != [(None,)]:
+        manifest.index_tiers += tiers
+    indexes = _get_source_urls(poetry)
+    for table in (poetry, *(poetry["group"][group] for group in groups)):
+        for name, node in table["dependencies"].items():
+            specs = (spec for spec in node.as_list() if isinstance(spec.value, dict))
+            manifest.sources += (
+                _parse_dependency(name, spec, indexes) for spec in specs if spec["source"]
+            )
+
+
+def _get_source_urls(poetry: TomlNode) -> dict[str, TomlNode]:
+    """Return each source's URL by its name. PyPI has none."""
+    return {node["name"].require(str).lower(): node["url"] for node in poetry["source"].as_list()}
+
+
+def _require_present(node: TomlNode) -> TomlNode:
+    if not node:
+        raise node.origin.make_error(f"{node} is missing")
+    return node
+
+
+def _parse_dependency(
+    name: str, table: TomlNode, indexes: dict[str, TomlNode]
+) -> ParsedRequirement:
+    extras = ",".join(node.require(str) for node in table["extras"].as_list())
+    if table["url"]:
+        specifier = f" @ {table['url'].require(str)} "
+    else:
+        specifier = ",".join(_to_specifiers(table["version"]))
+    markers = [
+        re.sub(r"([<>=!~]+)(.*)", r"python_version \1 '\2'", clause)
+        for clause in _to_specifiers(table["python"])
+    ]
+    if table["platform"]:
+        markers.append(f"sys_platform == '{table['platform'].require(str)}'")
+    if table["markers"]:
+        markers.append(f"({table['markers'].require(str)})")
+    text = f"{name}[{extras}]{specifier}" + (f"; {' and '.join(markers)}" if markers else "")
+    source = table["source"].get(str, "pypi").lower()
+    if source not in (*indexes, "pypi"):
+        raise table["source"].origin.make_error(f"no [[tool.poetry.source]] is named {source!r}")
+    index = indexes.get(source)
+    url = index.require(str) if index else None
+    return ParsedRequirement(parse_requirement(text, table.origin), table.origin, index_url=url)
+
+
+def _to_specifiers(node: TomlNode) -> list[str]:
+    """Return the PEP 440 specifiers for a Poetry constraint such as `^1.2` or `~1.2`."""
+    text = node.get(str, "*")
+    if "|" in text:
+        raise node.origin.make_error(
+            f"{quote_input(text)} offers alternatives, which a standard requirement cannot",
+            "write one range, with != for what it leaves out",
+        )
+    clauses = []
+    for operator, version in re.findall(r"([<>=!~^]*)\s*([^\s,<>=!~^]+)", text):
+        numbers = [int(part) for part in re.findall(r"(?:^|(?<=\d\.))[0-9]{1,9}", version)]
+        if operator in ("^", "~") and numbers:
+            first_nonzero = next((i for i, number in enumerate(numbers) if number), len(numbers))
+            bumped = min(first_nonzero if operator == "^" else 1, len(numbers) - 1)
+            ceiling = ".".join(map(str, [*numbers[:bumped], numbers[bumped] + 1]))
+            clauses += [f">={version}", f"<{ceiling}"]
+        elif version != "*":
+            clauses.append(f"{'==' if operator in ('', '=') else operator}{version}")
+    return clauses

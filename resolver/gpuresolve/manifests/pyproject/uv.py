@@ -22,6 +22,8 @@ from gpuresolve.text import join_words
 
 _STRATEGIES = ("first-index", "unsafe-first-match", "unsafe-best-match")
 
+_PROJECT_FILE = "pyproject.toml"
+
 
 def apply_uv(uv: TomlNode, manifest: Manifest, selected: Collection[tuple[str, str]]) -> None:
     """Add uv's settings to the manifest. `selected` holds the extras and groups in use."""
@@ -139,9 +141,6 @@ def _parse_marker(node: TomlNode) -> Marker | None:
         return Marker(node.require(str)) if node else None
     except InvalidMarker as error:
         raise node.origin.make_error(f"{quote_input(node.value)} is not a marker") from error
-
-
-_PROJECT_FILE = "pyproject.toml"
 
 
 def find_workspace_members(uv: TomlNode, root: Path) -> Iterator[Path]:

@@ -8,7 +8,7 @@ from gpuresolve.errors import ExternalError
 from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.versions import parse_specifier
 from gpuresolve.refresh.conda_packages import find_lower_bound
-from gpuresolve.refresh.documented import apply_documented_facts
+from gpuresolve.refresh.facts import apply_documented_facts
 from gpuresolve.refresh.settings import Row, load_refresh_settings, select_extras_rows
 from gpuresolve.refresh.wheels import METADATA, SampleWheel
 

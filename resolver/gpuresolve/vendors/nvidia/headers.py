@@ -17,6 +17,11 @@ from gpuresolve.model.versions import Arch, parse_arch, to_minor
 _MAX_HEADER_LENGTH = 2**18
 _TARGET = r"\b(sm_|compute_|)([0-9]{1,2}\.?[0-9][af]?)\b"
 
+# auditwheel and PyTorch put a hash into the name of a library that they copy into a wheel.
+_LIBRARY = re.compile(
+    r"(?:lib)?(cudart|cudnn)(?:[-.][0-9a-f]{8})?(?:\.so\.([0-9.]+)|(64_[0-9]+)(?:\.[0-9a-f]+)?\.dll)"
+)
+
 
 class CudaFacts(NamedTuple):
     """What is known of a build's GPU code. None is unknown; a version may be only a major."""
@@ -92,12 +97,6 @@ def _refine_version(known: Version | None, other: Version | None) -> Version | N
     if known and other and other.release[: len(known.release)] == known.release:
         return other
     return known or other
-
-
-# auditwheel and PyTorch put a hash into the name of a library that they copy into a wheel.
-_LIBRARY = re.compile(
-    r"(?:lib)?(cudart|cudnn)(?:[-.][0-9a-f]{8})?(?:\.so\.([0-9.]+)|(64_[0-9]+)(?:\.[0-9a-f]+)?\.dll)"
-)
 
 
 def parse_library_names(names: Iterable[str]) -> CudaFacts:
