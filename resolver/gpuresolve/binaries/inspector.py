@@ -1,4 +1,7 @@
-"""Inspect a package's build headers and libraries, as its recipe in `measuring.toml` directs."""
+"""Measure the GPU code of a local wheel, a wheel on an index, or an installed package.
+
+The package's recipe in `measuring.toml` says which build headers and libraries to read.
+"""
 
 import json
 import re

@@ -7,7 +7,7 @@ matches `A100`.
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuresolve.catalog.data import load_table, search_records
 from gpuresolve.errors import InputError
@@ -176,16 +176,13 @@ class Instance(NamedTuple):
 
 
 @cache
-def _load_instances() -> dict[str, tuple[str, int, bool]]:
+def _load_instances() -> dict[str, dict[str, Any]]:
     added = {
-        name: (family["gpu"], count, False)
+        name: {"gpu": family["gpu"], "count": count}
         for family in load_table("nvidia/instances")["families"]
         for name, count in family["types"].items()
     }
-    return added | {
-        record["type"]: (record["gpu"], record.get("count", 1), "arm" in record)
-        for record in search_records("instances")
-    }
+    return added | {record["type"]: record for record in search_records("instances")}
 
 
 def find_instance(text: str) -> Instance:
@@ -198,9 +195,8 @@ def find_instance(text: str) -> Instance:
         near = suggest_close_matches(wanted, known)
         hint = f"{near} Otherwise name its GPU with --gpu" if near else "name its GPU with --gpu"
         raise InputError(f"{text!r} is not a known instance type with a GPU", hint)
-    name, count, arm = found
-    gpu = identify(name)
-    return Instance((gpu,) * count, arm or needs_arm(gpu))
+    gpu = identify(found["gpu"])
+    return Instance((gpu,) * found.get("count", 1), "arm" in found or needs_arm(gpu))
 
 
 def list_models(containing: str = "") -> list[GpuModel]:

@@ -55,11 +55,8 @@ def cuda_images() -> list[Image]:
 
 def cuda_image(cuda: Version, *, cudnn: bool = False, devel: bool = False) -> Image | None:
     """Return the smallest known image of a CUDA minor release that has all that is asked for."""
-    suitable = (
-        image
-        for image in cuda_images()
-        if image.cuda == to_minor(cuda) and (image.cudnn or not cudnn) and image.devel >= devel
-    )
+    same_cuda = (image for image in cuda_images() if image.cuda == to_minor(cuda))
+    suitable = (image for image in same_cuda if (image.cudnn or not cudnn) and image.devel >= devel)
     return next(suitable, None)
 
 

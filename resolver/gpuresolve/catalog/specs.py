@@ -52,10 +52,8 @@ def get_local_tag(requirement: Requirement) -> str | None:
 
 
 def is_exact(requirement: Requirement) -> bool:
-    return any(
-        clause.operator in ("==", "===") and not clause.version.endswith("*")
-        for clause in requirement.specifier
-    )
+    pins = (clause for clause in requirement.specifier if clause.operator in ("==", "==="))
+    return any(not pin.version.endswith("*") for pin in pins)
 
 
 @cache

@@ -104,11 +104,9 @@ class Catalog:
 
     def list_platform_builds(self, project: str, platform: Platform) -> Sequence[Candidate]:
         """Return the project's builds on a platform, newest release first."""
-        return [
-            build
-            for version in self.list_releases(project, platform)
-            for build in self.list_builds(project, platform, version)
-        ]
+        releases = self.list_releases(project, platform)
+        by_release = (self.list_builds(project, platform, version) for version in releases)
+        return list(chain.from_iterable(by_release))
 
     def list_all_builds(self, project: str) -> Sequence[Candidate]:
         by_platform = (self.list_platform_builds(project, platform) for platform in Platform)

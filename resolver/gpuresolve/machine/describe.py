@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from gpuresolve.catalog.gpus import needs_arm, parse_gpu
 from gpuresolve.errors import InputError
-from gpuresolve.machine import local
+from gpuresolve.machine import local, this_system
 from gpuresolve.machine.info import (
     AARCH64,
+    Machine,
     MachineInfo,
     OperatingSystem,
     parse_platform,
     parse_python,
 )
-from gpuresolve.machine.sources import Machine, load_instance, load_machine_files
-from gpuresolve.machine.this_system import get_default_platform
+from gpuresolve.machine.sources import load_instance, load_machine_files
 from gpuresolve.model.target import DriverOS, Gpu, Host, Platform, PythonEnvironment, Target, Vendor
 from gpuresolve.model.versions import Driver, parse_minor
 from gpuresolve.text import join_words
@@ -139,7 +139,7 @@ def _choose_platform(options: TargetOptions, machines: Sequence[Machine]) -> Pla
         )
     if found:
         return next(iter(found))
-    return Platform.LINUX_64 if options.wsl else get_default_platform()
+    return Platform.LINUX_64 if options.wsl else this_system.get_default_platform()
 
 
 def _get_platform(machine: Machine, wsl: bool) -> Platform | None:

@@ -123,3 +123,11 @@ def parse_platform(text: str) -> Platform:
         known = [platform.value for platform in Platform]
         hint = suggest_close_matches(text.lower(), known) or f"choose {join_words(known, 'or')}"
         raise InputError(f"{text!r} is not a platform", hint=hint) from None
+
+
+class Machine(NamedTuple):
+    """A machine's facts, with the label and command-line options that its `Host` keeps."""
+
+    info: MachineInfo
+    label: str = ""
+    options: tuple[str, ...] = ()

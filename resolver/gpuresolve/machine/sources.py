@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import NamedTuple
 
 from gpuresolve.catalog.gpus import find_instance
 from gpuresolve.errors import InputError
@@ -11,6 +10,7 @@ from gpuresolve.files import read_text
 from gpuresolve.machine.info import (
     AARCH64,
     X86_64,
+    Machine,
     MachineInfo,
     OperatingSystem,
     merge_machine_info,
@@ -19,14 +19,6 @@ from gpuresolve.model.issue import Code, Issue
 from gpuresolve.text import strip_colours, to_one_line
 
 _HOST_LINE = re.compile(r"(?:pdsh@\S+ |clush: )? *([\w.-]{1,253}):(?: (.*))?")
-
-
-class Machine(NamedTuple):
-    """A machine's facts, with the label and command-line options that its `Host` keeps."""
-
-    info: MachineInfo
-    label: str = ""
-    options: tuple[str, ...] = ()
 
 
 def load_instance(name: str) -> Machine:

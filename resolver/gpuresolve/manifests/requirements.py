@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.manifests.parsed import (
@@ -26,20 +27,7 @@ from gpuresolve.text import suggest_close_matches
 
 MAX_INCLUDE_DEPTH = 20
 
-_SHORT_OPTIONS = {
-    "-r": "--requirement",
-    "-c": "--constraint",
-    "-e": "--editable",
-    "-i": "--index-url",
-    "-f": "--find-links",
-    "-C": "--config-settings",
-}
-_OPTIONS_WITH_VALUE = (
-    *_SHORT_OPTIONS.values(),
-    *("--extra-index-url", "--hash", "--trusted-host", "--no-binary", "--only-binary"),
-    *("--use-feature", "--global-option", "--install-option", "--all-releases", "--only-final"),
-)
-_FLAGS = ("--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes")
+_OPTIONS = load_table("command_lines")["requirements_file"]
 _HASH_DIGITS = {"sha256": 64, "sha384": 96, "sha512": 128}
 _ARCHIVE_SUFFIXES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
 
@@ -164,16 +152,17 @@ def _parse_options(text: str, origin: Origin) -> Iterator[tuple[str, str]]:
         if word.startswith("--"):
             name, _, value = word.partition("=")
         else:
-            name, value = _SHORT_OPTIONS.get(word[:2], word), word[2:].removeprefix("=")
+            name = _OPTIONS["short_options"].get(word[:2], word)
+            value = word[2:].removeprefix("=")
         name = _expand_option_name(name, origin)
-        if name in _OPTIONS_WITH_VALUE and not (value := value or next(words, "")):
+        if name in _OPTIONS["with_value"] and not (value := value or next(words, "")):
             raise origin.make_error(f"{name} needs a value")
         yield name, value
 
 
 def _expand_option_name(name: str, origin: Origin) -> str:
     """Return the full name. pip accepts any unambiguous prefix; `--extra-index` is common."""
-    known = (*_OPTIONS_WITH_VALUE, *_FLAGS)
+    known: tuple[str, ...] = (*_OPTIONS["with_value"], *_OPTIONS["flags"])
     matches = [name] if name in known else [option for option in known if option.startswith(name)]
     if len(matches) != 1:
         message = f"{quote_input(name)} is not an option of requirements files"

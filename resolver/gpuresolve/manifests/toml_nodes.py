@@ -100,10 +100,8 @@ class TomlNode:
         """Return the items of a list. A single value counts as a list of one."""
         if not isinstance(self.value, list):
             return [self] if self else []
-        return [
-            TomlNode(self._document, (*self.keys, position), value)
-            for position, value in enumerate(self.value)
-        ]
+        items = enumerate(self.value)
+        return [TomlNode(self._document, (*self.keys, index), value) for index, value in items]
 
     def items(self) -> list[tuple[str, "TomlNode"]]:
         return [(key, self[key]) for key in self.get(dict, {})]

@@ -1,4 +1,4 @@
-"""Write a refresh's results to the user's cache or to a whole catalog."""
+"""Run a refresh, and write its results to the user's cache or to a whole catalog."""
 
 import contextlib
 from collections.abc import Iterator

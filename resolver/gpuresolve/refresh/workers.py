@@ -1,4 +1,4 @@
-"""Run a refresh's requests in parallel, and collect their failures by source."""
+"""Fetch the sources' listings in parallel. A source that fails does not affect the others."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
