@@ -51,8 +51,8 @@ def sources():
 def bundled(tmp_path, monkeypatch):
     """An empty folder in place of the bundled builds and files. The settings stay the real ones."""
     folder = tmp_path / "bundled"
-    for module in ("catalog.store", "refresh.destination"):
-        monkeypatch.setattr(f"gpuresolve.{module}.find_bundled_folder", lambda: folder)
+    monkeypatch.setattr("gpuresolve.catalog.store.find_bundled_folder", lambda: folder)
+    monkeypatch.setattr("gpuresolve.refresh.destination.find_bundled_folder", lambda: folder)
     return folder
 
 
