@@ -8,16 +8,21 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.facts import FIELDS, get_fact_values, get_grade
-from gpuresolve.catalog.jsonl import BUILDS, FILES, read_checked_sheet, sheet_path
-from gpuresolve.catalog.records import FileSet, to_line
+from gpuresolve.catalog.records import (
+    BUILDS,
+    FILES,
+    FileSet,
+    get_table_path,
+    read_checked_jsonl,
+    to_line,
+)
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.variants import parse_cuda_variant
 from gpuresolve.model.candidate import CPU, NEUTRAL, Grade, Source
 from gpuresolve.refresh.builder import CatalogBuilder
-from gpuresolve.refresh.documented import FACT_KEYS
+from gpuresolve.refresh.facts import FACT_KEYS
 from gpuresolve.refresh.settings import list_refreshable_projects, load_refresh_settings
 from tests.support.builds import is_known_from_pins
 
@@ -34,7 +39,8 @@ def test_every_project_has_settings_and_builds():
 def test_the_sheets_are_what_their_settings_make(project):
     """Fails after an edit to a sheet, or to settings without `make catalog`."""
     sheets = [
-        read_checked_sheet(sheet_path(find_bundled_folder(), k, project)) for k in (BUILDS, FILES)
+        read_checked_jsonl(get_table_path(find_bundled_folder(), k, project))
+        for k in (BUILDS, FILES)
     ]
     assert all(sheet.manifest for sheet in sheets)
     settings = load_refresh_settings(project)
@@ -55,7 +61,7 @@ def test_every_fact_has_its_evidence(project):
 @every_project
 def test_builds_agree_with_themselves_and_their_files(project):
     files = CATALOG.list_all_files(project)
-    leader = getattr(find_project(project), "built_against", None)
+    leader = getattr(CATALOG.projects.find(project), "built_against", None)
     for build in CATALOG.list_all_builds(project):
         requirements = [as_requirement(text) for text in build.requires]
         assert leader is None or leader in {each.name for each in requirements}, build

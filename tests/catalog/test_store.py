@@ -4,14 +4,15 @@ from datetime import date
 
 import pytest
 
-from gpuresolve.catalog.jsonl import (
+from gpuresolve.catalog.records import (
     BUILDS,
     FORMAT,
+    FileSet,
     ProjectRecords,
-    sheet_path,
+    from_record,
+    get_table_path,
     write_project_records,
 )
-from gpuresolve.catalog.records import FileSet, from_record
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import File
 from tests.support.builds import write_catalog
@@ -65,7 +66,7 @@ def test_a_cache_holds_only_what_differs(own, tmp_path):
     write_project_records(
         tmp_path, "demo", ProjectRecords([build("1"), build("2")], {}, {}), over=own
     )
-    assert len(sheet_path(tmp_path, BUILDS, "demo").read_text().splitlines()) == 1
+    assert len(get_table_path(tmp_path, BUILDS, "demo").read_text().splitlines()) == 1
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_a_cache_holds_only_what_differs(own, tmp_path):
     ],
 )
 def test_a_broken_cache_is_a_miss(own, cache, damage):
-    path = sheet_path(cache, BUILDS, "demo")
+    path = get_table_path(cache, BUILDS, "demo")
     path.write_bytes(damage(path.read_bytes()))
     assert seen(Catalog(own, cache)) == {"1": "8.0", "2": "8.0"}
 

@@ -1,4 +1,7 @@
-"""Measure the GPU code of a local wheel, a wheel on an index, or an installed package."""
+"""Measure the GPU code of a local wheel, a wheel on an index, or an installed package.
+
+The package's recipe in `measuring.toml` says which build headers and libraries to read.
+"""
 
 import json
 import re
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
     from gpuresolve.model.files import Link
     from gpuresolve.net.archives import ZipArchive
     from gpuresolve.net.client import HttpClient
+
+_CHUNK_SIZE = 2**20
 
 
 def measure_wheel(wheel: "ZipArchive", filename: str, deep: bool = False) -> Measurement:
@@ -70,9 +75,6 @@ def measure_installed(
     elif scan and inspector.facts.ptx is None:
         inspector.sample_ptx()
     return inspector.to_measurement()
-
-
-_CHUNK_SIZE = 2**20
 
 
 class InstalledFiles:

@@ -1,16 +1,19 @@
-"""GPUs by name, compute capability or PCI id."""
+"""Look up GPUs by name, compute capability, PCI id or cloud instance type.
+
+Names are compared as sets of words, so that order, case and separators play no part and `A10` never
+matches `A100`.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuresolve.catalog.data import load_table, search_records
-from gpuresolve.catalog.gpu_names import GpuModel, models, models_named, suggestion
 from gpuresolve.errors import InputError
 from gpuresolve.model.target import Gpu, Vendor
 from gpuresolve.model.versions import Arch, parse_arch
-from gpuresolve.text import suggest_close_matches, to_one_line
+from gpuresolve.text import join_words, suggest_close_matches, to_one_line
 
 MAX_NAME_LENGTH = 120
 UNNAMED = "unnamed NVIDIA GPU"
@@ -24,25 +27,52 @@ _OTHER_VENDORS = {
 # From Blackwell on, capabilities may be newer than the catalog; no older one can appear.
 _GROWING_MAJORS = range(10, 20)
 
+Words = frozenset[str]
+# People glue these to their neighbours: `rtx3090`, `2080Ti`, `NvidiaTeslaP100`.
+_BEFORE = r"nvidia|geforce|tesla|quadro|jetson|titan|[gr]tx|(?:gts?|pro)(?=[0-9])"
+_AFTER = r"(?<=[0-9])(?:ti|super|ada|nvl|pcie|sxm|laptop)|(?<=[0-9]090)d\b"
+_NOISE = {"nvidia", "corporation", "geforce", "gpu", "with", "design", "generation", "edition", "r"}
+_FAMILIES = {"tesla", "quadro", "grid", "hgx", "dgx"}
+_SERIES = {"rtx", "gtx", "gt", "gts", "pro", "ti", "super"}
+_PORTABLE = {"laptop", "mobile", "notebook"}
+# Memory, form and slicing, which no two chips of one model differ by.
+_QUALIFIER = (
+    r"[0-9]+g[bi]?b?|gb|sxm[0-9]?|pcie|nvlink|hbm[0-9]?e?|gddr[0-9]x?|lhr|oem|oc|fe|founders"
+    r"|laptop|mobile|notebook|desktop|max|maxq|q|tensor|core"
+    r"|asus|evga|gigabyte|msi|pny|zotac"
+)
+# A virtual GPU is named after its card and its share: `GRID V100DX-16Q`, `A10-24Q`.
+_VIRTUAL = r"(?:(?<=[0-9])(?:dx?|xm|x|xc|l))?(?:-[0-9])?-[0-9]{1,3}[abcq]$"
+
+
+class GpuModel(NamedTuple):
+    """A known name with one of its capabilities. A few names were used for several chips."""
+
+    name: str
+    capability: Arch
+    last_branch: int | None
+    arm: bool
+    """Sold only with an Arm CPU."""
+
 
 def clean_name(text: str) -> str:
     return " ".join(to_one_line(text).split())[:MAX_NAME_LENGTH].rstrip()
 
 
 def find_gpu(name: str) -> Gpu | None:
-    """The GPU that a name or a capability (`8.6`, `sm_86`) means, under the name as given."""
+    """Return the GPU that a name or a capability (`8.6`, `sm_86`) means, named as given."""
     name = clean_name(name)
-    if capability := _as_capability(name):
+    if capability := _parse_capability(name):
         return Gpu(name, capability)
     for vendor, pattern in _OTHER_VENDORS.items():
         if re.search(pattern, name.lower()):
             return Gpu(name, vendor=vendor)
-    found = models_named(name)
-    return _one_of(name, found) if found else None
+    found = _find_models(name)
+    return _merge_models(name, found) if found else None
 
 
 def parse_gpu(text: str) -> Gpu:
-    """The GPU that a user typed. Raises InputError, with suggestions."""
+    """Return the GPU that a user typed. Raise InputError, with suggestions, if it is unknown."""
     name = clean_name(text)
     for row in load_table("other_gpus")["mistakable"]:
         if re.fullmatch(row["pattern"], name.lower()):
@@ -50,19 +80,17 @@ def parse_gpu(text: str) -> Gpu:
     if gpu := find_gpu(text):
         return gpu
     otherwise = "give its compute capability, as in `--gpu 8.6`"
-    near = suggestion(name)
+    near = _suggest_names(name)
     if re.search(r"[,+]|^[0-9]+ ?x ", name):
         near = "name one model, without a count, and repeat --gpu for each other."
-    raise InputError(
-        f"{name!r} is not a known GPU or compute capability",
-        hint=f"{near} Otherwise {otherwise}" if near else f"check the name, or {otherwise}",
-    )
+    hint = f"{near} Otherwise {otherwise}" if near else f"check the name, or {otherwise}"
+    raise InputError(f"{name!r} is not a known GPU or compute capability", hint)
 
 
 def identify(name: str, capability: Arch | None = None, device_id: str | None = None) -> Gpu:
-    """A GPU that a program listed. What it stated beats its PCI id, and that beats its name."""
+    """Return a GPU that a program listed, trusting its capability, then PCI id, then name."""
     name = clean_name(name)
-    device = gpu_by_pci_id(device_id) if device_id else None
+    device = find_pci_gpu(device_id) if device_id else None
     if re.fullmatch(_NO_NAME, name, re.I):
         name = device.name if device else UNNAMED
     named = find_gpu(name) or Gpu(name)
@@ -73,7 +101,7 @@ def identify(name: str, capability: Arch | None = None, device_id: str | None = 
 
 
 def is_integrated(vendor: Vendor, name: str, device_id: str | None = None) -> bool:
-    """Whether another vendor's GPU is a processor's own graphics, and no card."""
+    """Return whether another vendor's GPU is a processor's own graphics, not a card."""
     cards = load_table("other_gpus")[vendor]
     if device_id:
         return not re.match(cards["card_ids"], device_id.lower())
@@ -81,15 +109,15 @@ def is_integrated(vendor: Vendor, name: str, device_id: str | None = None) -> bo
 
 
 def gpu_option(gpu: Gpu) -> str:
-    """A `--gpu` value that gives this GPU again: its name, else its capability."""
+    """Return a `--gpu` value that gives this GPU again: its name, else its capability."""
     if gpu.capability is None or find_gpu(gpu.name) == gpu:
         return gpu.name
     return str(gpu.capability)
 
 
 @cache
-def gpu_by_pci_id(device_id: str) -> Gpu | None:
-    """The NVIDIA GPU with a device id of four hex digits."""
+def find_pci_gpu(device_id: str) -> Gpu | None:
+    """Return the NVIDIA GPU that has a device id of four hex digits."""
     for record in search_records("pci", f'"id":"{device_id.lower()}"'):
         capability = parse_arch(record["capability"]) if "capability" in record else None
         return Gpu(record["name"], capability, last_branch=record.get("last_branch"))
@@ -97,26 +125,23 @@ def gpu_by_pci_id(device_id: str) -> Gpu | None:
 
 
 @cache
-def chip_capability(chip: str) -> Arch | None:
-    """The capability of a chip as lspci names it: `GA102`, `TU117GLM`."""
+def find_chip_capability(chip: str) -> Arch | None:
+    """Return the capability of a chip as lspci names it: `GA102`, `TU117GLM`."""
     family = re.sub(r"(gl)?m?$", "", chip.lower())
     found = (record.get("capability") for record in search_records("pci", f'"chip":"{family}"'))
     return next((parse_arch(capability) for capability in found if capability), None)
 
 
 def needs_arm(gpu: Gpu) -> bool:
-    """Whether the GPU is sold only with an Arm CPU, as Jetson's and GB10 are."""
-    found = models_named(gpu.name)
+    """Return whether the GPU is sold only with an Arm CPU, as Jetsons and GB10 are."""
+    found = _find_models(gpu.name)
     if not found and gpu.capability:
-        found = _with_capability(gpu.capability)
+        listed = list_models(f'"{gpu.capability}"')
+        found = tuple(model for model in listed if model.capability == gpu.capability)
     return bool(found) and all(model.arm for model in found)
 
 
-def _with_capability(capability: Arch) -> tuple[GpuModel, ...]:
-    return tuple(model for model in models(f'"{capability}"') if model.capability == capability)
-
-
-def _as_capability(text: str) -> Arch | None:
+def _parse_capability(text: str) -> Arch | None:
     # A bare number of three digits is a GeForce: `980`.
     if not re.fullmatch(r"(sm|compute)[_ -]?[0-9.]+[af]?|[0-9]+\.[0-9][af]?|[0-9]{2}", text, re.I):
         return None
@@ -128,8 +153,8 @@ def _as_capability(text: str) -> Arch | None:
     return capability if exists else None
 
 
-def _one_of(name: str, found: Sequence[GpuModel]) -> Gpu:
-    """One GPU where all that was found agrees on the capability; else a meaning for each."""
+def _merge_models(name: str, found: Sequence[GpuModel]) -> Gpu:
+    """Return one GPU for the models. If their capabilities differ, it lists the alternatives."""
     by_capability: dict[Arch, list[GpuModel]] = {}
     for model in found:
         by_capability.setdefault(model.capability, []).append(model)
@@ -137,9 +162,8 @@ def _one_of(name: str, found: Sequence[GpuModel]) -> Gpu:
     for capability, alike in sorted(by_capability.items()):
         ends = {model.last_branch for model in alike}
         shortest = min((model.name for model in alike), key=len)
-        meanings.append(
-            Gpu(shortest, capability, last_branch=ends.pop() if len(ends) == 1 else None)
-        )
+        last_branch = ends.pop() if len(ends) == 1 else None
+        meanings.append(Gpu(shortest, capability, last_branch=last_branch))
     if len(meanings) == 1:
         return meanings[0]._replace(name=name)
     return Gpu(name, meanings=tuple(meanings))
@@ -152,30 +176,122 @@ class Instance(NamedTuple):
 
 
 @cache
-def _by_type() -> dict[str, tuple[str, int, bool]]:
+def _load_instances() -> dict[str, dict[str, Any]]:
     added = {
-        name: (family["gpu"], count, False)
+        name: {"gpu": family["gpu"], "count": count}
         for family in load_table("nvidia/instances")["families"]
         for name, count in family["types"].items()
     }
-    return added | {
-        record["type"]: (record["gpu"], record.get("count", 1), "arm" in record)
-        for record in search_records("instances")
-    }
+    return added | {record["type"]: record for record in search_records("instances")}
 
 
 def find_instance(text: str) -> Instance:
-    """An AWS, Google Cloud or Azure type. Raises InputError, with suggestions."""
+    """Return an AWS, Google Cloud or Azure type. Raise InputError, with suggestions."""
     # SageMaker writes `ml.` before EC2's types, and people leave out Azure's `Standard_`.
     wanted = text.strip().lower().removeprefix("ml.")
-    known = _by_type()
+    known = _load_instances()
     found = known.get(wanted) or known.get(f"standard_{wanted}")
     if not found:
         near = suggest_close_matches(wanted, known)
-        raise InputError(
-            f"{text!r} is not a known instance type with a GPU",
-            hint=f"{near} Otherwise name its GPU with --gpu" if near else "name its GPU with --gpu",
+        hint = f"{near} Otherwise name its GPU with --gpu" if near else "name its GPU with --gpu"
+        raise InputError(f"{text!r} is not a known instance type with a GPU", hint)
+    gpu = identify(found["gpu"])
+    return Instance((gpu,) * found.get("count", 1), "arm" in found or needs_arm(gpu))
+
+
+def list_models(containing: str = "") -> list[GpuModel]:
+    return [
+        GpuModel(record["name"], parse_arch(capability), record.get("last_branch"), "arm" in record)
+        for record in search_records("gpus", containing)
+        for capability in record["capabilities"]
+    ]
+
+
+@cache
+def _find_models(name: str) -> tuple[GpuModel, ...]:
+    """Return the models that a name could mean, by the strictest spelling that matches any."""
+    name = name.lower().replace("…", "...")
+    if name.endswith("..."):
+        return _match_truncated(name[:-3]) if name[:-3].strip() else ()
+    for words in _iter_spellings(name):
+        if found := _match_words(words):
+            return found
+    return ()
+
+
+def _suggest_names(name: str) -> str | None:
+    """Return a hint with the known names that are nearest to a mistyped one."""
+    import difflib
+
+    known: dict[str, str] = {}
+    for model in list_models():
+        short = " ".join(word for word in _split(model.name) if not re.fullmatch(_QUALIFIER, word))
+        for key in (short, short.removeprefix("tesla ").removeprefix("quadro ")):
+            known[key] = min(known.get(key, model.name), model.name, key=len)
+    near = difflib.get_close_matches(" ".join(_split(name)), list(known), n=3, cutoff=0.65)
+    names = dict.fromkeys(known[key] for key in near)
+    return f"did you mean {join_words(names, 'or')}?" if names else None
+
+
+def _split(name: str) -> list[str]:
+    spaced = re.sub(f"{_BEFORE}|{_AFTER}", r" \g<0> ", name.lower())
+    # A K40c and a K40m differ in their cooling, and people say K40.
+    spaced = re.sub(r"(?<=\bk[24]0)[cdmst]t?\b", "", spaced)
+    return [word for word in re.findall(r"[^\W_]+", spaced) if word not in _NOISE]
+
+
+def _drop_qualifiers(words: Words) -> Words:
+    return frozenset(word for word in words if not re.fullmatch(_QUALIFIER, word))
+
+
+def _iter_spellings(name: str) -> Iterator[Words]:
+    """Yield the name's words, and then ever looser spellings of them."""
+    words = frozenset(_split(name))
+    if words & _PORTABLE:
+        # Up to Maxwell, a laptop part had an M and often another chip than its namesake.
+        yield _drop_qualifiers(
+            frozenset(re.sub(r"^([4-9][0-9]{2})$", r"\1m", word) for word in words)
         )
-    name, count, arm = found
-    gpu = identify(name)
-    return Instance((gpu,) * count, arm or needs_arm(gpu))
+    yield words
+    plain = re.sub(r"\(.*\)|\b(mig|engineering reference|developer kit)\b.*", "", name).strip()
+    words = frozenset(_split(re.sub(_VIRTUAL, "", plain)))
+    yield words
+    # `Tesla A100` never existed, but a model with a letter needs no family.
+    if any(re.match(r"[a-z]+[0-9]", word) for word in _drop_qualifiers(words)):
+        yield words - _FAMILIES
+    # `MX 150`, `H-100`; `2070S` for a Super; and Jetson's chips, `Tegra X1`.
+    plain = re.sub(r"\b([a-z]|mx|gb|gh)[ -](?=[0-9])", r"\1", plain)
+    yield frozenset(_split(re.sub(r"(?<=[0-9]{4})s\b", " super", plain).replace("tegra x", "tx")))
+
+
+def _match_words(words: Words) -> tuple[GpuModel, ...]:
+    core = _drop_qualifiers(words)
+    specific = core - _SERIES - _FAMILIES
+    if not any(len(word) > 1 for word in specific):
+        return ()
+    rarest = max(sorted(specific), key=lambda word: (not word.isalpha(), len(word)))
+    near = [(model, frozenset(_split(model.name))) for model in list_models(rarest)]
+    return (
+        tuple(model for model, own in near if own == words)
+        or tuple(model for model, own in near if _drop_qualifiers(own) == core)
+        or tuple(model for model, own in near if own >= core and _is_model(specific))
+    )
+
+
+def _is_model(words: Words) -> bool:
+    """Return whether the words identify a product, as `Sample` or `Ada` alone would not."""
+    pattern = r"[0-9]{2}|^([a-z][0-9]|t[xk][0-9]|titan|orin|xavier|thor|nano|spark|rubin)$"
+    return any(re.search(pattern, word) for word in words)
+
+
+def _match_truncated(start: str) -> tuple[GpuModel, ...]:
+    """Return the models whose names nvidia-smi's table could have truncated to this."""
+
+    def normalize(text: str) -> str:
+        return re.sub(r"[ -]+", " ", text.lower()).removeprefix("nvidia ")
+
+    start = normalize(start)
+    candidates = list_models(start.partition(" ")[0])
+    found = tuple(model for model in candidates if normalize(model.name).startswith(start))
+    # The part that was cut may be one that the table lacks: `RTX 4090 ...`, `A100 80G...`.
+    return found or _find_models(start.rpartition(" ")[0].rstrip("."))

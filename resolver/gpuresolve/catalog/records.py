@@ -1,12 +1,20 @@
-"""Builds as lines of JSON: `builds/<project>.jsonl`."""
+"""Read and write the catalog's JSON Lines files: a manifest line, then one record a line.
+
+A project has a file in `builds/` and one in `files/`. Each carries its own manifest, so one rename
+replaces the records together with their checksum and dates.
+"""
 
 import json
 import re
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
+from gpuresolve.files import write_atomically
 from gpuresolve.model.candidate import (
     Candidate,
     Evidence,
@@ -22,8 +30,11 @@ from gpuresolve.model.versions import parse_version
 # Every line opens alike, so that a run can skip the JSON of releases that it never looks at.
 LINE_HEAD = re.compile(r'\{"version":"([^"]+)","platform":"([^"]+)"')
 
+FORMAT = 1
+BUILDS, FILES = "builds", "files"
 
-def compact_json(value: object) -> str:
+
+def dump_compact_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
@@ -51,12 +62,9 @@ def to_line(build: Candidate) -> str:
         "conda_depends": build.conda_depends,
         "evidence": dict(sorted(build.evidence.items())),
     }
-    stated = {
-        key: value
-        for key, value in record.items()
-        if value or (key == "sass" and value is not None)
-    }
-    return compact_json(stated)
+    # An empty `sass` means that there is no machine code; a missing one, that it is unknown.
+    kept = [key for key, value in record.items() if value or (key == "sass" and value is not None)]
+    return dump_compact_json({key: record[key] for key in kept})
 
 
 def from_line(project: str, line: str) -> Candidate:
@@ -99,7 +107,7 @@ def from_record(project: str, record: Mapping[str, Any]) -> Candidate:
 
 
 class FileSet(NamedTuple):
-    """Names the files that differ only by Python. Builds that differ only by extras share one."""
+    """The key of the files that differ only by Python, which builds with other extras share."""
 
     version: Version
     platform: Platform
@@ -117,32 +125,118 @@ class FileSet(NamedTuple):
 
     @property
     def head(self) -> str:
-        """How its lines open, so that they can be found without parsing any."""
-        return compact_json([str(self.version), *self[1:]])[:-1] + ","
+        """The prefix of its lines, by which they can be found without parsing any."""
+        return dump_compact_json([str(self.version), *self[1:]])[:-1] + ","
 
 
-def file_lines(files: Mapping[FileSet, Iterable[File]]) -> list[str]:
+def format_file_lines(files: Mapping[FileSet, Iterable[File]]) -> list[str]:
     return [
-        key.head + compact_json(_row(file))[1:]
+        key.head + dump_compact_json(_to_row(file))[1:]
         for key in sorted(files)
         for file in sorted(files[key], key=lambda file: file.name)
     ]
 
 
 def read_files(lines: Iterable[str]) -> dict[FileSet, Sequence[File]]:
-    """A later line replaces an earlier one for the same file, but keeps its hash if it has none."""
-    found: dict[FileSet, dict[str, File]] = {}
+    """Parse lines of `files/`. Those for the same file are merged as by `merge_files`."""
+    found: dict[FileSet, list[File]] = {}
     for line in lines:
         version, platform, source, location, name, tag, *row = json.loads(line)
         key = FileSet(
             parse_version(version), Platform(platform), Source(source), location, name, tag
         )
-        file = File(row[0], tuple(row[1].split()), *row[2:])
-        files = found.setdefault(key, {})
+        found.setdefault(key, []).append(File(row[0], tuple(row[1].split()), *row[2:]))
+    return {key: tuple(merge_files((), files).values()) for key, files in found.items()}
+
+
+def _to_row(file: File) -> list[str | None]:
+    return [file.name, " ".join(file.pythons), file.sha256, *([file.url] if file.url else [])]
+
+
+def merge_files(known: Iterable[File], listed: Iterable[File]) -> Mapping[str, File]:
+    """Return the files by name. A listed file without a hash does not replace a known one."""
+    files = {file.name: file for file in known}
+    for file in listed:
         if file.sha256 or file.name not in files:
             files[file.name] = file
-    return {key: tuple(files.values()) for key, files in found.items()}
+    return files
 
 
-def _row(file: File) -> list[str | None]:
-    return [file.name, " ".join(file.pythons), file.sha256, *([file.url] if file.url else [])]
+class JsonlTable(NamedTuple):
+    manifest: Mapping[str, Any]
+    lines: list[str]
+
+    @property
+    def checksum(self) -> str | None:
+        return self.manifest.get("checksum")
+
+
+EMPTY = JsonlTable({}, [])
+
+
+def get_table_path(folder: Path, kind: str, project: str) -> Path:
+    return folder / kind / f"{project}.jsonl"
+
+
+def format_jsonl(lines: Iterable[str], **manifest: object) -> str:
+    """Return the text of a file with these records, below a manifest with their checksum."""
+    body = "".join(f"{line}\n" for line in lines)
+    stated = {"format": FORMAT, **{key: value for key, value in manifest.items() if value}}
+    return f"{dump_compact_json({**stated, 'checksum': _compute_checksum(stated, body)})}\n{body}"
+
+
+def read_jsonl(path: Path) -> JsonlTable:
+    """Return a file that came with the program. It is trusted as the code is, so not checked."""
+    if not path.exists():
+        return EMPTY
+    head, *lines = path.read_text(encoding="utf-8").splitlines()
+    return JsonlTable(json.loads(head), lines)
+
+
+def read_checked_jsonl(path: Path) -> JsonlTable:
+    """Return a file of the cache, or `EMPTY` if it is unreadable, damaged or of another format."""
+    try:
+        head, _, body = path.read_text(encoding="utf-8").partition("\n")
+        manifest = json.loads(head)
+    except (OSError, ValueError, RecursionError):
+        return EMPTY
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        return EMPTY
+    stated = {key: value for key, value in manifest.items() if key != "checksum"}
+    whole = manifest.get("checksum") == _compute_checksum(stated, body)
+    return JsonlTable(manifest, body.splitlines()) if whole else EMPTY
+
+
+def _compute_checksum(manifest: Mapping[str, object], body: str) -> str:
+    return f"{zlib.crc32(body.encode(), zlib.crc32(dump_compact_json(manifest).encode())):08x}"
+
+
+class ProjectRecords(NamedTuple):
+    builds: Sequence[Candidate]
+    files: Mapping[FileSet, Sequence[File]]
+    dates: Mapping[str, date]
+    """When each source was last read."""
+
+
+def write_project_records(
+    folder: Path, project: str, records: ProjectRecords, over: Path | None = None
+) -> None:
+    """Write a project's records or, for a cache `over` a catalog, what differs. Raise OSError."""
+    builds = sorted(records.builds, key=lambda build: (FileSet.of(build), build.variant))
+    lines = {FILES: format_file_lines(records.files), BUILDS: [to_line(build) for build in builds]}
+    dates = {source: day.isoformat() for source, day in sorted(records.dates.items())}
+    contents: dict[Path, str | bytes] = {}
+    # Files go first: if the process dies between the renames, no build lacks its files.
+    for kind in (FILES, BUILDS):
+        path = get_table_path(folder, kind, project)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        stated = dates if kind == BUILDS else None
+        if over is None:
+            contents[path] = format_jsonl(lines[kind], sources=stated)
+        else:
+            base = read_jsonl(get_table_path(over, kind, project))
+            kept, old = set(lines[kind]), set(base.lines)
+            added = (line for line in lines[kind] if line not in old)
+            hides = [number for number, line in enumerate(base.lines) if line not in kept]
+            contents[path] = format_jsonl(added, sources=stated, base=base.checksum, hides=hides)
+    write_atomically(contents)

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.manifests.parsed import (
@@ -17,29 +18,16 @@ from gpuresolve.manifests.parsed import (
     Manifest,
     ParsedRequirement,
     check_length,
+    clean_pasted_text,
     parse_requirement,
     quote_input,
 )
-from gpuresolve.manifests.pasted import clean_pasted_text
 from gpuresolve.model.origin import Origin
 from gpuresolve.text import suggest_close_matches
 
 MAX_INCLUDE_DEPTH = 20
 
-_SHORT_OPTIONS = {
-    "-r": "--requirement",
-    "-c": "--constraint",
-    "-e": "--editable",
-    "-i": "--index-url",
-    "-f": "--find-links",
-    "-C": "--config-settings",
-}
-_OPTIONS_WITH_VALUE = (
-    *_SHORT_OPTIONS.values(),
-    *("--extra-index-url", "--hash", "--trusted-host", "--no-binary", "--only-binary"),
-    *("--use-feature", "--global-option", "--install-option", "--all-releases", "--only-final"),
-)
-_FLAGS = ("--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes")
+_OPTIONS = load_table("command_lines")["requirements_file"]
 _HASH_DIGITS = {"sha256": 64, "sha384": 96, "sha512": 128}
 _ARCHIVE_SUFFIXES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
 
@@ -77,10 +65,8 @@ class _RequirementsParser:
     def parse_line(self, line: LocatedText, is_constraint: bool) -> None:
         text, origin = line
         if re.match(r"(python3? -m |uv |!|%)?pip3? install\s", text):
-            raise origin.make_error(
-                f"{quote_input(text)} is a command, not a requirement",
-                "list the packages themselves, one a line",
-            )
+            hint = "list the packages themselves, one a line"
+            raise origin.make_error(f"{quote_input(text)} is a command, not a requirement", hint)
         start = re.search(r"(?:^|\s)-(?:-|[A-Za-z])", text)
         target = text[: start.start()].strip() if start else text
         options = list(_parse_options(text[start.start() :], origin)) if start else []
@@ -123,19 +109,16 @@ class _RequirementsParser:
             case "--find-links":
                 self.manifest.find_links.append(LocatedText(_to_url(value, origin), origin))
             case "--hash":
-                raise origin.make_error(
-                    "--hash follows no requirement", "end the line before it with a backslash"
-                )
+                hint = "end the line before it with a backslash"
+                raise origin.make_error("--hash follows no requirement", hint)
             case _:
                 self.manifest.options.append(LocatedText(f"{name} {value}".strip(), origin))
 
     def _include(self, setting: LocatedText, is_constraint: bool) -> None:
         name, origin = setting
         if "://" in name:
-            raise origin.make_error(
-                f"cannot include {quote_input(name)}: only files are read",
-                "download it, and include the copy",
-            )
+            message = f"cannot include {quote_input(name)}: only files are read"
+            raise origin.make_error(message, "download it, and include the copy")
         path = Path(origin.path).parent / name.replace("\\", "/")
         real = Path(os.path.realpath(path))
         if real in self._include_stack or real == Path(os.path.realpath(origin.path)):
@@ -169,31 +152,29 @@ def _parse_options(text: str, origin: Origin) -> Iterator[tuple[str, str]]:
         if word.startswith("--"):
             name, _, value = word.partition("=")
         else:
-            name, value = _SHORT_OPTIONS.get(word[:2], word), word[2:].removeprefix("=")
+            name = _OPTIONS["short_options"].get(word[:2], word)
+            value = word[2:].removeprefix("=")
         name = _expand_option_name(name, origin)
-        if name in _OPTIONS_WITH_VALUE and not (value := value or next(words, "")):
+        if name in _OPTIONS["with_value"] and not (value := value or next(words, "")):
             raise origin.make_error(f"{name} needs a value")
         yield name, value
 
 
 def _expand_option_name(name: str, origin: Origin) -> str:
     """Return the full name. pip accepts any unambiguous prefix; `--extra-index` is common."""
-    known = (*_OPTIONS_WITH_VALUE, *_FLAGS)
+    known: tuple[str, ...] = (*_OPTIONS["with_value"], *_OPTIONS["flags"])
     matches = [name] if name in known else [option for option in known if option.startswith(name)]
     if len(matches) != 1:
-        raise origin.make_error(
-            f"{quote_input(name)} is not an option of requirements files",
-            suggest_close_matches(name, known),
-        )
+        message = f"{quote_input(name)} is not an option of requirements files"
+        raise origin.make_error(message, suggest_close_matches(name, known))
     return matches[0]
 
 
 def _parse_hash(value: str, origin: Origin) -> str:
     algorithm, _, digits = value.lower().partition(":")
     if len(digits) != _HASH_DIGITS.get(algorithm) or digits.strip("0123456789abcdef"):
-        raise origin.make_error(
-            f"{quote_input(value)} is not a hash", "write --hash=sha256: and 64 hexadecimal digits"
-        )
+        hint = "write --hash=sha256: and 64 hexadecimal digits"
+        raise origin.make_error(f"{quote_input(value)} is not a hash", hint)
     return f"{algorithm}:{digits}"
 
 

@@ -7,8 +7,12 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from gpuresolve.errors import InputError
-from gpuresolve.manifests.parsed import LocatedText, ParsedRequirement, parse_requirement
-from gpuresolve.manifests.pasted import clean_pasted_text
+from gpuresolve.manifests.parsed import (
+    LocatedText,
+    ParsedRequirement,
+    clean_pasted_text,
+    parse_requirement,
+)
 from gpuresolve.model.origin import Origin
 from gpuresolve.text import join_words, suggest_close_matches
 
@@ -96,10 +100,8 @@ class TomlNode:
         """Return the items of a list. A single value counts as a list of one."""
         if not isinstance(self.value, list):
             return [self] if self else []
-        return [
-            TomlNode(self._document, (*self.keys, position), value)
-            for position, value in enumerate(self.value)
-        ]
+        items = enumerate(self.value)
+        return [TomlNode(self._document, (*self.keys, index), value) for index, value in items]
 
     def items(self) -> list[tuple[str, "TomlNode"]]:
         return [(key, self[key]) for key in self.get(dict, {})]
@@ -107,9 +109,8 @@ class TomlNode:
     def check_keys(self, known: Collection[str]) -> None:
         for key, node in self.items():
             if key not in known:
-                hint = (
-                    suggest_close_matches(key.lower(), known) or f"the keys are {join_words(known)}"
-                )
+                close = suggest_close_matches(key.lower(), known)
+                hint = close or f"the keys are {join_words(known)}"
                 raise node.origin.make_error(f"[{self}] has no key {key!r}", hint)
 
 

@@ -1,7 +1,9 @@
 """The HTTP client through which all network access goes, with caching and revalidation."""
 
+import re
 import threading
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
@@ -14,13 +16,15 @@ from gpuresolve.net.credentials import Credentials
 from gpuresolve.net.errors import FetchError, StatusError, TransientError
 from gpuresolve.net.limits import SizeLimit
 from gpuresolve.net.local import is_local, read_local
-from gpuresolve.net.pages import is_cut_short
 from gpuresolve.net.settings import get_index_urls
 
 if TYPE_CHECKING:
     from gpuresolve.net.transport import Transport
 
+
 T = TypeVar("T")
+
+_SAMPLE_BYTES = 4096
 
 
 class FetchedDocument(NamedTuple):
@@ -106,7 +110,10 @@ class HttpClient:
         cached = self.cache.get(key) if keep else None
         if cached and not (cached.body or "status" in cached.metadata):
             cached = None
-        if cached and (self.offline or self._try_reuse(key)):
+        is_reusable = cached and not self.offline and self.may_reuse and self._is_fresh(key)
+        if is_reusable:
+            self.has_reused = True
+        if cached and (self.offline or is_reusable):
             return _parse_document(url, parse, _to_document(url, cached))
         try:
             entry, seconds = self.transport.call_with_retries(
@@ -128,27 +135,19 @@ class HttpClient:
             self.cache.put(f"fresh {key}", b"", since=repr(now), until=repr(now + seconds))
         return result
 
-    def _try_reuse(self, key: str) -> bool:
-        is_reusable = self.may_reuse and self._is_fresh(key)
-        if is_reusable:
-            self.has_reused = True
-        return is_reusable
-
     def _is_fresh(self, key: str) -> bool:
         """Return whether a page is fresh, by a separate entry that avoids rewriting the page."""
         span = self.cache.get(f"fresh {key}")
-        return bool(
-            span and float(span.metadata["since"]) <= time.time() < float(span.metadata["until"])
-        )
+        if span is None:
+            return False
+        return float(span.metadata["since"]) <= time.time() < float(span.metadata["until"])
 
     def _request_page(
         self, url: str, accept: str, limit: SizeLimit, cached: CacheEntry | None
     ) -> tuple[CacheEntry, int]:
         """Return the current page and its freshness lifetime in seconds."""
         # An earlier release may have cached a page that was cut short.
-        known = (
-            cached.metadata if cached and not is_cut_short(cached.body, has_length=False) else {}
-        )
+        known = {} if not cached or is_cut_short(cached.body, has_length=False) else cached.metadata
         conditions = {header: known[name] for name, header in VALIDATORS.items() if name in known}
         # max-age=0 makes a caching proxy revalidate, so that new releases are seen.
         headers = {"Accept": accept, "Cache-Control": "max-age=0", **conditions}
@@ -170,13 +169,10 @@ class HttpClient:
 
 
 def _to_document(url: str, entry: CacheEntry) -> FetchedDocument:
-    if "status" in entry.metadata:
-        raise StatusError(
-            url, int(entry.metadata["status"]), f"{entry.metadata['cause']} last time"
-        )
-    return FetchedDocument(
-        entry.metadata.get("location", url), entry.body, entry.metadata.get("Content-Type", "")
-    )
+    body, metadata = entry
+    if "status" in metadata:
+        raise StatusError(url, int(metadata["status"]), f"{metadata['cause']} last time")
+    return FetchedDocument(metadata.get("location", url), body, metadata.get("Content-Type", ""))
 
 
 def _parse_document(
@@ -187,3 +183,19 @@ def _parse_document(
     except ValueError as error:
         hint = "check the address; a mirror or proxy that wants a login takes it from ~/.netrc"
         raise FetchError(url, str(error), hint) from None
+
+
+def is_cut_short(body: bytes, has_length: bool) -> bool:
+    """Return whether a page is empty or is truncated HTML.
+
+    HTML may omit its closing tags, so their absence counts only if the server stated no length and
+    merely closed the connection.
+    """
+    head = body[:_SAMPLE_BYTES].removeprefix(BOM_UTF8).lower().lstrip()
+    tail = body[-_SAMPLE_BYTES:].lower()
+    if not head.startswith(b"<"):
+        return not head
+    in_tag = tail.rfind(b"<") > tail.rfind(b">")
+    in_link = tail.rfind(b"<a ") > tail.rfind(b"</a>") >= 0
+    is_open = re.search(rb"<(html|body)", head) and not re.search(rb"</(html|body)", tail)
+    return in_tag or in_link or bool(is_open and not has_length)

@@ -7,7 +7,6 @@ for a page that is not a listing at all.
 import html
 import json
 import re
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote, urljoin
@@ -22,7 +21,6 @@ _TAG = re.compile(
     r"""<!--.*?(?:-->|\Z)|<(a|base)\s((?:[^<>"']++|"[^"]*+"?|'[^']*+'?)*+)""", re.I | re.S
 )
 _ATTRIBUTE = re.compile(r"""([^\s=]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
-_SAMPLE_BYTES = 4096
 _FOLDER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,100}")
 _SPECIFIERS = re.compile(r"[0-9A-Za-z<>=!~*., +-]{1,500}")
 
@@ -60,27 +58,8 @@ def parse_folder_names(body: bytes, url: str, content_type: str = "") -> list[st
         if not any(names) or re.search(r"""(?i)type=["']?password""", text):
             _check_is_listing(text)
     safe = (name for name in names if isinstance(name, str) and _FOLDER_NAME.fullmatch(name))
-    return [
-        name for name in dict.fromkeys(safe) if not name.endswith((*_PACKAGE_SUFFIXES, ".html"))
-    ]
-
-
-def is_cut_short(body: bytes, has_length: bool) -> bool:
-    """Return whether a page is empty or is truncated HTML.
-
-    HTML may omit its closing tags, so their absence counts only if the server stated no length and
-    merely closed the connection.
-    """
-    head, tail = (
-        body[:_SAMPLE_BYTES].removeprefix(BOM_UTF8).lower().lstrip(),
-        body[-_SAMPLE_BYTES:].lower(),
-    )
-    if not head.startswith(b"<"):
-        return not head
-    in_tag = tail.rfind(b"<") > tail.rfind(b">")
-    in_link = tail.rfind(b"<a ") > tail.rfind(b"</a>") >= 0
-    is_open = re.search(rb"<(html|body)", head) and not re.search(rb"</(html|body)", tail)
-    return in_tag or in_link or bool(is_open and not has_length)
+    file_suffixes = (*_PACKAGE_SUFFIXES, ".html")
+    return [name for name in dict.fromkeys(safe) if not name.endswith(file_suffixes)]
 
 
 def _is_json(text: str, content_type: str) -> bool:
@@ -170,9 +149,8 @@ def _check_is_listing(text: str) -> None:
     """Raise ValueError if the page is not an empty listing but, say, a login page."""
     words = re.sub(r"<[^<>]*+>", " ", text).strip()
     has_listing_title = re.search(r"(?i)links for|index of|directory listing|simple index", words)
-    if re.search(r"(?i)<(form|input|script)\b|http-equiv=.?refresh", text) or (
-        words and not has_listing_title
-    ):
+    is_interactive = re.search(r"(?i)<(form|input|script)\b|http-equiv=.?refresh", text)
+    if is_interactive or (words and not has_listing_title):
         raise ValueError("it sent a page that lists no packages, perhaps a login page")
 
 

@@ -10,8 +10,8 @@ from packaging.version import InvalidVersion, Version
 from rattler import MatchSpec, RepoDataRecord
 from rattler.exceptions import InvalidMatchSpecError
 
-from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.facts import set_fact
+from gpuresolve.catalog.projects import Project
 from gpuresolve.catalog.variants import replace_variant
 from gpuresolve.model.candidate import (
     CPU,
@@ -28,7 +28,7 @@ from gpuresolve.model.versions import sort_pythons
 from gpuresolve.refresh.settings import RefreshSettings, SourceConfig, get_shared_setting
 
 NO_PYTHON = ""
-"""The key of `Build.conda_builds` for a package that needs no Python."""
+"""The key of `Candidate.conda_builds` for a package that needs no Python."""
 
 REPODATA = Evidence(Grade.DOCUMENTED, "repodata")
 _BUILD_STRING = Evidence(Grade.DOCUMENTED, "build string")
@@ -61,9 +61,8 @@ class CondaPackageFile(NamedTuple):
     @property
     def python(self) -> str:
         abi = next((spec for spec in self.depends or () if spec.startswith("python_abi ")), "")
-        match = re.search(r"_cp([23])([0-9]{1,2}t?)", abi) or re.search(
-            r"py([23])\.?([0-9]{1,2})", self.build
-        )
+        match = re.search(r"_cp([23])([0-9]{1,2}t?)", abi)
+        match = match or re.search(r"py([23])\.?([0-9]{1,2})", self.build)
         return f"{match[1]}.{match[2]}" if match else NO_PYTHON
 
     @property
@@ -73,12 +72,8 @@ class CondaPackageFile(NamedTuple):
     @property
     def preference(self) -> tuple[int, bool, float, str]:
         """The sort key among packages of one build. Higher is better."""
-        return (
-            parse_build_number(self.build),
-            self.depends is not None,
-            self.timestamp,
-            self.filename,
-        )
+        is_described = self.depends is not None
+        return parse_build_number(self.build), is_described, self.timestamp, self.filename
 
     def get_required_range(self, names: Iterable[str]) -> SpecifierSet | None:
         """Return the PEP 440 range that it requires of `names`, or None if it needs none."""
@@ -94,12 +89,8 @@ def parse_build_number(build: str) -> int:
 
 def find_lower_bound(specifier: SpecifierSet | None) -> Version | None:
     """Return the lower bound of a range, if it has one."""
-    floors = (
-        Version(clause.version.removesuffix(".*"))
-        for clause in specifier or ()
-        if clause.operator in (">=", "==")
-    )
-    return max(floors, default=None)
+    floors = (clause.version for clause in specifier or () if clause.operator in (">=", "=="))
+    return max((Version(floor.removesuffix(".*")) for floor in floors), default=None)
 
 
 def make_conda_draft(
@@ -112,12 +103,8 @@ def make_conda_draft(
         return None
     is_pypy = any("pypy" in word for word in (package.build, *(package.depends or ())))
     lacks_python = package.python == NO_PYTHON and not settings.any_python
-    if (
-        version.local
-        or is_pypy
-        or lacks_python
-        or not config.is_included(version, package.platform)
-    ):
+    is_included = config.is_included(version, package.platform)
+    if version.local or is_pypy or lacks_python or not is_included:
         return None
     draft = Candidate(
         project=settings.project,
@@ -129,37 +116,33 @@ def make_conda_draft(
         location=config.location,
         evidence={"listing": Evidence(Grade.DOCUMENTED, config.label)},
     )
-    match = re.search(
-        r"cu(?:da)?([0-9]{1,2})\.([0-9])|cu(?:da)?([0-9]{2,3})(?![0-9])", package.build
-    )
+    match = re.search(r"cu(?:da)?(?:([0-9]{1,2})\.([0-9])|([0-9]{2,3})(?![0-9]))", package.build)
     variant = "cu" + "".join(match.groups("")) if match else CPU
     return replace_variant(draft, NEUTRAL if config.is_neutral(version) else variant, _BUILD_STRING)
 
 
-def _select_best_packages(
-    draft: Candidate, packages: Sequence[CondaPackageFile]
-) -> list[CondaPackageFile]:
-    """Return the best package for each Python, best first, all for the best one's framework."""
+def make_conda_build(
+    draft: Candidate, packages: Sequence[CondaPackageFile], framework: Project | None
+) -> Candidate:
+    """Return the build for one variant's packages. An adapter may override this.
+
+    It has the best package for each Python, all for the same release of `framework`.
+    """
     ranked = sorted(packages, key=lambda package: package.preference, reverse=True)
     described = [package for package in ranked if package.depends is not None]
-    wanted = _get_framework_requirement(draft, described[0]) if described else ()
+    requires = _get_requirement(described[0], framework) if described else ()
     best: dict[str, CondaPackageFile] = {}
     for package in ranked:
-        if package.depends is None or _get_framework_requirement(draft, package) == wanted:
+        if package.depends is None or _get_requirement(package, framework) == requires:
             best.setdefault(package.python, package)
-    return list(best.values())
-
-
-def make_conda_build(draft: Candidate, packages: Sequence[CondaPackageFile]) -> Candidate:
-    """Return the build for one variant's packages. An adapter may override this."""
-    best = _select_best_packages(draft, packages)
-    build = add_build_strings(draft, {package.python: package.build for package in best})
-    if draft.cuda and (match := re.search(r"cudnn([0-9]+\.[0-9.]*[0-9])", best[0].build)):
-        build = set_fact(build, "cudnn", _BUILD_STRING, cudnn=Version(match[1]))
+    build = add_build_strings(draft, {python: package.build for python, package in best.items()})
+    chosen = list(best.values())
     if draft.cuda:
         build = replace(build, libraries=Provision.PACKAGES)
-    described = [package for package in best if package.depends is not None]
-    return _add_depends(build, described) if described else build
+        if match := re.search(r"cudnn([0-9]+\.[0-9.]*[0-9])", chosen[0].build):
+            build = set_fact(build, "cudnn", _BUILD_STRING, cudnn=Version(match[1]))
+    described = [package for package in chosen if package.depends is not None]
+    return _add_depends(replace(build, requires=requires), described) if described else build
 
 
 def add_build_strings(build: Candidate, strings: dict[str, str]) -> Candidate:
@@ -171,19 +154,9 @@ def add_build_strings(build: Candidate, strings: dict[str, str]) -> Candidate:
 def _add_depends(build: Candidate, packages: Sequence[CondaPackageFile]) -> Candidate:
     shared = set.intersection(*(set(package.depends or ()) for package in packages))
     depends = [spec for spec in shared if not re.match(r"python(_abi)?( |$)", spec)]
-    build = set_fact(
-        build,
-        "requires",
-        REPODATA,
-        requires=_get_framework_requirement(build, packages[0]),
-        conda_depends=tuple(sorted(depends)),
-    )
-    if floors := [
-        *filter(
-            None,
-            (find_lower_bound(package.get_required_range(["__glibc"])) for package in packages),
-        )
-    ]:
+    build = set_fact(build, "requires", REPODATA, conda_depends=tuple(sorted(depends)))
+    glibcs = (package.get_required_range(["__glibc"]) for package in packages)
+    if floors := list(filter(None, map(find_lower_bound, glibcs))):
         build = set_fact(build, "glibc", REPODATA, glibc=max(floors))
     if build.cuda is None:
         return build
@@ -191,20 +164,16 @@ def _add_depends(build: Candidate, packages: Sequence[CondaPackageFile]) -> Cand
     if toolkits and f"{build.cuda.major}.{build.cuda.minor + 1}" in toolkits:
         build = set_fact(build, "cuda", REPODATA, cuda_range=str(toolkits))
     if cudnns := packages[0].get_required_range(get_shared_setting("conda_cudnns")):
-        build = set_fact(
-            build, "cudnn", REPODATA, cudnn=find_lower_bound(cudnns), cudnn_range=str(cudnns)
-        )
+        floor = find_lower_bound(cudnns)
+        build = set_fact(build, "cudnn", REPODATA, cudnn=floor, cudnn_range=str(cudnns))
     return build
 
 
-def _get_framework_requirement(build: Candidate, package: CondaPackageFile) -> tuple[str, ...]:
+def _get_requirement(package: CondaPackageFile, framework: Project | None) -> tuple[str, ...]:
     """Return the package's requirement on the framework that it is built against, if any."""
-    project = find_project(build.project)
-    framework = find_project(project.built_against) if project and project.built_against else None
-    specifier = (
-        package.get_required_range((framework.name, *framework.aliases)) if framework else None
-    )
-    return (f"{framework.name}{specifier}",) if framework and specifier is not None else ()
+    names = (framework.name, *framework.aliases) if framework else ()
+    specifier = package.get_required_range(names)
+    return () if specifier is None else (f"{names[0]}{specifier}",)
 
 
 def _to_pep440(spec: str) -> str:

@@ -1,4 +1,4 @@
-"""Write a refresh's results to the user's cache or to a whole catalog."""
+"""Run a refresh, and write its results to the user's cache or to a whole catalog."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,12 +8,12 @@ from typing import NamedTuple
 import filelock
 
 from gpuresolve.catalog.data import find_bundled_folder, find_cache_folder
-from gpuresolve.catalog.jsonl import (
+from gpuresolve.catalog.records import (
     BUILDS,
     FILES,
     ProjectRecords,
-    read_checked_sheet,
-    sheet_path,
+    get_table_path,
+    read_checked_jsonl,
     write_project_records,
 )
 from gpuresolve.catalog.store import OVERLAY, Catalog
@@ -39,16 +39,16 @@ class CatalogDestination(NamedTuple):
         A damaged cache is only a miss, but a catalog may hold builds that no source lists today.
         """
         for kind in (BUILDS, FILES) if self.base is None else ():
-            path = sheet_path(self.folder, kind, project)
-            if path.exists() and not read_checked_sheet(path).manifest:
+            path = get_table_path(self.folder, kind, project)
+            if path.exists() and not read_checked_jsonl(path).manifest:
                 raise InputError(
                     f"{path} is damaged, edited by hand or in another format",
                     hint="restore it, or delete it to start that project afresh",
                 )
 
-    def write(self, project: str, holdings: ProjectRecords) -> None:
+    def write(self, project: str, records: ProjectRecords) -> None:
         with self._translate_errors():
-            write_project_records(self.folder, project, holdings, self.base)
+            write_project_records(self.folder, project, records, self.base)
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
@@ -74,11 +74,9 @@ class CatalogDestination(NamedTuple):
         try:
             yield
         except filelock.Timeout:
-            raise ExternalError(
-                f"another update is writing to {self.folder}", hint="wait for it to end"
-            ) from None
+            message = f"another update is writing to {self.folder}"
+            raise ExternalError(message, hint="wait for it to end") from None
         except OSError as error:
             hint = "make room, or set GPURESOLVE_CACHE_DIR to a writable folder"
-            raise ExternalError(
-                f"cannot write to {self.folder}: {error.strerror}", hint if self.base else None
-            ) from None
+            message = f"cannot write to {self.folder}: {error.strerror}"
+            raise ExternalError(message, hint if self.base else None) from None

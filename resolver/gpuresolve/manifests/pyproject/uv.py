@@ -22,6 +22,8 @@ from gpuresolve.text import join_words
 
 _STRATEGIES = ("first-index", "unsafe-first-match", "unsafe-best-match")
 
+_PROJECT_FILE = "pyproject.toml"
+
 
 def apply_uv(uv: TomlNode, manifest: Manifest, selected: Collection[tuple[str, str]]) -> None:
     """Add uv's settings to the manifest. `selected` holds the extras and groups in use."""
@@ -73,9 +75,8 @@ def _order_indexes(uv: TomlNode, manifest: Manifest) -> None:
     """Set the index tiers. uv queries indexes in the order written, and the default one last."""
     strategy = uv["index-strategy"].get(str, _STRATEGIES[0])
     if strategy not in _STRATEGIES:
-        raise uv["index-strategy"].origin.make_error(
-            f"the strategy must be {join_words(_STRATEGIES, 'or')}"
-        )
+        message = f"the strategy must be {join_words(_STRATEGIES, 'or')}"
+        raise uv["index-strategy"].origin.make_error(message)
     defaults = [index for index in uv["index"].as_list() if _is_enabled(index, "default")]
     extra_indexes = [
         index["url"].require_text()
@@ -140,9 +141,6 @@ def _parse_marker(node: TomlNode) -> Marker | None:
         return Marker(node.require(str)) if node else None
     except InvalidMarker as error:
         raise node.origin.make_error(f"{quote_input(node.value)} is not a marker") from error
-
-
-_PROJECT_FILE = "pyproject.toml"
 
 
 def find_workspace_members(uv: TomlNode, root: Path) -> Iterator[Path]:
