@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from benchmarks.harness import GPURESOLVE, Figure, run_once
 from gpuresolve.api.inspection import choose_wheel
-from gpuresolve.binaries.measure import measure_link
+from gpuresolve.binaries.inspector import measure_link
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.target import Platform
 from gpuresolve.net.client import HttpClient

@@ -104,7 +104,7 @@ def test_the_offline_variable(monkeypatch, value, offline):
 
 def test_options_and_installed_headers_need_no_network_library():
     script = (
-        "import sys, gpuresolve.cli.network_options, gpuresolve.binaries.measure;"
+        "import sys, gpuresolve.cli.network_options, gpuresolve.binaries.inspector;"
         "print({'requests', 'rattler', 'pypi_simple', 'yaml'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -19,18 +19,17 @@ from typing import Any
 from packaging.version import Version
 
 from gpuresolve.catalog.data import find_bundled_folder
+from gpuresolve.catalog.facts import is_variant, parse_cuda_variant
 from gpuresolve.catalog.records import dump_compact_json
-from gpuresolve.catalog.variants import is_variant, parse_cuda_variant
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.candidate import Source
 from gpuresolve.model.files import Link
 from gpuresolve.model.target import Platform
 from gpuresolve.net.client import HttpClient
 from gpuresolve.refresh.conda_packages import CondaPackageFile
-from gpuresolve.refresh.destination import CatalogDestination
+from gpuresolve.refresh.listings import SourceListing
 from gpuresolve.refresh.settings import load_refresh_settings
-from gpuresolve.refresh.sources import SourceListing
-from gpuresolve.refresh.update import CatalogUpdater, RefreshScope
+from gpuresolve.refresh.updater import CatalogDestination, CatalogUpdater, RefreshScope
 
 Row = dict[str, Any]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from e2e.support.environments import from_conda_file
-from gpuresolve.catalog.images import debian_image
+from gpuresolve.catalog.images import get_debian_image
 
 
 class Solved(NamedTuple):
@@ -31,7 +31,7 @@ class Solved(NamedTuple):
 def dry_run(path):
     words = ["--dry-run", "--json", "--platform", "linux-64"]
     settings = {
-        "CONDA_OVERRIDE_GLIBC": debian_image().glibc,
+        "CONDA_OVERRIDE_GLIBC": get_debian_image().glibc,
         # A cache of their own, since a real install holds the shared one's lock for minutes.
         "CONDA_PKGS_DIRS": Path(os.environ["MAMBA_ROOT_PREFIX"], "dry-runs"),
         "CONDA_LOCAL_REPODATA_TTL": 3600,

@@ -12,7 +12,7 @@ import pytest
 from e2e.support import guard
 from e2e.support.environments import probe_program, reported
 from e2e.support.programs import program, run
-from gpuresolve.catalog.images import debian_image
+from gpuresolve.catalog.images import get_debian_image
 
 _PASSED_ON = ("PIP_INDEX_URL", "PIP_COMPILE", "CONDA_CHANNEL_ALIAS")
 _BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
@@ -35,7 +35,7 @@ class Images:
     @cached_property
     def debian(self):
         """Like Debian's slim image, with this machine's mirror of the package index."""
-        root = _bootstrapped(debian_image().system)
+        root = _bootstrapped(get_debian_image().system)
         settings = {
             "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
             "PIP_CERT": "/etc/mirror.crt",

@@ -5,8 +5,13 @@ import zipfile
 import pytest
 from packaging.version import Version
 
-from gpuresolve.binaries.inspector import Recipe, find_recipe
-from gpuresolve.binaries.measure import measure_installed, measure_link, measure_wheel
+from gpuresolve.binaries.inspector import (
+    Recipe,
+    find_recipe,
+    measure_installed,
+    measure_link,
+    measure_wheel,
+)
 from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import InputError
 from gpuresolve.index_config import IndexConfig

@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from gpuresolve.catalog.data import find_bundled_folder
-from gpuresolve.catalog.facts import FIELDS, get_fact_values, get_grade
+from gpuresolve.catalog.facts import FIELDS, get_fact_values, get_grade, parse_cuda_variant
 from gpuresolve.catalog.records import (
     BUILDS,
     FILES,
@@ -19,7 +19,6 @@ from gpuresolve.catalog.records import (
     to_line,
 )
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.variants import parse_cuda_variant
 from gpuresolve.model.candidate import CPU, NEUTRAL, Grade, Source
 from gpuresolve.refresh.builder import CatalogBuilder
 from gpuresolve.refresh.facts import FACT_KEYS

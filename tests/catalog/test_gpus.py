@@ -8,7 +8,7 @@ from gpuresolve.catalog.data import find_bundled_folder, load_table, search_reco
 from gpuresolve.catalog.gpus import (
     find_gpu,
     find_instance,
-    gpu_option,
+    format_gpu_option,
     identify,
     list_models,
     needs_arm,
@@ -76,7 +76,7 @@ def test_an_ambiguous_name_keeps_its_meanings(name, expected):
     gpu = parse_gpu(name)
     assert gpu.capability is None
     assert [str(meaning.capability) for meaning in gpu.meanings] == expected
-    assert [parse_gpu(gpu_option(each)).capability for each in gpu.meanings] == [
+    assert [parse_gpu(format_gpu_option(each)).capability for each in gpu.meanings] == [
         each.capability for each in gpu.meanings
     ]
 
@@ -114,8 +114,8 @@ def test_a_stated_capability_beats_the_id_and_the_id_the_name():
 
 
 def test_the_option_is_the_name_where_that_gives_the_same_gpu():
-    assert gpu_option(identify("Tesla T4", Arch(7, 5))) == "Tesla T4"
-    assert gpu_option(identify("Graphics Device", device_id="2184")) == "7.5"
+    assert format_gpu_option(identify("Tesla T4", Arch(7, 5))) == "Tesla T4"
+    assert format_gpu_option(identify("Graphics Device", device_id="2184")) == "7.5"
 
 
 def test_a_model_that_drivers_dropped_early():

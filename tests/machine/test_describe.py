@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from gpuresolve.catalog.gpus import gpu_option
+from gpuresolve.catalog.gpus import format_gpu_option
 from gpuresolve.cli.target_options import add_target_options, target_from
 from gpuresolve.errors import InputError
 from gpuresolve.model.target import DriverOS, Platform, PythonEnvironment
@@ -120,7 +120,9 @@ def test_machines_share_the_oldest_glibc_and_a_python_only_if_they_agree():
 def test_a_seen_driver_rules_out_meanings_and_the_options_give_that_again():
     (gpu,) = target("--machine cut").gpus
     assert " ".join(str(each.capability) for each in gpu.meanings) == "5.0 5.2 6.1 7.5 8.6 8.9"
-    assert target(f"--gpu '{gpu_option(gpu)}' --driver 525.60.11 --driver-seen").gpus == (gpu,)
+    assert target(f"--gpu '{format_gpu_option(gpu)}' --driver 525.60.11 --driver-seen").gpus == (
+        gpu,
+    )
 
 
 def test_a_file_without_a_gpu_is_pointed_out(capsys):

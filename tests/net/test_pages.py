@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pypi_simple import ProjectPage
 
 from gpuresolve.model.files import Link
-from gpuresolve.net.pages import parse_folder_names, parse_links
+from gpuresolve.net.simple_api import parse_folder_names, parse_links
 from tests.support.index_server import LOGIN_PAGE
 from tests.support.mutation import mutations
 from tests.support.shared import SHARED, needs_shared

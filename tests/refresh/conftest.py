@@ -52,7 +52,7 @@ def bundled(tmp_path, monkeypatch):
     """An empty folder in place of the bundled builds and files. The settings stay the real ones."""
     folder = tmp_path / "bundled"
     monkeypatch.setattr("gpuresolve.catalog.store.find_bundled_folder", lambda: folder)
-    monkeypatch.setattr("gpuresolve.refresh.destination.find_bundled_folder", lambda: folder)
+    monkeypatch.setattr("gpuresolve.refresh.updater.find_bundled_folder", lambda: folder)
     return folder
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from gpuresolve.catalog.data import find_cache_folder
 from gpuresolve.catalog.store import OVERLAY, Catalog
-from gpuresolve.refresh.destination import CatalogDestination
+from gpuresolve.refresh.updater import CatalogDestination
 from tests.support.index_server import cut_body, login_page, stall, status
 from tests.support.wheels import LINUX, torch_wheel, wheel
 

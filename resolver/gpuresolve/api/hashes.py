@@ -12,7 +12,7 @@ from gpuresolve.model.files import Link, LocationKind
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import ResolvedPackage
 from gpuresolve.net.client import HttpClient
-from gpuresolve.net.local import is_local
+from gpuresolve.net.links import is_local
 
 
 def add_hashes(

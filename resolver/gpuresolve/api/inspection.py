@@ -11,8 +11,7 @@ from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from gpuresolve.binaries.inspector import Measurement
-from gpuresolve.binaries.measure import measure_link, measure_wheel
+from gpuresolve.binaries.inspector import Measurement, measure_link, measure_wheel
 from gpuresolve.catalog.bundled import find_project, known_names
 from gpuresolve.catalog.specs import get_local_tag, is_exact, parse_spec
 from gpuresolve.catalog.store import Catalog
@@ -20,15 +19,14 @@ from gpuresolve.catalog.tags import get_platforms, get_pythons, select_compatibl
 from gpuresolve.errors import InputError
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, is_url
 from gpuresolve.machine.info import parse_platform, parse_python
-from gpuresolve.machine.this_system import get_default_platform
+from gpuresolve.machine.local import get_default_platform
 from gpuresolve.model.candidate import Source
 from gpuresolve.model.files import Link
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.versions import sort_pythons
 from gpuresolve.net.archives import open_local_wheel, open_wheel
 from gpuresolve.net.client import HttpClient
-from gpuresolve.net.links import make_link
-from gpuresolve.net.local import is_local, url_to_path
+from gpuresolve.net.links import is_local, make_link, url_to_path
 from gpuresolve.net.simple_api import fetch_variant_links, find_project_links
 from gpuresolve.refresh.settings import (
     SourceConfig,

@@ -5,16 +5,19 @@ The package's recipe in `measuring.toml` says which build headers and libraries 
 
 import json
 import re
+import zlib
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from fnmatch import fnmatchcase
+from pathlib import Path
 from posixpath import basename
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from packaging.metadata import RawMetadata
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from gpuresolve import __version__
 from gpuresolve.binaries.scan import (
     MIN_SHARE,
     LibraryScan,
@@ -24,7 +27,7 @@ from gpuresolve.binaries.scan import (
     scan_library,
 )
 from gpuresolve.catalog.data import load_table
-from gpuresolve.errors import GpuResolveError
+from gpuresolve.errors import GpuResolveError, InputError
 from gpuresolve.model.versions import Arch, parse_arch
 from gpuresolve.text import decode
 from gpuresolve.vendors.nvidia.fatbins import MAX_HEADERS, FatbinTargets, TooManyHeadersError
@@ -36,6 +39,12 @@ from gpuresolve.vendors.nvidia.headers import (
     parse_library_names,
     read_header,
 )
+
+if TYPE_CHECKING:
+    from gpuresolve.model.files import Link
+    from gpuresolve.net.archives import ZipArchive
+    from gpuresolve.net.client import HttpClient
+
 
 # A library's first fatbins may lack some of its SASS, but they have all of its PTX.
 _PTX_SAMPLE_SIZE = 50
@@ -238,3 +247,82 @@ def _describe_outliers(main: FatbinTargets, scan: LibraryScan) -> list[str]:
 def _format_targets(sass: tuple[Arch, ...], ptx: tuple[Arch, ...] | None) -> str:
     text = f"SASS {' '.join(map(str, sass)) or 'none'}"
     return text if ptx is None else f"{text} and PTX {' '.join(map(str, ptx)) or 'none'}"
+
+
+_CHUNK_SIZE = 2**20
+
+
+def measure_wheel(wheel: "ZipArchive", filename: str, deep: bool = False) -> Measurement:
+    """Measure a wheel by its headers. Scan it too if they list no architectures, or if `deep`."""
+    from gpuresolve.net.archives import read_archive_metadata
+
+    metadata = read_archive_metadata(wheel, filename)
+    try:
+        name, version = metadata["name"].strip(), Version(metadata["version"])
+    except ValueError:
+        name = ""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", name):
+        raise wheel.make_error("its METADATA has an invalid name or version")
+    inspector = WheelInspector(wheel, canonicalize_name(name), version)
+    inspector.read_headers()
+    if deep or inspector.facts.sass is None:
+        inspector.scan(wheel.find("*"))
+    elif inspector.facts.ptx is None:
+        inspector.sample_ptx()
+    inspector.read_library_names(wheel.find("*cud*"))
+    if inspector.facts.sass or inspector.facts.ptx:
+        inspector.read_metadata(metadata, filename)
+    return inspector.to_measurement()
+
+
+def measure_link(client: "HttpClient", link: "Link", deep: bool = False) -> Measurement:
+    """Measure a wheel on an index. The result is cached permanently, so it is read only once."""
+    from gpuresolve.net.archives import open_wheel
+    from gpuresolve.net.links import is_local
+
+    recipe = zlib.crc32(repr(find_recipe(link.filename.partition("-")[0])).encode())
+    key = f"measurement {__version__} {recipe} {deep} {link.cache_key}"
+    if cached := client.cache.get(key):
+        return Measurement.from_json(cached.body)
+    with open_wheel(client, link) as wheel:
+        measurement = measure_wheel(wheel, link.filename, deep)
+    if not is_local(link.url):
+        client.cache.put(key, json.dumps(measurement.to_dict()).encode())
+    return measurement
+
+
+def measure_installed(
+    site_packages: Path, name: str, version: Version, scan: bool = False
+) -> Measurement:
+    """Measure a package by its headers. With `scan`, read what they lack from its main library."""
+    inspector = WheelInspector(InstalledFiles(site_packages), canonicalize_name(name), version)
+    inspector.read_headers()
+    if scan and inspector.facts.sass is None:
+        inspector.scan()
+    elif scan and inspector.facts.ptx is None:
+        inspector.sample_ptx()
+    return inspector.to_measurement()
+
+
+class InstalledFiles:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def find(self, pattern: str) -> list[str]:
+        found = (path for path in self._root.glob(pattern) if path.is_file())
+        return sorted(path.relative_to(self._root).as_posix() for path in found)
+
+    def read(self, name: str) -> bytes:
+        """Return the file's first chunk, which is enough for any build header."""
+        return next(self.iter_chunks(name), b"")
+
+    def iter_chunks(self, name: str) -> Generator[bytes]:
+        try:
+            with (self._root / name).open("rb") as file:
+                while chunk := file.read(_CHUNK_SIZE):
+                    yield chunk
+        except OSError as error:
+            raise self.make_error(f"{name}: {error.strerror}") from None
+
+    def make_error(self, cause: str) -> InputError:
+        return InputError(f"cannot read {self._root}: {cause}")

@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.version import Version
 
-from gpuresolve.catalog.variants import find_cuda_tag
+from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import BuiltAgainst, GpuCode, Kernels, Library
 from gpuresolve.model.target import Vendor

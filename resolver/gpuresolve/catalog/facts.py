@@ -1,10 +1,14 @@
 """Read and change a build's facts, each of which has graded evidence, and its variant."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from gpuresolve.model.candidate import Candidate, Evidence, Grade, make_cuda_code
+from packaging.version import Version
+
+from gpuresolve.model.candidate import CPU, Candidate, Evidence, Grade, make_cuda_code
+from gpuresolve.model.versions import parse_version
 
 FIELDS: Mapping[str, Mapping[str, Any]] = {
     "listing": {},
@@ -57,3 +61,32 @@ def merge_by_grade(newer: Candidate, older: Candidate) -> Candidate:
         if get_rank(older, fact) < get_rank(newer, fact):
             build = set_fact(build, fact, evidence, **get_fact_values(older, fact))
     return build
+
+
+def is_variant(word: str) -> bool:
+    """Return whether a word is like `cpu` or `cu118`, not another vendor's or `cu121_full`."""
+    return word == CPU or parse_cuda_variant(word) is not None
+
+
+def parse_cuda_variant(variant: str) -> Version | None:
+    """Return the CUDA release of a variant: 11.8 for `cu118`."""
+    match = re.fullmatch(r"cu([1-9][0-9]?)([0-9])", variant)
+    return Version(f"{match[1]}.{match[2]}") if match else None
+
+
+def find_cuda_tag(text: str) -> Version | None:
+    """Return the CUDA in a text: 12.1 for `cu121`, 9.2 for `cu92`, the major for `cu12`."""
+    if not (match := re.search(r"(?<![a-z])cu(?:da)?(1\d|[89])(\d?)(?!\d)", text)):
+        return None
+    return parse_version(".".join(filter(None, match.groups())))
+
+
+def format_variant(cuda: Version | None) -> str:
+    return f"cu{cuda.major}{cuda.minor}" if cuda else CPU
+
+
+def replace_variant(build: Candidate, variant: str, evidence: Evidence) -> Candidate:
+    """Return the build as this variant, with the CUDA release that the variant implies."""
+    build = replace(clear_fact(build, "cuda"), variant=variant)
+    cuda = parse_cuda_variant(variant)
+    return set_fact(build, "cuda", evidence, cuda=cuda) if cuda else build

@@ -108,7 +108,7 @@ def is_integrated(vendor: Vendor, name: str, device_id: str | None = None) -> bo
     return not re.search(cards["card_names"], name.lower())
 
 
-def gpu_option(gpu: Gpu) -> str:
+def format_gpu_option(gpu: Gpu) -> str:
     """Return a `--gpu` value that gives this GPU again: its name, else its capability."""
     if gpu.capability is None or find_gpu(gpu.name) == gpu:
         return gpu.name

@@ -25,23 +25,23 @@ class Image(NamedTuple):
     """It holds nvcc and the headers."""
 
 
-def python_image(python: str) -> Image | None:
+def find_python_image(python: str) -> Image | None:
     """Return the official slim image of a Python minor release."""
     entry = load_table("images")["python"].get(python)
     return _make_image("python", entry, entry["system"])._replace(python=python) if entry else None
 
 
-def debian_image() -> Image:
+def get_debian_image() -> Image:
     entry = load_table("images")["debian"]
     return _make_image("debian", entry, entry["system"])
 
 
-def micromamba_image() -> Image:
+def get_micromamba_image() -> Image:
     """Return an image to copy `/bin/micromamba` from."""
     return _make_image("mambaorg/micromamba", load_table("images")["micromamba"], None)
 
 
-def cuda_images() -> list[Image]:
+def list_cuda_images() -> list[Image]:
     """Return NVIDIA's images, oldest CUDA first, and a runtime image before its devel image."""
     return [
         _make_image("nvidia/cuda", entry, entry["tag"].rpartition("-")[2])._replace(
@@ -53,9 +53,9 @@ def cuda_images() -> list[Image]:
     ]
 
 
-def cuda_image(cuda: Version, *, cudnn: bool = False, devel: bool = False) -> Image | None:
+def find_cuda_image(cuda: Version, *, cudnn: bool = False, devel: bool = False) -> Image | None:
     """Return the smallest known image of a CUDA minor release that has all that is asked for."""
-    same_cuda = (image for image in cuda_images() if image.cuda == to_minor(cuda))
+    same_cuda = (image for image in list_cuda_images() if image.cuda == to_minor(cuda))
     suitable = (image for image in same_cuda if (image.cudnn or not cudnn) and image.devel >= devel)
     return next(suitable, None)
 

@@ -14,7 +14,7 @@ from gpuresolve.catalog.specs import matches_release
 from gpuresolve.emit.loading import LIBRARY_PATH
 from gpuresolve.environment.contents import Environment, InstalledLibrary
 from gpuresolve.environment.prefix import Prefix
-from gpuresolve.machine.this_system import read_text_or_empty
+from gpuresolve.machine.local import read_text_or_empty
 from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.versions import parse_pep508

@@ -17,7 +17,7 @@ from gpuresolve.environment.contents import Environment
 from gpuresolve.environment.matching import is_framework
 from gpuresolve.environment.prefix import Prefix
 from gpuresolve.errors import ExternalError, InputError
-from gpuresolve.machine.this_system import read_text_or_empty
+from gpuresolve.machine.local import read_text_or_empty
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.text import decode, strip_colours
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from gpuresolve.catalog.gpus import gpu_option
+from gpuresolve.catalog.gpus import format_gpu_option
 from gpuresolve.model.issue import Remedy
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import DriverOS, Host, Platform, Target
@@ -46,7 +46,7 @@ def _target_arguments(target: Target) -> Iterator[str]:
 
 
 def _host_arguments(host: Host, platform: Platform) -> Iterator[str]:
-    for option in dict.fromkeys(map(gpu_option, host.supported_gpus)) or ["none"]:
+    for option in dict.fromkeys(map(format_gpu_option, host.supported_gpus)) or ["none"]:
         yield from ("--gpu", option)
     if host.driver:
         yield from ("--driver", str(host.driver))

@@ -10,7 +10,7 @@ from gpuresolve.errors import OutputError
 from gpuresolve.finder.listing import get_file_glibc
 from gpuresolve.model.candidate import Source
 from gpuresolve.model.plan import Plan, ResolvedPackage
-from gpuresolve.net.local import is_local, url_to_path
+from gpuresolve.net.links import is_local, url_to_path
 from gpuresolve.redaction import redact_url
 
 LOCK_FORMAT = 1

@@ -10,8 +10,8 @@ from packaging.version import Version
 
 from gpuresolve.catalog.bundled import BUNDLED, family_of, project_name
 from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.facts import format_variant
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.variants import format_variant
 from gpuresolve.compat.rules import check_companion
 from gpuresolve.environment.contents import Environment, Package, key_of
 from gpuresolve.environment.matching import first_match, is_framework

@@ -16,8 +16,7 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import check_companion
 from gpuresolve.environment.contents import Environment, InstalledLibrary, Package
 from gpuresolve.environment.wheels import wheels_of
-from gpuresolve.manifests.docker.shell import has_unexpanded
-from gpuresolve.manifests.docker.stage import BuildStage
+from gpuresolve.manifests.docker.shell import BuildStage, has_unexpanded
 from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.target import Host, Target
@@ -153,7 +152,9 @@ def _add_supplies(base: KnownImage, stage: BuildStage, contents: Environment) ->
             InstalledLibrary(parse_version(stated[2] or stated[1]), "the system's packages")
         ]
     elif base.has_cudnn and base.toolkit:
-        known = (each.cudnn for each in images.cuda_images() if base.name.endswith(each.reference))
+        known = (
+            each.cudnn for each in images.list_cuda_images() if base.name.endswith(each.reference)
+        )
         cudnn = next(known, base.cudnn)
         contents.cudnns = [InstalledLibrary(cudnn, base.name)] if cudnn else []
     elif "cudnn" not in installed:
@@ -177,7 +178,7 @@ def _judge_start(
         return
     startable = [
         each
-        for each in images.cuda_images()
+        for each in images.list_cuda_images()
         if each.cuda and not any(check_driver_for_toolkit(each.cuda, host, strict=True))
     ]
     remedies = (

@@ -11,15 +11,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag, parse_tag
 from packaging.version import Version
 
-from gpuresolve.binaries.inspector import Measurement
-from gpuresolve.binaries.measure import measure_installed
+from gpuresolve.binaries.inspector import Measurement, measure_installed
 from gpuresolve.catalog.bundled import project_name
-from gpuresolve.catalog.facts import set_fact
+from gpuresolve.catalog.facts import format_variant, parse_cuda_variant, set_fact
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.tags import get_glibc_floor, get_platforms
-from gpuresolve.catalog.variants import format_variant, parse_cuda_variant
 from gpuresolve.environment.wheels import wheels_of, with_hashes
-from gpuresolve.machine.this_system import read_text_or_empty
+from gpuresolve.machine.local import read_text_or_empty
 from gpuresolve.model.candidate import (
     CPU,
     NEUTRAL,

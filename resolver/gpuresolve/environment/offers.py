@@ -9,10 +9,9 @@ from packaging.version import Version
 
 from gpuresolve.catalog.bundled import family_of, project_name
 from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.facts import is_variant, parse_cuda_variant
 from gpuresolve.catalog.specs import get_local_tag, is_exact, matches_release, replace_specifier
-from gpuresolve.catalog.status import describe_gap
-from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.variants import is_variant, parse_cuda_variant
+from gpuresolve.catalog.store import Catalog, describe_gap
 from gpuresolve.environment.contents import Environment, Package, key_of
 from gpuresolve.environment.indexes import (
     Page,

@@ -19,8 +19,7 @@ from gpuresolve.environment.installed import Distribution, as_measured, installe
 from gpuresolve.environment.matching import is_framework
 from gpuresolve.environment.variants import infer_extras
 from gpuresolve.errors import InputError
-from gpuresolve.machine.local import find_python_version
-from gpuresolve.machine.this_system import read_text_or_empty
+from gpuresolve.machine.local import find_python_version, read_text_or_empty
 from gpuresolve.manifests.listings import add_installed_package
 from gpuresolve.manifests.parsed import InputKind, InstallStep, Manifest
 from gpuresolve.model.issue import Code, Issue

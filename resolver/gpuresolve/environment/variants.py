@@ -5,10 +5,10 @@ from dataclasses import replace
 from packaging.version import Version
 
 from gpuresolve.catalog.bundled import BUNDLED, find_project
+from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.specs import is_exact
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.catalog.variants import find_cuda_tag
 from gpuresolve.compat.rules import check_candidate, check_python_environment
 from gpuresolve.environment.conda import pinned_toolkit
 from gpuresolve.environment.contents import Environment

@@ -18,10 +18,13 @@ from gpuresolve.model.target import Platform
 from gpuresolve.net.archives import fetch_wheel_metadata, open_wheel
 from gpuresolve.net.client import FetchedDocument, HttpClient
 from gpuresolve.net.errors import FetchError
-from gpuresolve.net.links import make_link
-from gpuresolve.net.local import is_local
-from gpuresolve.net.pages import parse_links
-from gpuresolve.net.simple_api import check_index_exists, fetch_page_links, fetch_project_links
+from gpuresolve.net.links import is_local, make_link
+from gpuresolve.net.simple_api import (
+    check_index_exists,
+    fetch_page_links,
+    fetch_project_links,
+    parse_links,
+)
 
 T = TypeVar("T")
 

@@ -8,8 +8,7 @@ from typing import BinaryIO, cast
 from gpuresolve.model.files import Link
 from gpuresolve.net import limits
 from gpuresolve.net.client import HttpClient
-from gpuresolve.net.links import check_hash, hash_file
-from gpuresolve.net.local import is_local, translate_os_errors, url_to_path
+from gpuresolve.net.links import check_hash, hash_file, is_local, translate_os_errors, url_to_path
 
 
 @contextlib.contextmanager

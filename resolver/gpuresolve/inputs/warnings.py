@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuresolve.catalog.variants import find_cuda_tag
+from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.inputs.request import Inputs
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan

@@ -21,8 +21,7 @@ from gpuresolve.model.files import Link
 from gpuresolve.net import limits
 from gpuresolve.net.client import FetchedDocument, HttpClient
 from gpuresolve.net.errors import FetchError, StatusError
-from gpuresolve.net.links import check_hash
-from gpuresolve.net.local import is_local, translate_os_errors, url_to_path
+from gpuresolve.net.links import check_hash, is_local, translate_os_errors, url_to_path
 from gpuresolve.net.remote_file import RemoteFile
 from gpuresolve.text import decode
 

@@ -15,7 +15,7 @@ from gpuresolve.net.cache import VALIDATORS, Cache, CacheEntry, compute_lifetime
 from gpuresolve.net.credentials import Credentials
 from gpuresolve.net.errors import FetchError, StatusError, TransientError
 from gpuresolve.net.limits import SizeLimit
-from gpuresolve.net.local import is_local, read_local
+from gpuresolve.net.links import is_local, read_local
 from gpuresolve.net.settings import get_index_urls
 
 if TYPE_CHECKING:

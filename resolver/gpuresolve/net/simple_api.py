@@ -4,7 +4,12 @@ The parsers skip entries that are unsafe or are not packages, and raise ValueErr
 is not a listing at all.
 """
 
-from collections.abc import Callable
+import html
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote, urljoin
 
 from packaging.utils import InvalidName, canonicalize_name
 
@@ -13,8 +18,8 @@ from gpuresolve.index_config import join_url
 from gpuresolve.model.files import Link
 from gpuresolve.net.client import FetchedDocument, HttpClient
 from gpuresolve.net.errors import FetchError, StatusError
-from gpuresolve.net.local import is_local, url_to_path
-from gpuresolve.net.pages import parse_folder_names, parse_links
+from gpuresolve.net.links import is_local, make_link, parse_sha256, url_to_path
+from gpuresolve.text import decode
 
 PageParser = Callable[[FetchedDocument], list[Link]]
 
@@ -88,3 +93,150 @@ def check_index_exists(index: str) -> None:
     """Raise FetchError if a local index is missing, so that a typo does not look like no files."""
     if is_local(index) and not url_to_path(index).is_dir():
         raise FetchError(index, "no such folder")
+
+
+_PACKAGE_SUFFIXES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz", ".egg", ".exe")
+# html.parser takes quadratic time on unclosed tags. No part of these patterns can backtrack.
+_TAG = re.compile(
+    r"""<!--.*?(?:-->|\Z)|<(a|base)\s((?:[^<>"']++|"[^"]*+"?|'[^']*+'?)*+)""", re.I | re.S
+)
+_ATTRIBUTE = re.compile(r"""([^\s=]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
+_FOLDER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,100}")
+_SPECIFIERS = re.compile(r"[0-9A-Za-z<>=!~*., +-]{1,500}")
+
+
+def parse_links(
+    body: bytes, url: str, content_type: str = "", wanted: Callable[[str], bool] = bool
+) -> list[Link]:
+    """Return the package files on the page at `url`, in page order.
+
+    `wanted` filters by file name before a link is validated, which is most of the work.
+    """
+    text = decode(body)
+    is_json = _is_json(text, content_type)
+    found = (_parse_json_links if is_json else _parse_html_links)(text, url, wanted)
+    links = [
+        link
+        for link in found
+        if link
+        and link.filename.endswith(_PACKAGE_SUFFIXES)
+        # A server must not make us read local files.
+        and (url.startswith("file:") or link.url.startswith("http"))
+    ]
+    if not links and not is_json:
+        _check_is_listing(text)
+    return links
+
+
+def parse_folder_names(body: bytes, url: str, content_type: str = "") -> list[str]:
+    """Return the names directly below the page at `url`: an index's projects or variants."""
+    text = decode(body)
+    if _is_json(text, content_type):
+        names = [entry.get("name") for entry in _parse_json_entries(text, "projects")]
+    else:
+        names = [_get_child_name(url, href) for href, _ in _iter_anchors(text, url)]
+        if not any(names) or re.search(r"""(?i)type=["']?password""", text):
+            _check_is_listing(text)
+    safe = (name for name in names if isinstance(name, str) and _FOLDER_NAME.fullmatch(name))
+    file_suffixes = (*_PACKAGE_SUFFIXES, ".html")
+    return [name for name in dict.fromkeys(safe) if not name.endswith(file_suffixes)]
+
+
+def _is_json(text: str, content_type: str) -> bool:
+    is_json = text.lstrip().startswith("{")
+    if not is_json and "json" in content_type:
+        raise ValueError("it sent something else in place of JSON, perhaps a login page")
+    return is_json
+
+
+def _parse_json_entries(text: str, key: str) -> list[dict[str, Any]]:
+    try:
+        page = json.loads(text)
+    except (ValueError, RecursionError):
+        raise ValueError("its JSON is cut short or malformed") from None
+    meta = page.get("meta")
+    if isinstance(meta, dict) and not str(meta.get("api-version", "1.0")).startswith("1."):
+        raise ValueError("it uses a version of the simple API other than 1")
+    if not isinstance(page.get(key), list):
+        raise ValueError(f"its JSON has no list of {key}")
+    return [entry for entry in page[key] if isinstance(entry, dict)]
+
+
+def _parse_json_links(text: str, url: str, wanted: Callable[[str], bool]) -> Iterator[Link | None]:
+    for entry in _parse_json_entries(text, "files"):
+        href, filename = entry.get("url"), entry.get("filename")
+        if not isinstance(href, str) or not isinstance(filename, str) or not wanted(filename):
+            continue
+        link = make_link(_resolve_href(url, href), filename)
+        metadata = entry.get("core-metadata", entry.get("dist-info-metadata"))
+        yield link and link._replace(
+            sha256=_get_sha256(entry.get("hashes")) or link.sha256,
+            requires_python=_parse_requires_python(entry.get("requires-python")),
+            yanked=entry.get("yanked") not in (None, False),
+            has_metadata=metadata not in (None, False),
+            metadata_sha256=_get_sha256(metadata),
+        )
+
+
+def _parse_html_links(text: str, url: str, wanted: Callable[[str], bool]) -> Iterator[Link | None]:
+    for href, attributes in _iter_anchors(text, url):
+        if not wanted(href.partition("#")[0].partition("?")[0].rpartition("/")[2]):
+            continue
+        link = make_link(href)
+        metadata = attributes.get("data-core-metadata", attributes.get("data-dist-info-metadata"))
+        yield link and link._replace(
+            requires_python=_parse_requires_python(attributes.get("data-requires-python")),
+            yanked="data-yanked" in attributes,
+            has_metadata=metadata not in (None, "false"),
+            metadata_sha256=parse_sha256((metadata or "").removeprefix("sha256=")),
+        )
+
+
+def _iter_anchors(text: str, url: str) -> Iterator[tuple[str, Mapping[str, str]]]:
+    """Yield each link's absolute URL and attributes."""
+    for tag in _TAG.finditer(text):
+        attributes = {
+            name.lower(): html.unescape("".join(values))
+            for name, *values in _ATTRIBUTE.findall(tag[2] or "")
+        }
+        if href := attributes.get("href", "").strip():
+            if tag[1].lower() == "base":
+                url = _resolve_href(url, href)
+            else:
+                yield _resolve_href(url, href), attributes
+
+
+def _resolve_href(base: str, href: str) -> str:
+    """Return the absolute URL, or "" if invalid. urljoin would silently drop a line break."""
+    if href.startswith(("https://", "http://")):
+        return href
+    try:
+        return urljoin(base, href) if href.isprintable() else ""
+    except ValueError:
+        return ""
+
+
+def _get_child_name(url: str, href: str) -> str | None:
+    def get_path(address: str) -> str:
+        # Ignore the host: mirrors copy pages whose links still name the original.
+        return re.sub(r"^\w+://[^/]*", "", address.partition("?")[0]).removesuffix("index.html")
+
+    parent, _, name = get_path(href).rstrip("/").rpartition("/")
+    return unquote(name) if unquote(parent) == unquote(get_path(url)).rstrip("/") else None
+
+
+def _check_is_listing(text: str) -> None:
+    """Raise ValueError if the page is not an empty listing but, say, a login page."""
+    words = re.sub(r"<[^<>]*+>", " ", text).strip()
+    has_listing_title = re.search(r"(?i)links for|index of|directory listing|simple index", words)
+    is_interactive = re.search(r"(?i)<(form|input|script)\b|http-equiv=.?refresh", text)
+    if is_interactive or (words and not has_listing_title):
+        raise ValueError("it sent a page that lists no packages, perhaps a login page")
+
+
+def _get_sha256(hashes: object) -> str | None:
+    return parse_sha256(hashes.get("sha256")) if isinstance(hashes, dict) else None
+
+
+def _parse_requires_python(value: object) -> str | None:
+    return value if isinstance(value, str) and _SPECIFIERS.fullmatch(value) else None

@@ -13,7 +13,7 @@ from gpuresolve.index_config import IndexConfig
 from gpuresolve.inputs.folders import with_local_projects
 from gpuresolve.manifests.parsed import Manifest, ParsedRequirement
 from gpuresolve.model.target import DriverOS, Host
-from gpuresolve.net.local import url_to_path
+from gpuresolve.net.links import url_to_path
 from gpuresolve.project.config import ProjectTarget
 from gpuresolve.project.stamps import Fact, fact, read_stamp
 from gpuresolve.redaction import redact_url

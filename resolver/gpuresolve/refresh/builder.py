@@ -14,7 +14,7 @@ from gpuresolve.model.files import Link
 from gpuresolve.model.versions import sort_pythons
 from gpuresolve.net.archives import fetch_wheel_metadata
 from gpuresolve.net.client import HttpClient
-from gpuresolve.net.local import is_local, url_to_path
+from gpuresolve.net.links import is_local, url_to_path
 from gpuresolve.refresh.adapters import load_adapter
 from gpuresolve.refresh.conda_packages import (
     CondaPackageFile,
@@ -29,9 +29,9 @@ from gpuresolve.refresh.facts import (
     parse_declared_build,
     share_measurements,
 )
+from gpuresolve.refresh.listings import SourceListing, SourceTask
 from gpuresolve.refresh.requirements import parse_requirement_name
 from gpuresolve.refresh.settings import RefreshSettings
-from gpuresolve.refresh.sources import SourceListing
 from gpuresolve.refresh.wheels import (
     SampleWheel,
     WheelSet,
@@ -41,7 +41,6 @@ from gpuresolve.refresh.wheels import (
     group_wheels,
     link_to_file,
 )
-from gpuresolve.refresh.workers import SourceTask
 
 
 class CatalogBuilder:

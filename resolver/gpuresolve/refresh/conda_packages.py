@@ -10,9 +10,8 @@ from packaging.version import InvalidVersion, Version
 from rattler import MatchSpec, RepoDataRecord
 from rattler.exceptions import InvalidMatchSpecError
 
-from gpuresolve.catalog.facts import set_fact
+from gpuresolve.catalog.facts import replace_variant, set_fact
 from gpuresolve.catalog.projects import Project
-from gpuresolve.catalog.variants import replace_variant
 from gpuresolve.model.candidate import (
     CPU,
     NEUTRAL,

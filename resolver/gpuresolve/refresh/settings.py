@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from gpuresolve.catalog.data import find_bundled_folder, load_table
-from gpuresolve.catalog.status import format_source
+from gpuresolve.catalog.store import format_source
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_specifier

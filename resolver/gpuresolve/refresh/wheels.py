@@ -12,12 +12,10 @@ from packaging.tags import Tag
 from packaging.utils import BuildTag, InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from gpuresolve.binaries.inspector import Measurement
-from gpuresolve.binaries.measure import measure_link
-from gpuresolve.catalog.facts import set_fact
+from gpuresolve.binaries.inspector import Measurement, measure_link
+from gpuresolve.catalog.facts import format_variant, is_variant, replace_variant, set_fact
 from gpuresolve.catalog.records import FileSet
 from gpuresolve.catalog.tags import get_glibc_floor, get_platforms, get_pythons, parse_wheel_tags
-from gpuresolve.catalog.variants import format_variant, is_variant, replace_variant
 from gpuresolve.errors import ExternalError
 from gpuresolve.model.candidate import (
     CPU,

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from gpuresolve.catalog.known_issues import KnownIssue
+from gpuresolve.catalog.projects import KnownIssue
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import GpuCode

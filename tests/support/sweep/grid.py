@@ -37,7 +37,7 @@ class Machine(NamedTuple):
     def description(self):
         """Linux has the images' glibc, so that one solve serves a Dockerfile too."""
         platform, wsl = self.system
-        glibc = str(images.debian_image().glibc) if platform.is_linux else None
+        glibc = str(images.get_debian_image().glibc) if platform.is_linux else None
         return TargetOptions(
             [self.gpu], driver=self.driver, platform=platform, wsl=wsl, glibc=glibc
         )

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from gpuresolve.cli.console import warn
 from gpuresolve.cli.target_options import add_machine_option
 from gpuresolve.errors import InputError
-from gpuresolve.machine.describe import format_unchecked_gpus
+from gpuresolve.machine.describe import format_unchecked_gpus, load_machine_files
 from gpuresolve.machine.document import dump_document
 from gpuresolve.machine.info import MachineInfo
 from gpuresolve.machine.local import detect
-from gpuresolve.machine.sources import load_machine_files
 from gpuresolve.model.target import Gpu, Vendor
 from gpuresolve.text import join_words, json_text
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuresolve.catalog.bundled import find_project
-from gpuresolve.catalog.status import Coverage, coverage
-from gpuresolve.catalog.store import Catalog
+from gpuresolve.catalog.store import Catalog, Coverage, compute_coverage
 from gpuresolve.cli.console import Colour, print_labelled, warn
 from gpuresolve.cli.network_options import add_network_options, client_from
 from gpuresolve.errors import ExternalError, InputError
@@ -17,8 +16,8 @@ from gpuresolve.refresh.settings import list_refreshable_projects, load_refresh_
 from gpuresolve.text import align_columns, join_words, json_text, suggest_close_matches
 
 if TYPE_CHECKING:
-    from gpuresolve.refresh.update import RefreshResult
-    from gpuresolve.refresh.workers import SourceFailure
+    from gpuresolve.refresh.listings import SourceFailure
+    from gpuresolve.refresh.updater import RefreshResult
 
 EXAMPLES = """\
   gpuresolve index status
@@ -61,8 +60,7 @@ def _add_action(
 
 
 def _update(options: argparse.Namespace) -> int:
-    from gpuresolve.refresh.destination import CatalogDestination
-    from gpuresolve.refresh.update import CatalogUpdater, RefreshScope
+    from gpuresolve.refresh.updater import CatalogDestination, CatalogUpdater, RefreshScope
 
     projects = _projects(options.packages, list_refreshable_projects())
     scope = RefreshScope(
@@ -165,7 +163,9 @@ def _report_failures(failures: Sequence["SourceFailure"]) -> None:
 
 def _status(options: argparse.Namespace) -> int:
     catalog = Catalog.default()
-    rows = list(coverage(catalog, _projects(options.packages, catalog.list_stored_projects())))
+    rows = list(
+        compute_coverage(catalog, _projects(options.packages, catalog.list_stored_projects()))
+    )
     if options.json:
         sys.stdout.write(json_text({"sources": [_document(row) for row in rows]}))
         return 0

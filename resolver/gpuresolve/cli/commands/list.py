@@ -5,7 +5,7 @@ import sys
 
 from gpuresolve.api.listing import MAX_RELEASES
 from gpuresolve.catalog.specs import parse_spec
-from gpuresolve.catalog.status import describe_gap
+from gpuresolve.catalog.store import describe_gap
 from gpuresolve.cli.choice_options import add_choice_options, choices_from
 from gpuresolve.cli.network_options import add_network_options, client_from
 from gpuresolve.cli.target_options import add_target_options, target_from

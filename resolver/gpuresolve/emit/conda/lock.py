@@ -25,7 +25,7 @@ from gpuresolve.emit.templating import shell_line
 from gpuresolve.errors import ExternalError, OutputError
 from gpuresolve.model.files import LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
-from gpuresolve.net.local import is_local
+from gpuresolve.net.links import is_local
 from gpuresolve.net.settings import get_channel_url
 from gpuresolve.redaction import redact_url
 from gpuresolve.vendors.nvidia import tables

@@ -36,7 +36,7 @@ def in_container(target: Target, *, keep_glibc: bool = False) -> Target:
     return target._replace(
         runtime=runtime._replace(
             platform=Platform.LINUX_AARCH64 if on_arm else Platform.LINUX_64,
-            glibc=runtime.glibc if keep_glibc else images.debian_image().glibc,
+            glibc=runtime.glibc if keep_glibc else images.get_debian_image().glibc,
             active_python=None,
         )
     )
@@ -58,15 +58,15 @@ def choose_base(plan: Plan, settings: RenderOptions) -> BaseImage:
             and (base := _cuda_base(plan, plan.toolkit or plan.cuda, devel))
         ):
             return base
-        image = images.python_image(plan.python)
+        image = images.find_python_image(plan.python)
         if image and not needs_cuda and _glibc_suffices(image, plan):
             return BaseImage(image.reference, has_python=True)
-    return BaseImage(images.debian_image().reference)
+    return BaseImage(images.get_debian_image().reference)
 
 
 def _cuda_base(plan: Plan, cuda: Version, devel: bool) -> BaseImage | None:
     """NVIDIA's image checks the driver at start-up, and knows no minor-version compatibility."""
-    image = images.cuda_image(cuda, cudnn=plan.cudnn_supply is not None, devel=devel)
+    image = images.find_cuda_image(cuda, cudnn=plan.cudnn_supply is not None, devel=devel)
     target = normalize_target(plan.target)
     if image is None or not _glibc_suffices(image, plan):
         return None

@@ -41,7 +41,7 @@ def render_dockerfile(plan: Plan, settings: RenderOptions) -> str:
         "Dockerfile",
         header=format_header(plan, "docker", settings, usage),
         base=base,
-        micromamba_image=images.micromamba_image().reference,
+        micromamba_image=images.get_micromamba_image().reference,
         conda=conda,
         channels=conda and " ".join(map(shell_address, channel_arguments(conda, settings))),
         secrets=secrets,

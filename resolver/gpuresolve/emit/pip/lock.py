@@ -14,7 +14,7 @@ from gpuresolve.emit.templating import fill, shell_line
 from gpuresolve.finder.scope import get_page_url
 from gpuresolve.model.files import LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
-from gpuresolve.net.local import is_local
+from gpuresolve.net.links import is_local
 
 
 class _Pin(NamedTuple):

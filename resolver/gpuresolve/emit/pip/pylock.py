@@ -25,7 +25,7 @@ from gpuresolve.inputs.variables import check_no_variables
 from gpuresolve.model.files import Link, LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
 from gpuresolve.model.versions import strip_abi_flags
-from gpuresolve.net.local import is_local
+from gpuresolve.net.links import is_local
 from gpuresolve.redaction import redact_url
 
 

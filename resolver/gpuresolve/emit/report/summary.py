@@ -7,8 +7,7 @@ from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.bundled import find_project, projects
 from gpuresolve.catalog.python import applies_to
-from gpuresolve.catalog.status import describe_gap
-from gpuresolve.catalog.store import Catalog
+from gpuresolve.catalog.store import Catalog, describe_gap
 from gpuresolve.emit.conda.environment import (
     build_conda_environment,
     channel_arguments,

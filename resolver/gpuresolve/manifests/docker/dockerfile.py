@@ -13,8 +13,7 @@ from gpuresolve.manifests.docker.installers import (
     interpret_command,
     interpret_script,
 )
-from gpuresolve.manifests.docker.shell import expand, parse_commands, substitute
-from gpuresolve.manifests.docker.stage import BuildStage
+from gpuresolve.manifests.docker.shell import BuildStage, expand, parse_commands, substitute
 from gpuresolve.manifests.parsed import LocatedText, clean_pasted_text, quote_input
 from gpuresolve.model.origin import Origin
 from gpuresolve.text import suggest_close_matches

@@ -9,8 +9,7 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX
-from gpuresolve.manifests.docker.shell import expand, has_unexpanded, parse_commands
-from gpuresolve.manifests.docker.stage import BuildStage
+from gpuresolve.manifests.docker.shell import BuildStage, expand, has_unexpanded, parse_commands
 from gpuresolve.manifests.formats import parse_install_step
 from gpuresolve.manifests.parsed import InputKind, InstallStep, LocatedText, Manifest, quote_input
 from gpuresolve.manifests.requirements import parse_lines, parse_requirements

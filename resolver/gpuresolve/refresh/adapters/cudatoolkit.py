@@ -1,6 +1,6 @@
 """Adapter for conda's CUDA runtime libraries, whose version is the toolkit's."""
 
-from gpuresolve.catalog.variants import format_variant, replace_variant
+from gpuresolve.catalog.facts import format_variant, replace_variant
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.refresh.conda_packages import REPODATA, CondaPackageFile
 

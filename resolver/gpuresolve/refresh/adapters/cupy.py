@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpuresolve.catalog.facts import set_fact
-from gpuresolve.catalog.variants import parse_cuda_variant
+from gpuresolve.catalog.facts import parse_cuda_variant, set_fact
 from gpuresolve.model.candidate import Candidate, Evidence, Grade, Provision
 from gpuresolve.refresh.adapters.system_cuda import apply_project_facts
 from gpuresolve.refresh.requirements import evaluate_requirements

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from gpuresolve.catalog.facts import replace_fields
-from gpuresolve.catalog.variants import format_variant, replace_variant
+from gpuresolve.catalog.facts import format_variant, replace_fields, replace_variant
 from gpuresolve.model.candidate import Candidate, Evidence, Grade, Provision
 from gpuresolve.net.archives import open_wheel
 from gpuresolve.refresh.adapters.system_cuda import apply_project_facts, make_system_build

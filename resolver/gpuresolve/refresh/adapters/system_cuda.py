@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuresolve.catalog.facts import replace_fields, set_fact
-from gpuresolve.catalog.variants import format_variant
+from gpuresolve.catalog.facts import format_variant, replace_fields, set_fact
 from gpuresolve.errors import ExternalError
 from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.versions import parse_specifier

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 from gpuresolve.catalog.projects import Project, Role
 from gpuresolve.catalog.specs import get_local_tag, matches_release
-from gpuresolve.catalog.status import describe_gap
+from gpuresolve.catalog.store import describe_gap
 from gpuresolve.model.candidate import Candidate, ReleaseGroup
 from gpuresolve.model.graph import BaseRequirement, Conditional, Kind
 from gpuresolve.model.issue import Code, Issue, deduplicate_by_gpu

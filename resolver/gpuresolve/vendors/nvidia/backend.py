@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from gpuresolve.catalog.known_issues import KnownIssue
-from gpuresolve.catalog.variants import find_cuda_tag
+from gpuresolve.catalog.facts import find_cuda_tag
+from gpuresolve.catalog.projects import KnownIssue
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import GpuCode, Library
 from gpuresolve.model.issue import Issue
