@@ -4,6 +4,7 @@ import itertools
 import random
 from typing import NamedTuple
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
@@ -147,3 +148,16 @@ def test_the_package_that_was_overtaken_is_the_one_that_yields():
         Release("aio", Version("1")): [],
     }
     assert set(map(str, solved(Listed(needs), "sdk", "aio").values())) == {"19"}
+
+
+@pytest.mark.parametrize("requested", [("torch", "addon"), ("app",)])
+def test_a_framework_keeps_its_release_against_a_lesser_package(requested):
+    """The newest addon needs a sympy that only old releases of torch allow."""
+    needs = {
+        Release("app", Version("1")): [Requirement("torch"), Requirement("addon")],
+        Release("addon", Version("2")): [Requirement("sympy<1.13")],
+        Release("addon", Version("1")): [Requirement("sympy")],
+        **{Release("sympy", Version(version)): [] for version in ("1.12", "1.13.1", "1.14")},
+    }
+    chosen = solved(Listed(needs), *requested)
+    assert (chosen["torch"], str(chosen["addon"])) == (solved(Listed(needs), "torch")["torch"], "1")

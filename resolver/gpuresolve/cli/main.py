@@ -1,4 +1,4 @@
-"""The entry point: picks the command, and turns failures into messages and exit statuses."""
+"""The entry point: pick the command, and turn failures into messages and exit statuses."""
 
 import argparse
 import atexit

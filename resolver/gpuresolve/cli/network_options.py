@@ -38,27 +38,29 @@ def add_network_options(parser: argparse.ArgumentParser) -> None:
 def client_from(options: argparse.Namespace, *, with_mirrors: bool = True) -> Client:
     """Return a client with each setting from its option, else from its variable."""
 
-    def urls(name: str) -> list[str]:
-        return [parse_location(*given) for given in _given(options, name) if with_mirrors]
+    def parse_urls(name: str) -> list[str]:
+        return [parse_location(*given) for given in _list_values(options, name) if with_mirrors]
 
     switch = os.environ.get("GPURESOLVE_OFFLINE", "").strip().lower()
-    retries = _number(options, "retries", 0, _MAX_RETRIES)
+    retries = _parse_number(options, "retries", 0, _MAX_RETRIES)
     return Client(
-        index_url=next(iter(urls("index_url")), None),
-        extra_index_urls=urls("extra_index_url"),
-        torch_index_url=next(iter(urls("torch_index_url")), None),
-        channel_alias=next(iter(urls("channel_alias")), None),
-        channel_urls=dict(_channel_url(*g) for g in _given(options, "channel_url") if with_mirrors),
+        index_url=next(iter(parse_urls("index_url")), None),
+        extra_index_urls=parse_urls("extra_index_url"),
+        torch_index_url=next(iter(parse_urls("torch_index_url")), None),
+        channel_alias=next(iter(parse_urls("channel_alias")), None),
+        channel_urls=dict(
+            _parse_channel_url(*g) for g in _list_values(options, "channel_url") if with_mirrors
+        ),
         offline=options.offline or switch not in ("", "0", "false", "no", "off"),
-        timeout=_number(options, "timeout", 0.01, _MAX_TIMEOUT),
+        timeout=_parse_number(options, "timeout", 0.01, _MAX_TIMEOUT),
         retries=None if retries is None else int(retries),
         refresh=getattr(options, "refresh", False),
         warn=warn,
     )
 
 
-def _given(options: argparse.Namespace, name: str) -> list[tuple[str, str]]:
-    """A setting's values, each with the option or variable that it came from."""
+def _list_values(options: argparse.Namespace, name: str) -> list[tuple[str, str]]:
+    """Return a setting's values, each with the option or variable that it came from."""
     if (value := getattr(options, name, None)) is not None:
         option = "--" + name.replace("_", "-")
         return [(text, option) for text in (value if isinstance(value, list) else [value])]
@@ -68,7 +70,7 @@ def _given(options: argparse.Namespace, name: str) -> list[tuple[str, str]]:
     return [(text, variable) for text in texts if text]
 
 
-def _channel_url(text: str, setting: str) -> tuple[str, str]:
+def _parse_channel_url(text: str, setting: str) -> tuple[str, str]:
     name, equals, url = text.partition("=")
     if not equals or not re.fullmatch(r"\w[\w./-]*", name, re.ASCII):
         raise InputError(
@@ -78,8 +80,10 @@ def _channel_url(text: str, setting: str) -> tuple[str, str]:
     return name, parse_location(url, setting)
 
 
-def _number(options: argparse.Namespace, name: str, least: float, most: float) -> float | None:
-    for text, setting in _given(options, name):
+def _parse_number(
+    options: argparse.Namespace, name: str, least: float, most: float
+) -> float | None:
+    for text, setting in _list_values(options, name):
         if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not least <= float(text) <= most:
             raise InputError(f"{setting} must be a number from {least} to {most}, not {text!r}")
         return float(text)

@@ -62,5 +62,5 @@ def description_from(options: argparse.Namespace) -> TargetOptions:
 
 
 def target_from(options: argparse.Namespace, need_gpu: bool = True) -> Target:
-    """The target that the options describe. What detection ran into goes to standard error."""
+    """Return the target that the options describe. Detection warns on standard error."""
     return build_target(description_from(options), warn, need_gpu)

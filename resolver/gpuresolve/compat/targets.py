@@ -1,4 +1,4 @@
-"""Making a target fit for the rules: every capability known, and no machine judged twice."""
+"""Prepare a target for the rules: every architecture known, and no machine checked twice."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
@@ -6,16 +6,17 @@ from itertools import product
 from gpuresolve.errors import InputError
 from gpuresolve.model.target import Gpu, Host, Target
 from gpuresolve.text import join_words
+from gpuresolve.vendors import get_backend
 
 
 def normalize_target(target: Target, meant: Mapping[Gpu, Gpu] | None = None) -> Target:
-    """An ambiguous GPU stands for all its meanings, unless `meant` picks one."""
+    """Return the distinct machines. An ambiguous GPU is all that it could be, or as `meant`."""
     distinct: dict[object, Host] = {}
     for host in target.hosts:
         gpus = [
             meaning
             for gpu in host.supported_gpus
-            for meaning in ([meant[gpu]] if meant and gpu in meant else _meanings(gpu))
+            for meaning in ([meant[gpu]] if meant and gpu in meant else _list_alternatives(gpu))
         ]
         kinds = frozenset((gpu.capability, gpu.last_branch) for gpu in gpus)
         distinct.setdefault(
@@ -26,32 +27,33 @@ def normalize_target(target: Target, meant: Mapping[Gpu, Gpu] | None = None) -> 
 
 
 def list_possible_targets(target: Target) -> Iterator[Target]:
-    """The target under each combination of what its ambiguous GPUs could be."""
-    ambiguous = _ambiguous(target)
+    """Yield the target under model combination of what its ambiguous GPUs could be."""
+    ambiguous = _list_ambiguous(target)
     if ambiguous:
-        for meanings in product(*map(_meanings, ambiguous)):
+        for meanings in product(*map(_list_alternatives, ambiguous)):
             yield normalize_target(target, dict(zip(ambiguous, meanings, strict=True)))
 
 
 def describe_ambiguity(target: Target) -> InputError:
-    gpu = _ambiguous(target)[0]
-    meanings = join_words((f"{each.name} ({each.capability})" for each in gpu.meanings), "or")
+    """Return the error for an ambiguous GPU on which the answer depends."""
+    gpu = _list_ambiguous(target)[0]
+    meanings = join_words((f"{model.name} ({model.capability})" for model in gpu.meanings), "or")
     return InputError(
         f"{gpu.name!r} could be {meanings}, and the answer differs between them",
-        hint="give the full name or the capability with `--gpu`; `nvidia-smi -L` prints the name",
+        hint=get_backend(gpu.vendor).name_hint,
     )
 
 
-def _ambiguous(target: Target) -> list[Gpu]:
+def _list_ambiguous(target: Target) -> list[Gpu]:
     return [gpu for gpu in target.gpus if gpu.capability is None]
 
 
-def _meanings(gpu: Gpu) -> Sequence[Gpu]:
+def _list_alternatives(gpu: Gpu) -> Sequence[Gpu]:
     if gpu.capability:
         return [gpu]
     if not gpu.meanings:
         raise InputError(
             f"the compute capability of {gpu.name!r} is unknown",
-            hint="give it as `--gpu 8.6`; see `nvidia-smi --query-gpu=compute_cap --format=csv`",
+            hint=get_backend(gpu.vendor).arch_hint,
         )
     return gpu.meanings

@@ -1,4 +1,4 @@
-"""Listings and metadata, each fetched once, and ahead of the solver where that can be guessed."""
+"""Fetch listings and metadata, each once, and ahead of the solver where that can be guessed."""
 
 import contextlib
 import hashlib
@@ -32,7 +32,7 @@ _THREADS = 16
 
 
 class IndexClient:
-    """A failure is kept like an answer, and raised only to those who ask for that very thing."""
+    """Remembers every answer. A failure is raised only to those who ask for that very thing."""
 
     def __init__(self, client: HttpClient) -> None:
         self.http = client
@@ -48,7 +48,7 @@ class IndexClient:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def forget_reused(self) -> bool:
-        """Ask the servers from now on. False if no page had been taken without asking."""
+        """Ask the servers from now on, and return whether a cached page had been reused."""
         had_reused = self.http.may_reuse and self.http.has_reused
         self.http.may_reuse = False
         if had_reused:
@@ -68,17 +68,17 @@ class IndexClient:
         with contextlib.suppress(RuntimeError):
             self._pool.submit(job, *arguments)
 
-    def get_listing(self, place: IndexLocation, name: str, platform: Platform) -> Listing | None:
-        """None where the place has no such package."""
+    def get_listing(self, location: IndexLocation, name: str, platform: Platform) -> Listing | None:
+        """Return a package's files by release, or None where the location has no such package."""
         return self.fetch_once(
-            (place, name, platform), lambda: self._listing(place, name, platform)
+            (location, name, platform), lambda: self._fetch_listing(location, name, platform)
         )
 
     def get_metadata(self, link: Link) -> Metadata:
-        return self.fetch_once(link.url, lambda: self._metadata(link))
+        return self.fetch_once(link.url, lambda: self._fetch_metadata(link))
 
     def list_members(self, link: Link, pattern: str) -> list[str]:
-        """The names in a wheel that match a glob."""
+        """Return the names in a wheel that match a glob."""
         key = f"members {pattern} {link.cache_key}"
         if cached := self.http.cache.get(key):
             return cached.body.decode().split()
@@ -88,7 +88,7 @@ class IndexClient:
         return names
 
     def fetch_once(self, key: Hashable, fetch: Callable[[], T]) -> T:
-        """Who asks first fetches, in its own thread, so none waits for a job that is queued."""
+        """Return the answer for a key. The first to ask fetches it, so none waits in a queue."""
         with self._lock:
             is_first = key not in self._answers
             answer: Future[T] = Future() if is_first else self._answers[key]
@@ -107,21 +107,23 @@ class IndexClient:
         for job in held or ():
             self.prefetch(job)
 
-    def _listing(self, place: IndexLocation, name: str, platform: Platform) -> Listing | None:
-        if place.kind is LocationKind.URL:
-            return self._file_at(place.url, name)
-        if place.kind is LocationKind.PAGE:
-            links = self.fetch_once(place, lambda: fetch_page_links(self.http, place.url))
+    def _fetch_listing(
+        self, location: IndexLocation, name: str, platform: Platform
+    ) -> Listing | None:
+        if location.kind is LocationKind.URL:
+            return self._list_single_file(location.url, name)
+        if location.kind is LocationKind.PAGE:
+            links = self.fetch_once(location, lambda: fetch_page_links(self.http, location.url))
             return group_by_release(name, links) or None
-        if not place.url.startswith(self.http.index_config.variant_index):
-            check_index_exists(place.url)
+        if not location.url.startswith(self.http.index_config.variant_index):
+            check_index_exists(location.url)
         files = fetch_project_links(
-            self.http, place.url, name, lambda page: self._read(page, platform)
+            self.http, location.url, name, lambda page: self._parse_page(page, platform)
         )
         return None if files is None else group_by_release(name, files)
 
-    def _read(self, page: FetchedDocument, platform: Platform) -> list[Link]:
-        """Checking a page's links is most of a warm run, so the result is kept with its digest."""
+    def _parse_page(self, page: FetchedDocument, platform: Platform) -> list[Link]:
+        """Return a page's links. Checking them is most of a warm run, so the result is cached."""
         key, digest = f"links-2 {platform} {page.url}", hashlib.sha256(page.body).hexdigest()
         cached = self.http.cache.get(key)
         if cached and cached.metadata.get("digest") == digest:
@@ -131,7 +133,7 @@ class IndexClient:
             self.http.cache.put(key, stored, digest=digest)
         return links
 
-    def _file_at(self, url: str, name: str) -> Listing:
+    def _list_single_file(self, url: str, name: str) -> Listing:
         link = make_link(self.http.credentials.extract_login(url))
         if link is None:
             raise FetchError(url, "it is not the address of a wheel or a source archive")
@@ -149,7 +151,7 @@ class IndexClient:
             raise InputError(f"{link.filename} is named as {name}, but holds {stated}")
         return {version: [link]}
 
-    def _metadata(self, link: Link) -> Metadata:
+    def _fetch_metadata(self, link: Link) -> Metadata:
         if link.is_wheel:
             fields = fetch_wheel_metadata(self.http, link)
             python, requires = fields.get("requires_python"), fields.get("requires_dist", [])

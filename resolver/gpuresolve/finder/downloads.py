@@ -1,4 +1,4 @@
-"""Whole files, for what an index's listing does not tell."""
+"""Download whole files, for what an index's listing does not tell."""
 
 import contextlib
 import tempfile
@@ -13,15 +13,15 @@ from gpuresolve.net.links import check_hash, hash_file, is_local, translate_os_e
 
 @contextlib.contextmanager
 def open_download(client: HttpClient, link: Link) -> Iterator[BinaryIO]:
-    """The file, checked against the hash that its link gives."""
-    with _opened(client, link.url) as file:
+    """Yield the file, checked against the hash that its link gives."""
+    with _open_url(client, link.url) as file:
         check_hash(file, link.url, link.sha256)
         file.seek(0)
         yield file
 
 
 def compute_digest(client: HttpClient, link: Link, algorithm: str = "sha256") -> str:
-    """What lies behind a URL may change, so a remembered digest serves only offline."""
+    """Return a file's digest. A cached one serves only offline: the file may have changed."""
     key = f"{algorithm} {link.cache_key}"
     if client.offline and not is_local(link.url) and (cached := client.cache.get(key)):
         return cached.body.decode()
@@ -32,7 +32,7 @@ def compute_digest(client: HttpClient, link: Link, algorithm: str = "sha256") ->
 
 
 @contextlib.contextmanager
-def _opened(client: HttpClient, url: str) -> Iterator[BinaryIO]:
+def _open_url(client: HttpClient, url: str) -> Iterator[BinaryIO]:
     if is_local(url):
         with translate_os_errors(url):
             local = url_to_path(url).open("rb")

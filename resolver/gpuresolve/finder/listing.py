@@ -24,10 +24,10 @@ Listing = dict[Version, list[Link]]
 
 
 def make_file_filter(platform: Platform) -> Callable[[str], bool]:
-    """A test of file names, which passes just one of a release's wheels for other platforms."""
+    """Return a test of file names that passes only one of a release's other-platform wheels."""
     sampled: set[str] = set()
 
-    def is_telling(filename: str) -> bool:
+    def is_needed(filename: str) -> bool:
         if not filename.endswith(".whl") or _is_for(filename.rpartition("-")[2], platform):
             return True
         release = "-".join(filename.split("-", 2)[:2])
@@ -35,11 +35,11 @@ def make_file_filter(platform: Platform) -> Callable[[str], bool]:
         sampled.add(release)
         return is_first
 
-    return is_telling
+    return is_needed
 
 
 def group_by_release(name: str, links: Iterable[Link]) -> Listing:
-    """A package's files, newest release first. A page of links may hold other packages' too."""
+    """Return a package's files, newest release first. A page may list other packages too."""
     found: Listing = {}
     for link in links:
         project, version = parse_file_name(link.filename)
@@ -51,9 +51,9 @@ def group_by_release(name: str, links: Iterable[Link]) -> Listing:
 def parse_file_name(filename: str) -> tuple[str, Version | None]:
     if filename.endswith(".whl"):
         stem, *rest = filename.rsplit("-", 3)
-        return _parsed_stem("-".join(stem.split("-")[:2]) if len(rest) == 3 else "")
-    suffix = next((each for each in _SDIST_SUFFIXES if filename.endswith(each)), None)
-    return _parsed_stem(filename.removesuffix(suffix) if suffix else "")
+        return _parse_stem("-".join(stem.split("-")[:2]) if len(rest) == 3 else "")
+    suffix = next((suffix for suffix in _SDIST_SUFFIXES if filename.endswith(suffix)), None)
+    return _parse_stem(filename.removesuffix(suffix) if suffix else "")
 
 
 def select_files(
@@ -85,7 +85,7 @@ def get_file_glibc(file: Link) -> Version | None:
 
 
 @cache
-def _parsed_stem(stem: str) -> tuple[str, Version | None]:
+def _parse_stem(stem: str) -> tuple[str, Version | None]:
     name, _, version = stem.rpartition("-")
     try:
         return canonicalize_name(name), Version(version)

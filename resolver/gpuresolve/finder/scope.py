@@ -1,4 +1,4 @@
-"""The places where a package's files are looked for."""
+"""The locations where a package's files are looked for, and their order."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -18,20 +18,20 @@ class SearchScope(NamedTuple):
     searched: tuple[IndexLocation, ...]
     """In order: of two that have one release, the first serves it."""
     explicit_sources: Mapping[str, IndexLocation]
-    """The packages that have one place of their own."""
+    """The packages that have one location of their own."""
     tiers: Mapping[IndexLocation, int]
-    """A lower tier's releases come first. A place without one is searched beside each."""
+    """A lower tier's releases come first. A location without one is searched beside each."""
     first_index: bool
     """A package comes only from the first tier that has it."""
 
     def get_locations(self, name: str) -> tuple[IndexLocation, ...]:
         return (self.explicit_sources[name],) if name in self.explicit_sources else self.searched
 
-    def get_tier(self, place: IndexLocation) -> int:
-        return self.tiers.get(place, 0)
+    def get_tier(self, location: IndexLocation) -> int:
+        return self.tiers.get(location, 0)
 
     def is_unlike_pip(self, name: str) -> bool:
-        """Whether pip, which merges all places, could take the package from another."""
+        """Return whether pip, which merges all locations, could take the package from another."""
         if name in self.explicit_sources:
             return self.explicit_sources[name].kind is not LocationKind.URL
         return any(self.tiers.values())

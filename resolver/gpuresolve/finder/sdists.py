@@ -1,4 +1,4 @@
-"""What a source archive says of its requirements, without running any of it."""
+"""Read a source archive's requirements, without running any of it."""
 
 import lzma
 import re
@@ -16,7 +16,9 @@ from gpuresolve.net.archives import ZipArchive
 from gpuresolve.net.errors import FetchError
 from gpuresolve.text import decode
 
-_TELLING = r"[^/]+/(PKG-INFO|pyproject\.toml|(?:[^/]+/)?[^/]+\.egg-info/(?:PKG-INFO|requires\.txt))"
+_METADATA_FILES = (
+    r"[^/]+/(PKG-INFO|pyproject\.toml|(?:[^/]+/)?[^/]+\.egg-info/(?:PKG-INFO|requires\.txt))"
+)
 
 
 class Metadata(NamedTuple):
@@ -32,9 +34,9 @@ class Metadata(NamedTuple):
 
 
 def read_sdist_metadata(file: BinaryIO, link: Link) -> Metadata:
-    members = dict(_members(file, link))
+    members = dict(_read_members(file, link))
     fields = parse_email(members.get("PKG-INFO", ""))[0]
-    project = _project_table(members.get("pyproject.toml", ""))
+    project = _parse_project_table(members.get("pyproject.toml", ""))
     name, version = fields.get("name", project.get("name")), project.get("version")
     known = Metadata(
         name if isinstance(name, str) else None,
@@ -47,18 +49,18 @@ def read_sdist_metadata(file: BinaryIO, link: Link) -> Metadata:
     promises = fields.get("metadata_version", "1.0") not in ("1.0", "1.1", "1.2", "2.0", "2.1")
     if promises and "requires-dist" not in dynamic:
         return known
-    if (declared := _declared(project)) is not None:
+    if (declared := _list_declared(project)) is not None:
         return known._replace(requires=declared)
-    recorded = known.requires or _recorded(members)
+    recorded = known.requires or _list_recorded(members)
     return known._replace(requires=recorded, is_static=False)
 
 
-def _members(file: BinaryIO, link: Link) -> Iterator[tuple[str, str]]:
-    """The few files that matter, by their paths below the archive's one folder."""
+def _read_members(file: BinaryIO, link: Link) -> Iterator[tuple[str, str]]:
+    """Yield the few files that matter, by their paths below the archive's one folder."""
     if link.filename.endswith(".zip"):
         zipped = ZipArchive(file, lambda cause: FetchError(link.url, cause))
         for name in zipped.find("*"):
-            if match := re.fullmatch(_TELLING, name):
+            if match := re.fullmatch(_METADATA_FILES, name):
                 yield match[1], decode(zipped.read(name))
         return
     try:
@@ -69,7 +71,7 @@ def _members(file: BinaryIO, link: Link) -> Iterator[tuple[str, str]]:
                     or member.offset + member.size > limits.DOWNLOAD.max_bytes
                 ):
                     raise FetchError(link.url, f"unpacked, it exceeds {limits.DOWNLOAD}")
-                match = re.fullmatch(_TELLING, member.name.removeprefix("./"))
+                match = re.fullmatch(_METADATA_FILES, member.name.removeprefix("./"))
                 is_text = member.isfile() and member.size <= limits.TEXT_MEMBER.max_bytes
                 if match and is_text and (stream := archive.extractfile(member)):
                     yield match[1], decode(stream.read())
@@ -77,7 +79,7 @@ def _members(file: BinaryIO, link: Link) -> Iterator[tuple[str, str]]:
         raise FetchError(link.url, "it is not a source archive, or is cut short") from None
 
 
-def _project_table(text: str) -> Mapping[str, object]:
+def _parse_project_table(text: str) -> Mapping[str, object]:
     try:
         table = tomllib.loads(text).get("project")
     except (ValueError, RecursionError):
@@ -85,7 +87,7 @@ def _project_table(text: str) -> Mapping[str, object]:
     return table if isinstance(table, dict) else {}
 
 
-def _declared(project: Mapping[str, object]) -> list[str] | None:
+def _list_declared(project: Mapping[str, object]) -> list[str] | None:
     dynamic = project.get("dynamic", [])
     needed, extras = project.get("dependencies", []), project.get("optional-dependencies", {})
     if not (isinstance(dynamic, list) and isinstance(needed, list) and isinstance(extras, dict)):
@@ -93,7 +95,7 @@ def _declared(project: Mapping[str, object]) -> list[str] | None:
     if not project or "dependencies" in dynamic or "optional-dependencies" in dynamic:
         return None
     optional = [
-        _only_if(str(line), f"extra == '{extra}'")
+        _add_markers(str(line), f"extra == '{extra}'")
         for extra, lines in extras.items()
         if isinstance(lines, list)
         for line in lines
@@ -101,8 +103,8 @@ def _declared(project: Mapping[str, object]) -> list[str] | None:
     return [*map(str, needed), *optional]
 
 
-def _recorded(members: Mapping[str, str]) -> list[str] | None:
-    """setuptools leaves its findings in an .egg-info folder, with no requires.txt for none."""
+def _list_recorded(members: Mapping[str, str]) -> list[str] | None:
+    """Return what setuptools left in an .egg-info folder. No requires.txt there means none."""
     folders = sorted((name.rpartition("/")[0] for name in members if ".egg-info/" in name), key=len)
     if not folders:
         return None
@@ -112,11 +114,11 @@ def _recorded(members: Mapping[str, str]) -> list[str] | None:
             extra, _, marker = line.strip("[]").partition(":")
             conditions = [*([f"extra == '{extra}'"] if extra else []), *filter(None, [marker])]
         elif line and not line.startswith("#"):
-            requires.append(_only_if(line, *conditions))
+            requires.append(_add_markers(line, *conditions))
     return requires
 
 
-def _only_if(requirement: str, *conditions: str) -> str:
+def _add_markers(requirement: str, *conditions: str) -> str:
     requirement, _, marker = requirement.partition(";")
-    every = " and ".join(f"({each})" for each in (marker, *conditions) if each.strip())
+    every = " and ".join(f"({marker})" for marker in (marker, *conditions) if marker.strip())
     return f"{requirement} ; {every}" if every else requirement

@@ -40,7 +40,9 @@ class IndexSource:
 
     def get_listings(self, name: str) -> list[tuple[IndexLocation, Listing]]:
         """Return what each location lists. It is empty where none knows the package."""
-        found = [(place, self._get_listing(place, name)) for place in self._list_locations(name)]
+        found = [
+            (location, self._get_listing(location, name)) for location in self._list_locations(name)
+        ]
         extension = self.catalog.find_extension(name)
         if (
             extension
@@ -49,7 +51,7 @@ class IndexSource:
         ):
             root = IndexLocation(LocationKind.INDEX, self.variant_index)
             found = [(root, self._get_listing(root, name))]
-        return [(place, listing) for place, listing in found if listing is not None]
+        return [(location, listing) for location, listing in found if listing is not None]
 
     def get_releases(self, name: str) -> Listing:
         """Return each release's files, from the last location that has it."""
@@ -58,8 +60,10 @@ class IndexSource:
     def find_namesakes(self, package: Candidate) -> list[Listing]:
         """Return what the other locations have under its name, however far down the order."""
         own = package.found_at and package.found_at.url
-        others = (place for place in self.scope.searched if place.url != own)
-        return [listing for place in others if (listing := self._get_listing(place, package.name))]
+        others = (location for location in self.scope.searched if location.url != own)
+        return [
+            listing for location in others if (listing := self._get_listing(location, package.name))
+        ]
 
     def get_candidates(self, name: str, environment: PythonEnvironment) -> dict[Version, Candidate]:
         """Return them newest first, except that one to compile comes after those that are ready."""
@@ -69,20 +73,20 @@ class IndexSource:
 
     def find_build(self, build: Candidate, environment: PythonEnvironment) -> Candidate | None:
         """Return one of the catalog's builds with its wheels, if a location lists any."""
-        for place in self.list_build_locations(build, environment):
-            listing = self._get_listing(place, canonicalize_name(build.name)) or {}
+        for location in self.list_build_locations(build, environment):
+            listing = self._get_listing(location, canonicalize_name(build.name)) or {}
             files = select_files(listing.get(build.full_version, []), environment)[0]
             if files and files[0].is_wheel:
-                return replace(build, found_at=place, files=files)
+                return replace(build, found_at=location, files=files)
         return None
 
     def find_variant_wheel(
         self, package: Candidate, variant: str, environment: PythonEnvironment
     ) -> Candidate | None:
-        place = IndexLocation(LocationKind.INDEX, join_url(self.variant_index, variant))
-        for version, links in (self._get_listing(place, package.name) or {}).items():
+        location = IndexLocation(LocationKind.INDEX, join_url(self.variant_index, variant))
+        for version, links in (self._get_listing(location, package.name) or {}).items():
             if version.public == package.version.public:
-                found = self._make_candidate(package.name, version, place, links, environment)
+                found = self._make_candidate(package.name, version, location, links, environment)
                 if found and found.is_wheel:
                     return found
         return None
@@ -130,20 +134,22 @@ class IndexSource:
 
     def _list_locations(self, name: str) -> list[IndexLocation]:
         """Return where to look. Under uv's first-index rule, later tiers are not even asked."""
-        places, tiers = self.scope.get_locations(name), self.scope.tiers
+        locations, tiers = self.scope.get_locations(name), self.scope.tiers
         if not self.scope.first_index or name in self.scope.explicit_sources:
-            return list(places)
-        having = (tiers[p] for p in places if p in tiers and self._get_listing(p, name) is not None)
+            return list(locations)
+        having = (
+            tiers[p] for p in locations if p in tiers and self._get_listing(p, name) is not None
+        )
         last = next(having, max(tiers.values(), default=0))
-        return [place for place in places if self.scope.get_tier(place) <= last]
+        return [location for location in locations if self.scope.get_tier(location) <= last]
 
     def _collect(self, name: str, environment: PythonEnvironment) -> dict[Version, Candidate]:
         found: dict[Version, tuple[int, Candidate]] = {}
         may_build = name not in self._only_binary and _EVERY_PACKAGE not in self._only_binary
-        for place, listing in self.get_listings(name):
-            tier = self.scope.get_tier(place)
+        for location, listing in self.get_listings(name):
+            tier = self.scope.get_tier(location)
             for version, links in listing.items():
-                candidate = self._make_candidate(name, version, place, links, environment)
+                candidate = self._make_candidate(name, version, location, links, environment)
                 if candidate and (candidate.is_wheel or may_build):
                     known_tier, known = found.setdefault(version, (tier, candidate))
                     if candidate.is_wheel and not known.is_wheel and tier <= known_tier:
@@ -164,7 +170,7 @@ class IndexSource:
         self,
         name: str,
         version: Version,
-        place: IndexLocation,
+        location: IndexLocation,
         links: Sequence[Link],
         environment: PythonEnvironment,
     ) -> Candidate | None:
@@ -175,7 +181,7 @@ class IndexSource:
         if extension := self.catalog.find_extension(name):
             built, known = BuiltAgainst(extension.built_against), extension.make_gpu_code(version)
             if files[0].is_wheel:
-                is_published = place.kind is LocationKind.MAIN_INDEX and not version.local
+                is_published = location.kind is LocationKind.MAIN_INDEX and not version.local
                 tagged = None if is_published else extension.parse_tags(version, files[0].url)
                 built = tagged or extension.describe_published(version)
             code = known if known and (code or known).vendor is known.vendor else code
@@ -187,7 +193,7 @@ class IndexSource:
             source=Source.INDEX,
             gpu=(code,) if code else None,
             built_against=built,
-            found_at=place,
+            found_at=location,
             files=files,
             other_wheel=other_wheel,
         )

@@ -21,19 +21,19 @@ LAST_PATCH = 99
 
 
 def to_minor(version: Version) -> Version:
-    """11.0 for 11.0.221."""
+    """Return 11.0 for 11.0.221."""
     return parse_version(f"{version.major}.{version.minor}")
 
 
 def parse_minor(text: str, what: str, example: str) -> Version:
-    """A user's `X.Y` or `X.Y.Z`, as `X.Y`."""
+    """Return a user's `X.Y` or `X.Y.Z` as `X.Y`. Raises InputError."""
     if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,6}){1,3}", text.strip()):
         raise InputError(f"{text!r} is not a {what} version", hint=f"write it like {example}")
     return to_minor(Version(text))
 
 
 def strip_abi_flags(python: str) -> str:
-    """`3.13` for `3.13t`."""
+    """Return `3.13` for `3.13t`."""
     return python.removesuffix("t")
 
 
@@ -45,7 +45,7 @@ def sort_pythons(pythons: Iterable[str]) -> tuple[str, ...]:
 
 @cache
 def allows_python(requires_python: str | None, python: str) -> bool:
-    """`>=3.9.2` admits 3.9, whose last patch release is what gets installed."""
+    """Return whether a Requires-Python allows the last patch release of a Python."""
     try:
         specifier = parse_specifier(requires_python or "")
     except InvalidSpecifier:
@@ -104,5 +104,5 @@ class Driver(NamedTuple):
         return self.parts[0]
 
     def meets(self, floor: "Driver") -> bool:
-        """Whether this is at or above the floor. A bare branch meets every floor within it."""
+        """Return whether this is at or above the floor. A bare branch meets any floor in it."""
         return self.parts >= floor.parts[: len(self.parts)]

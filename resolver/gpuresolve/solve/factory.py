@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from functools import reduce
 from operator import and_
+from typing import Self
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -102,6 +103,9 @@ class Factory:
     ) -> Iterator[BaseRequirement]:
         for requirement in requirements:
             yield from self._require_listed(requirement, package)
+
+    def learn_from(self, other: Self) -> None:
+        """Take over what a solve of the same request for another Python has found out."""
 
     def get_order(self, identifier: Identifier) -> Kind:
         """Return the kind of node with which this one is decided."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from copy import copy
 from functools import cache
 from itertools import takewhile, tee
+from typing import Self
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -144,6 +145,10 @@ class GpuFactory(Factory):
                 words = str(strip_marker(requirement))
                 yield from self._require_running_build(package, [requirement], words)
         yield from self._provide_extras(package)
+
+    def learn_from(self, other: Self) -> None:
+        """An old Python may have only a package's placeholder release, which is no answer."""
+        self._blocked_by_framework = other._blocked_by_framework | self._blocked_by_framework
 
     def get_order(self, identifier: Identifier) -> Kind:
         is_early = identifier.kind is Kind.LIBRARY and self._planner.is_shared(identifier.name)

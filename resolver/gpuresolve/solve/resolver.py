@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import reduce
 from itertools import chain
 from operator import and_
@@ -25,6 +26,7 @@ from gpuresolve.errors import InputError
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate, ReleaseGroup
 from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Value
+from gpuresolve.model.issue import Code
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import allows_python, parse_pep508, parse_version
@@ -36,6 +38,7 @@ from gpuresolve.solve.requirements import (
     HARDWARE,
     PYTHON,
     ChoiceRequirement,
+    HardwareRequirement,
     ImpossibleRequirement,
     NewerReleaseRequirement,
     list_pep508,
@@ -47,6 +50,16 @@ _PYTHONS_ALWAYS_TRIED = 3
 F = TypeVar("F", bound=Factory)
 
 
+class PythonBlame(Enum):
+    """What a refusal may say of Python, given that several were tried and the user named none."""
+
+    AS_FOUND = auto()
+    NONE = auto()
+    """The cause lies elsewhere."""
+    EVERY = auto()
+    """Each Python lacks one of the packages."""
+
+
 @dataclass
 class Resolution(Generic[F]):
     """The value of every node, or None if there is no solution; and the conflicts met."""
@@ -56,8 +69,7 @@ class Resolution(Generic[F]):
     conflicts: list[GraphConflict]
     requirements: list[BaseRequirement] = field(default_factory=list)
     """All that hold in the solution: the edges of its graph."""
-    is_python_free: bool = False
-    """It was solved for one Python, but the user named none."""
+    python_blame: PythonBlame = PythonBlame.AS_FOUND
 
     def list_candidates(self, *kinds: Kind) -> list[Candidate]:
         values = (value for key, value in (self.values or {}).items() if key.kind in kinds)
@@ -77,6 +89,10 @@ class Resolution(Generic[F]):
     def find_other_pythons(self, conflict: GraphConflict) -> set[str]:
         """Return the Pythons with which a conflict might not arise."""
         first, *_ = requirements = conflict.requirements
+        if isinstance(last := requirements[-1], HardwareRequirement):
+            build = last.parent.builds[0] if isinstance(last.parent, ReleaseGroup) else last.parent
+            is_of_python = all(issue.code is Code.PYTHON_ABI for issue in last.errors)
+            return set(build.pythons) if build and is_of_python else set()
         if isinstance(first, ImpossibleRequirement):
             return self.factory.find_other_pythons(first.lacking) if first.lacking else set()
         found: set[str] = set()
@@ -92,6 +108,8 @@ class Resolution(Generic[F]):
         """Return the Pythons that might give a solution, a newer release or a missing wheel."""
         found = {python for c in self.conflicts for python in self.find_other_pythons(c)}
         requested = {canonicalize_name(r.name) for r in self.factory.request.requirements}
+        for requirement in self.factory.list_requested() if self.values is None else ():
+            found |= self.factory.find_other_pythons([requirement])
         for key, value in (self.values or {}).items():
             if not isinstance(value, Candidate) or key.extra:
                 continue
@@ -170,7 +188,7 @@ class Resolver(Generic[F]):
                 continue
             if best and self._bound(request, attempt) < best.score()[0]:
                 continue
-            resolution = self._resolve(request, attempt)
+            resolution = self._resolve(request, attempt, [*failures, *filter(None, [best])])
             if resolution.values is None:
                 failures.append(resolution)
                 promising |= set() if best else resolution.list_better_pythons()
@@ -226,15 +244,16 @@ class Resolver(Generic[F]):
 
     def _choose_failure(self, failures: Sequence[Resolution[F]]) -> Resolution[F]:
         """Return the failure that owes least to its Python, which the user did not ask for."""
-
-        def count_other_causes(failure: Resolution[F]) -> tuple[bool, bool]:
-            by_python = [bool(failure.find_other_pythons(c)) for c in failure.conflicts]
-            return all(by_python), any(by_python)
-
-        failure = min(failures, key=count_other_causes)
-        if count_other_causes(failure)[0]:
-            failure.conflicts = [c for other in failures for c in other.conflicts[:1]]
-        return replace(failure, is_python_free=True)
+        options = []
+        for failure in failures:
+            others = [c for c in failure.conflicts if not failure.find_other_pythons(c)]
+            if others or not failure.conflicts:
+                chosen = replace(failure, conflicts=others, python_blame=PythonBlame.NONE)
+                options.append((len(others) < len(failure.conflicts), chosen))
+        if options:
+            return min(options, key=lambda option: option[0])[1]
+        conflicts = [conflict for failure in failures for conflict in failure.conflicts[:1]]
+        return replace(failures[0], conflicts=conflicts, python_blame=PythonBlame.EVERY)
 
     def _resolve_catalog(self, request: Request, target: Target) -> Resolution[F]:
         unmarked = tuple(
@@ -243,8 +262,12 @@ class Resolver(Generic[F]):
         offline = Resolver(PackageFinder(self._finder.catalog), self._make_factory)
         return offline._resolve(request._replace(requirements=unmarked), target)
 
-    def _resolve(self, request: Request, target: Target) -> Resolution[F]:
+    def _resolve(
+        self, request: Request, target: Target, earlier: Sequence[Resolution[F]] = ()
+    ) -> Resolution[F]:
         factory = self._make_factory(self._finder, request, target)
+        for resolution in earlier:
+            factory.learn_from(resolution.factory)
         roots = [BaseRequirement(HARDWARE), BaseRequirement(PYTHON)]
         roots += _make_located(request, factory.list_requested(), factory.make_roots)
         constraints = _make_located(

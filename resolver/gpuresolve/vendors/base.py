@@ -106,6 +106,9 @@ class Backend(ABC):
     name: str
     toolkit_option: str
     """The option that sets `Request.toolkit`."""
+    name_hint: str | None = None
+    arch_hint: str | None = None
+    """How a user finds a GPU's full name, and its architecture."""
 
     @abstractmethod
     def parse_variant(self, tag: str) -> GpuCode | None:

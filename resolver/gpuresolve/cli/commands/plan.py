@@ -17,8 +17,6 @@ from pathlib import Path
 
 from gpuresolve import __version__
 from gpuresolve.api.client import NoPlanError
-from gpuresolve.catalog.bundled import find_project
-from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.specs import is_exact
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.choice_options import add_choice_options, choices_from
@@ -109,7 +107,7 @@ def run(options: argparse.Namespace) -> int:
         file_name=output and output.name,
         merge_into=merge_into,
     )
-    _remark_on(plan, options, client.catalog)
+    _print_warnings(plan, options, client.catalog)
     if output:
         write_output(output, text, form)
     else:
@@ -141,7 +139,7 @@ def _refuse(refusal: Refusal, options: argparse.Namespace) -> int:
     return 1
 
 
-def _remark_on(plan: Plan, options: argparse.Namespace, catalog: Catalog) -> None:
+def _print_warnings(plan: Plan, options: argparse.Namespace, catalog: Catalog) -> None:
     if options.explain:
         from gpuresolve.emit.report.explanation import explanation_lines
 
@@ -150,10 +148,10 @@ def _remark_on(plan: Plan, options: argparse.Namespace, catalog: Catalog) -> Non
     if options.output or (options.emit not in (None, "json") and not sys.stdout.isatty()):
         for issue in warnings_for(plan, options.emit):
             warn(f"{issue.message} [{issue.code}]")
-    pinned = [find_project(each.name) for each in plan.request.requirements if is_exact(each)]
+    pinned = {catalog.projects.normalize(r.name) for r in plan.request.requirements if is_exact(r)}
     for build in plan.builds:
-        age = None if find_project(build.project) in pinned else catalog.get_age_days(build.project)
-        if age and age > load_table("policy")["stale_after_days"]:
+        age = None if build.project in pinned else catalog.get_age_days(build.project)
+        if age and age > catalog.policy.stale_after_days:
             warn(
                 f"the catalog's listings of {build.project} are {age} days old; "
                 f"`gpuresolve index update` adds newer releases [{Code.STALE_CATALOG}]"

@@ -19,7 +19,7 @@ from gpuresolve.solve.gpu_factory import GpuFactory
 from gpuresolve.solve.policy import BestForTarget
 from gpuresolve.solve.provider import GraphConflict
 from gpuresolve.solve.requirements import ImpossibleRequirement, list_pep508
-from gpuresolve.solve.resolver import Resolution
+from gpuresolve.solve.resolver import PythonBlame, Resolution
 from gpuresolve.text import join_words
 
 _DEPEND_ON_VARIANT = {Code.CPU_BUILD, Code.DRIVER_TOO_OLD, Code.GPU_TOO_NEW, Code.GPU_TOO_OLD}
@@ -43,12 +43,12 @@ def list_rejections(resolution: Resolution[GpuFactory]) -> tuple[Issue, ...]:
             hopeless += _note_unknown_builds(policy, requirement, builds)
         else:
             others += _list_errors(policy, builds)
+    if resolution.python_blame is PythonBlame.EVERY:
+        hopeless, others = [], [*hopeless, *others]
     conflicts = () if hopeless else _list_conflicts(resolution)
     ordered = [*others, *conflicts] if chosen else [*hopeless, *conflicts, *others]
-    if resolution.is_python_free and any(
-        i.code is not Code.PYTHON_ABI for i in (*hopeless, *conflicts[:1])
-    ):
-        ordered = [issue for issue in ordered if issue.code is not Code.PYTHON_ABI]
+    if resolution.python_blame is PythonBlame.NONE:
+        ordered = [issue for issue in ordered if issue.code is not Code.PYTHON_ABI] or ordered
     return tuple(
         dict.fromkeys(ordered if chosen else (_locate(i, policy.request) for i in ordered))
     )
@@ -70,19 +70,12 @@ def _locate(issue: Issue, request: Request) -> Issue:
 
 
 def _list_conflicts(resolution: Resolution[GpuFactory]) -> list[Issue]:
-    """Return the conflicts in words. A Python that nobody asked for is not given as a cause."""
-    conflicts, policy, builds = resolution.conflicts, resolution.factory.policy, resolution.builds
-    lead = []
-    if resolution.is_python_free:
-        if others := [c for c in conflicts if not resolution.find_other_pythons(c)]:
-            conflicts = others
-        else:
-            lead = [
-                Issue(
-                    Code.PYTHON_ABI, "no one release of it suits all the packages", subject="Python"
-                )
-            ]
-    return [*lead, *filter(None, (_describe_conflict(policy, c, builds) for c in conflicts))]
+    policy, builds = resolution.factory.policy, resolution.builds
+    issues = [_describe_conflict(policy, conflict, builds) for conflict in resolution.conflicts]
+    if resolution.python_blame is PythonBlame.EVERY:
+        words = "no one release of it suits all the packages"
+        issues.insert(0, Issue(Code.PYTHON_ABI, words, subject="Python"))
+    return list(filter(None, issues))
 
 
 def _measure_distance(policy: BestForTarget, build: Candidate) -> tuple[bool, int, int]:

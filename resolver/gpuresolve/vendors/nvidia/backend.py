@@ -18,6 +18,8 @@ from gpuresolve.vendors.nvidia.planner import NvidiaPlanner
 
 class NvidiaBackend(Backend):
     name, toolkit_option = "NVIDIA", "--cuda"
+    name_hint = "give the full name or the capability with `--gpu`; `nvidia-smi -L` prints the name"
+    arch_hint = "give it as `--gpu 8.6`; see `nvidia-smi --query-gpu=compute_cap --format=csv`"
 
     def parse_variant(self, tag: str) -> GpuCode | None:
         cuda = find_cuda_tag(tag)

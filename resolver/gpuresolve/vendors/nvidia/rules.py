@@ -38,8 +38,8 @@ def check_kernels(
         yield NvidiaIssue.PTX_ONLY(gpu=gpu)
         return
     below_all = all(capability < arch for arch in sass or ptx)
-    why = NvidiaIssue.KERNELS_TOO_NEW if below_all else NvidiaIssue.KERNELS_TOO_OLD
-    yield why(gpu=gpu, sass=list(sass))
+    kind = NvidiaIssue.KERNELS_TOO_NEW if below_all else NvidiaIssue.KERNELS_TOO_OLD
+    yield kind(gpu=gpu, sass=list(sass))
 
 
 def check_toolkit(cuda: Version, gpu: Gpu) -> Iterator[Issue]:
@@ -64,20 +64,20 @@ def check_library_wheels(cuda: Version, gpu: Gpu) -> Iterator[Issue]:
 
 
 def get_capability(gpu: Gpu) -> Arch:
-    """The rules never guess: callers settle an unknown capability first."""
+    """Return a GPU's capability. The rules never guess one: see `normalize_target`."""
     if gpu.capability is None:
         raise ValueError(f"the compute capability of {gpu.name} is unknown")
     return gpu.capability
 
 
 def follows_driver_tables(host: Host) -> bool:
-    """A Jetson's driver comes with its board's software and has numbers of its own."""
+    """Return whether the driver tables apply. A Jetson's driver has numbers of its own."""
     jetsons = (gpu.capability and tables.is_jetson(gpu.capability) for gpu in host.gpus)
     return not (host.l4t or any(jetsons))
 
 
 def find_driver_floor(cuda: Version, system: DriverOS, *, fully: bool) -> Driver | None:
-    """The oldest driver for a toolkit, `fully` or by minor-version compatibility."""
+    """Return the oldest driver for a toolkit, `fully` or by minor-version compatibility."""
     own = tables.get_toolkit_floor(cuda, system)
     floors = [own] if fully else [own, tables.get_major_floor(cuda, system)]
     return min(filter(None, floors), default=None)
@@ -88,7 +88,7 @@ def find_newest_driver(drivers: Iterable[Driver | None]) -> Driver | None:
 
 
 def find_first_driver(gpu: Gpu) -> Driver | None:
-    """The first Linux driver that lists a GPU of this capability."""
+    """Return the first Linux driver that lists a GPU of this capability."""
     support = tables.load_capabilities().get(get_capability(gpu))
     return support.first_driver if support else None
 
@@ -116,7 +116,7 @@ def check_driver_for_gpus(host: Host) -> Iterator[Issue]:
 def check_driver_for_toolkit(
     cuda: Version, host: Host, *, strict: bool = False, through_ptx: Gpu | None = None
 ) -> Iterator[Issue]:
-    """`through_ptx` is a GPU of the host that the build reaches through PTX alone."""
+    """Yield the driver's issues. `through_ptx` is a GPU that is reached through PTX alone."""
     if not follows_driver_tables(host):
         figure = host.driver and tables.get_jetson_cuda(host.driver)
         if figure and figure.major < cuda.major:
@@ -133,8 +133,8 @@ def check_driver_for_toolkit(
             if (last := find_last_branch(gpu)) and tables.get_branch(floor) > last:
                 yield NvidiaIssue.NO_DRIVER_SERVES_BOTH(cuda=cuda, floor=floor, gpu=gpu, last=last)
     elif not tables.meets_floor(host.driver, floor):
-        why = NvidiaIssue.DRIVER_BELOW_PTX if through_ptx else NvidiaIssue.DRIVER_BELOW_TOOLKIT
-        yield why(cuda=cuda, floor=floor, driver=host, gpu=through_ptx)
+        kind = NvidiaIssue.DRIVER_BELOW_PTX if through_ptx else NvidiaIssue.DRIVER_BELOW_TOOLKIT
+        yield kind(cuda=cuda, floor=floor, driver=host, gpu=through_ptx)
     elif full is None or not tables.meets_floor(host.driver, full):
         yield NvidiaIssue.MINOR_VERSION_COMPAT(
             cuda=cuda, floor=full or f"for CUDA {cuda}", driver=host

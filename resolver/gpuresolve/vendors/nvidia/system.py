@@ -1,4 +1,4 @@
-"""Whether the CUDA installed on a machine will do for builds that bring none."""
+"""Tell whether the CUDA installed on a machine will do for builds that bring none."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +13,7 @@ from gpuresolve.vendors.nvidia.rules import check_cudnn
 
 
 def is_flexible(build: Candidate) -> bool:
-    """Whether it runs on the libraries of other toolkits than its own. conda's is held to one."""
+    """Return whether it runs on other toolkits than its own. A conda build is held to one."""
     return bool(build.cuda_range) and not build.channel
 
 
@@ -30,9 +30,11 @@ def accepts_cudnn(build: Candidate, cudnn: Version) -> bool:
 def describe_system_cuda(
     builds: Sequence[Candidate], cuda: Version, cudnn: Version | None, target: Target
 ) -> Issue:
-    """What to install for these builds, and whether what was detected will do."""
+    """Return a warning of what to install for these builds, and whether what is there will do."""
     wanted = f"CUDA {cuda}" + (f" and cuDNN {to_minor(cudnn)}" if cudnn else "")
-    found = dict.fromkeys(words for host in target.hosts for words in _installed(builds, host))
+    found = dict.fromkeys(
+        words for host in target.hosts for words in _describe_installed(builds, host)
+    )
     return Issue(
         Code.SYSTEM_LIBRARIES,
         f"{join_words(builds)} needs {wanted} installed on the system "
@@ -40,7 +42,7 @@ def describe_system_cuda(
     )
 
 
-def _installed(builds: Sequence[Candidate], host: Host) -> Iterator[str]:
+def _describe_installed(builds: Sequence[Candidate], host: Host) -> Iterator[str]:
     if host.toolkit:
         fits = all(accepts_toolkit(build, host.toolkit) for build in builds)
         yield f"the CUDA {host.toolkit} found {'will' if fits else 'will not'} do"
