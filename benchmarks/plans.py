@@ -9,7 +9,7 @@ from benchmarks.harness import GPURESOLVE, Figure, against
 MAIN = "--framework torch==1.7.1 --emit conda"
 CASES = (
     # What, arguments, exit status, limit
-    (f"`gpuresolve {MAIN}`", MAIN, 0, 4),
+    (f"`gpuresolve {MAIN}`", MAIN, 0, 3),
     ("The same for an A100", f"{MAIN} --gpu A100", 0, 4),
     ("A refusal with remedies", "--framework torch==2.5.1 --gpu 'RTX 5090' --driver 550", 1, 6),
     ("A refusal of every release", "--framework torch --gpu K80 --gpu 'RTX 5090'", 1, 6),

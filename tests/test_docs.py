@@ -31,7 +31,8 @@ def test_a_command_prints_what_is_shown(cli, command, shown):
 
 
 def test_the_python_example_runs():
-    (example,) = [block for page, block in blocks("python") if page == "programs.md"]
+    example = "\n".join(block for page, block in blocks("python") if page == "programs.md")
+    assert "Client" in example
     names = {}
     exec(example, names)
     assert names["plan"].python == "3.9"

@@ -18,10 +18,10 @@ def versions(document):
 
 
 def test_the_newest_release_that_runs_decides_not_the_newest_of_all(shop):
-    shop.add("server", "3", "torch==2.14.0")
+    shop.add("server", "3", "torch==2.16.0")
     shop.add("server", "2", "torch==2.5.1", python="<3.13")
     shop.add("server", "1")
-    document = plan(shop, "server", "--gpu H100 --driver 470.57.02")
+    document = plan(shop, "server", "--gpu H100 --driver 535")
     assert (document["python"], versions(document)["server"]) == ("3.12", "2")
 
 
@@ -104,4 +104,8 @@ def test_an_old_python_does_not_make_a_placeholder_the_answer(shop):
 def test_a_framework_and_a_package_with_no_python_in_common(shop):
     shop.add("late", "1", python=">=3.12")
     document = plan(shop, "torch==1.7.1\nlate")
-    assert [each["build"].split()[0] for each in document["rejected"][:2]] == ["Python", "late"]
+    assert [each["build"].split()[0] for each in document["rejected"]] == [
+        "Python",
+        "late",
+        "torch",
+    ]

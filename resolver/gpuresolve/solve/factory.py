@@ -118,6 +118,10 @@ class Factory:
         name = canonicalize_name(requirements[0].name)
         return self.finder.find_other_pythons(name, requirements, self.environment, above)
 
+    def list_other_pythons(self, builds: Iterable[Candidate]) -> set[str]:
+        """Return the Pythons of those builds that only this Python rules out."""
+        return set()
+
     def sort_pythons(self, available: Iterable[str]) -> list[str]:
         return sort_by_preference(available, self.environment, self.request.installer)
 

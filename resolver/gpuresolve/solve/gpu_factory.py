@@ -160,9 +160,12 @@ class GpuFactory(Factory):
         if (project := self._projects.find_framework(requirements[0].name)) is None:
             return super().find_other_pythons(requirements, above)
         builds = self.policy.find_builds(project.name, requirements, prereleases=False)
+        return self.list_other_pythons(takewhile(lambda b: not above or b.version > above, builds))
+
+    def list_other_pythons(self, builds: Iterable[Candidate]) -> set[str]:
         return {
             python
-            for build in takewhile(lambda build: not above or build.version > above, builds)
+            for build in builds
             if {issue.code for issue in self.policy.check(build).errors} == {Code.PYTHON_ABI}
             for python in build.pythons
         }

@@ -26,7 +26,6 @@ from gpuresolve.errors import InputError
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate, ReleaseGroup
 from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Value
-from gpuresolve.model.issue import Code
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import allows_python, parse_pep508, parse_version
@@ -90,9 +89,8 @@ class Resolution(Generic[F]):
         """Return the Pythons with which a conflict might not arise."""
         first, *_ = requirements = conflict.requirements
         if isinstance(last := requirements[-1], HardwareRequirement):
-            build = last.parent.builds[0] if isinstance(last.parent, ReleaseGroup) else last.parent
-            is_of_python = all(issue.code is Code.PYTHON_ABI for issue in last.errors)
-            return set(build.pythons) if build and is_of_python else set()
+            builds = last.parent.builds if isinstance(last.parent, ReleaseGroup) else [last.parent]
+            return self.factory.list_other_pythons(filter(None, builds))
         if isinstance(first, ImpossibleRequirement):
             return self.factory.find_other_pythons(first.lacking) if first.lacking else set()
         found: set[str] = set()

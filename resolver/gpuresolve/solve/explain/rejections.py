@@ -15,6 +15,7 @@ from gpuresolve.model.graph import BaseRequirement, Conditional, Kind
 from gpuresolve.model.issue import Code, Issue, deduplicate_by_gpu
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Platform
+from gpuresolve.model.versions import sort_pythons
 from gpuresolve.solve.gpu_factory import GpuFactory
 from gpuresolve.solve.policy import BestForTarget
 from gpuresolve.solve.provider import GraphConflict
@@ -44,7 +45,7 @@ def list_rejections(resolution: Resolution[GpuFactory]) -> tuple[Issue, ...]:
         else:
             others += _list_errors(policy, builds)
     if resolution.python_blame is PythonBlame.EVERY:
-        hopeless, others = [], [*hopeless, *others]
+        hopeless, others = [], []
     conflicts = () if hopeless else _list_conflicts(resolution)
     ordered = [*others, *conflicts] if chosen else [*hopeless, *conflicts, *others]
     if resolution.python_blame is PythonBlame.NONE:
@@ -72,10 +73,19 @@ def _locate(issue: Issue, request: Request) -> Issue:
 def _list_conflicts(resolution: Resolution[GpuFactory]) -> list[Issue]:
     policy, builds = resolution.factory.policy, resolution.builds
     issues = [_describe_conflict(policy, conflict, builds) for conflict in resolution.conflicts]
-    if resolution.python_blame is PythonBlame.EVERY:
-        words = "no one release of it suits all the packages"
-        issues.insert(0, Issue(Code.PYTHON_ABI, words, subject="Python"))
-    return list(filter(None, issues))
+    if resolution.python_blame is not PythonBlame.EVERY:
+        return list(filter(None, issues))
+    words = "no one release of it suits all the packages"
+    first = {"Python": Issue(Code.PYTHON_ABI, words, subject="Python")}
+    for conflict, issue in zip(resolution.conflicts, issues, strict=True):
+        if isinstance(release := conflict.requirements[-1].parent, ReleaseGroup) and not issue:
+            pythons = sort_pythons(python for build in release.builds for python in build.pythons)
+            issue = Issue(
+                Code.PYTHON_ABI, f"needs Python {join_words(pythons, 'or')}", subject=release
+            )
+        if issue:
+            first.setdefault(issue.build, issue)
+    return list(first.values())
 
 
 def _measure_distance(policy: BestForTarget, build: Candidate) -> tuple[bool, int, int]:
