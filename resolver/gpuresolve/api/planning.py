@@ -18,6 +18,7 @@ from gpuresolve.inputs.additions import make_additions
 from gpuresolve.inputs.request import Inputs
 from gpuresolve.inputs.warnings import list_file_warnings
 from gpuresolve.manifests.parsed import quote_input
+from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Request
@@ -80,6 +81,8 @@ def finish(job: PlanJob, outcome: Plan | Refusal) -> Plan | Refusal:
     restore = job.inputs.variables.restore
 
     def hide(issue: Issue) -> Issue:
+        if isinstance(issue.subject, Candidate) and issue.kind:
+            return issue  # A rule's sentence quotes no address.
         subject, message = (restore(redact(str(text))) for text in (issue.subject, issue.message))
         is_same = subject == str(issue.subject)
         return replace(issue, text=message, subject=issue.subject if is_same else subject)

@@ -69,6 +69,7 @@ class Catalog:
         self._tables = tables or find_data_folder("gpuresolve.indexes")
         self.projects = Projects(load_table("projects", self._tables))
         self.policy = CatalogPolicy(**load_table("policy", self._tables))
+        self.find_known_issues = cache(self._find_known_issues)
         self.list_known_issues = cache(self._load_known_issues)
         self.list_builds = cache(self._load_builds)
         self._get_lines = cache(self._group_lines)
@@ -79,7 +80,7 @@ class Catalog:
         """Return the bundled catalog, with what `index update` has added."""
         return cls(find_bundled_folder(), find_cache_folder() / OVERLAY)
 
-    def find_known_issues(self, build: Candidate) -> list[KnownIssue]:
+    def _find_known_issues(self, build: Candidate) -> list[KnownIssue]:
         return [known for known in self.list_known_issues(build.project) if known.applies_to(build)]
 
     def find_extension(self, name: str) -> Extension | None:

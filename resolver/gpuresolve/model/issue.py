@@ -156,7 +156,7 @@ class Issue:
     def __hash__(self) -> int:
         return hash(self._key)
 
-    @property
+    @cached_property
     def _key(self) -> tuple[object, ...]:
         return self.code, self.message, self.build, self.evidence, self.confidence
 

@@ -138,7 +138,10 @@ def list_assumed_libraries(build: Candidate, context: SolveContext) -> Iterator[
             else ()
         )
         for project, requirement in {catalog.projects.normalize(r.name): r for r in stated}.items():
-            wheels = catalog.list_platform_builds(project, context.platform)
+            releases = context.list_releases(project)
+            wheels = (
+                w for v in releases for w in catalog.list_builds(project, context.platform, v)
+            )
             yield from islice((w for w in wheels if _is_counterpart(w, build, requirement)), 1)
 
 
