@@ -8,10 +8,7 @@ import pytest
 
 from gpuresolve.catalog.gpus import parse_gpu
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.check.checker import Checker
-from gpuresolve.check.loader import loadable
-from gpuresolve.check.reader import Reader
-from gpuresolve.environment.prefix import find_prefix
+from gpuresolve.check.loader import find_loadable
 from gpuresolve.model.target import Host, Platform, Target
 from gpuresolve.model.versions import parse_pep508, parse_version
 
@@ -123,10 +120,10 @@ def test_shadows(check, torch_with_libraries, save, monkeypatch, name, codes, wa
 
 
 def test_the_loaders_libraries(tmp_path, save):
-    assert loadable("libcudart", None, tmp_path)[0].version is None
+    assert find_loadable("libcudart", None, tmp_path)[0].version is None
     save("etc/ld.so.conf.d/cuda.conf", f"# CUDA\n{tmp_path}/cuda\n")
     save("cuda/libcudart.so.11.8.89")
-    assert loadable("libcudart", None, tmp_path)[0].version == parse_version("11.8.89")
+    assert find_loadable("libcudart", None, tmp_path)[0].version == parse_version("11.8.89")
 
 
 def test_this_machine_lacks_what_a_wheel_needs(check, install, save, monkeypatch, tmp_path):
@@ -170,13 +167,11 @@ def test_a_venv_sees_its_bases_packages(check, save, install_torch, tmp_path):
         assert check("inner --gpu A100").codes == codes
 
 
-def test_a_gpu_whose_driver_does_not_answer(install_torch, catalog):
+def test_a_gpu_whose_driver_does_not_answer(check, install_torch, monkeypatch):
     install_torch("1.7.1", "10.2", CUDA_10, python="3.8")
     target = Target((Host((parse_gpu("V100"),)),))
-    for is_local, codes in ((True, ["driver-not-loaded"]), (False, [])):
-        checker = Checker(Reader(target, catalog), is_local)
-        report = checker.report(checker.read(find_prefix(Path("env"))))
-        assert [finding.code for finding in report.findings] == codes
+    monkeypatch.setattr("gpuresolve.api.checking.build_target", lambda *_, **__: target)
+    assert (check("env").codes, check("env --gpu V100").codes) == (["driver-not-loaded"], [])
 
 
 def test_a_nightly_is_held_to_its_own_metadata(check, install, install_torch):

@@ -1,1 +1,1 @@
-"""Judging what is installed, or what a file would install, by the solver's own rules."""
+"""Check that an environment runs on a target, by the same rules that the solver uses."""

@@ -1,4 +1,4 @@
-"""Running a small convolution with each installed framework, in a process of its own."""
+"""Run a small convolution with each installed framework, in a process of its own."""
 
 import json
 import os
@@ -11,10 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuresolve.catalog.bundled import project_name, projects
 from gpuresolve.catalog.data import load_table
-from gpuresolve.environment.contents import Environment
-from gpuresolve.environment.matching import is_framework
+from gpuresolve.environment.contents import Environment, IssueLog
 from gpuresolve.environment.prefix import Prefix
 from gpuresolve.errors import ExternalError, InputError
 from gpuresolve.machine.this_system import read_text_or_empty
@@ -26,43 +24,46 @@ _SHOWN_LINES = 4
 _SHOWN_WIDTH = 300
 
 
-class Run(NamedTuple):
+class ProbeResult(NamedTuple):
     module: str
     devices: list[str]
-    """Those on which the convolution came out right."""
+    """The devices on which the convolution came out right."""
     failure: str | None = None
     output: str = ""
 
 
-Explain = Callable[[str], Issue | None]
-"""Finds the cause of a failure in a program's output."""
-
-
 def run_frameworks(
-    prefix: Prefix, contents: Environment, seconds: float, explain: Explain
-) -> list[Run]:
-    """Each failure becomes a finding."""
+    prefix: Prefix,
+    environment: Environment,
+    seconds: float,
+    explain: Callable[[str], Issue | None],
+    log: IssueLog,
+) -> list[ProbeResult]:
+    """Probe each framework, and log each failure with the cause that `explain` finds for it."""
     python = prefix.interpreter
     if python is None:
         raise InputError(f"{prefix.root} has no Python to run", hint="leave out --run")
-    packages = {project_name(p.name): p for p in contents.packages.values() if is_framework(p.name)}
+    projects, installed = environment.projects, environment.packages.values()
+    packages = {
+        projects.normalize(p.name): p for p in installed if environment.is_framework(p.name)
+    }
     runs = []
     for name, package in packages.items():
-        module = projects()[name].module or name
-        run = _run(python, module, _activated(prefix), seconds, contents.wants_gpu)
+        module = projects[name].module or name
+        run = _run(python, module, _get_variables(prefix), seconds, environment.wants_gpu)
         runs.append(run)
         if run.failure:
             lines = [line[:_SHOWN_WIDTH] for line in run.output.splitlines() if line.strip()]
-            finding = Issue(Code.OTHER, f"{package}: {run.failure}", (*lines[-_SHOWN_LINES:],))
+            issue = Issue(Code.OTHER, f"{package}: {run.failure}", (*lines[-_SHOWN_LINES:],))
             if cause := explain(run.output):
-                message = f"{finding.message}: {cause.message}"
-                finding = replace(cause, text=message, confidence=None)
-            contents.fail(package.origin, finding, package.build)
+                message = f"{issue.message}: {cause.message}"
+                issue = replace(cause, text=message, confidence=None)
+            log.fail(package.origin, issue, package.build)
     return runs
 
 
-def _activated(prefix: Prefix) -> dict[str, str]:
-    """With the variables that `conda activate` would set from the environment's file."""
+def _get_variables(prefix: Prefix) -> dict[str, str]:
+    """Return this process's variables, with those that `conda activate` would set."""
     try:
         stated = json.loads(read_text_or_empty(prefix.root / "conda-meta/state"))[
             "env_vars"
@@ -74,7 +75,7 @@ def _activated(prefix: Prefix) -> dict[str, str]:
 
 def _run(
     python: Path, module: str, variables: dict[str, str], seconds: float, wants_gpu: bool
-) -> Run:
+) -> ProbeResult:
     table = load_table("probes")
     probe = table["by_module"].get(module, "")
     # In an empty folder, no file of the user's can stand in for the module.
@@ -82,8 +83,8 @@ def _run(
         progress, log = Path(folder, "progress"), Path(folder, "log")
         command = [str(python.absolute()), "-c", table["driver"], module, probe, str(progress)]
         status = _wait_for(command, variables, log, seconds)
-        events = [json.loads(line) for line in _tail(progress).splitlines()]
-        output = strip_colours(_tail(log))
+        events = [json.loads(line) for line in _read_tail(progress).splitlines()]
+        output = strip_colours(_read_tail(log))
     devices = [subject for event, subject in events if event == "passed"]
     failed = [subject for event, subject in events if event == "failed"]
     doing = events[-1][1] if events else "starting Python"
@@ -95,13 +96,13 @@ def _run(
         failure = f"the convolution failed on {', '.join(failed)}"
     else:
         failure = "it sees no GPU" if probe and wants_gpu and not devices else ""
-    return Run(module, devices, failure or None, output)
+    return ProbeResult(module, devices, failure or None, output)
 
 
 def _wait_for(
     command: list[str], variables: dict[str, str], log: Path, seconds: float
 ) -> int | None:
-    """The exit status, or None after the time limit. Output goes to a file: pipes can block."""
+    """Return the exit status, or None on a timeout. Output goes to a file: pipes can block."""
     with log.open("wb") as output:
         try:
             process = subprocess.Popen(
@@ -121,11 +122,11 @@ def _wait_for(
         return None
     finally:
         if process.returncode is None:
-            _end(process)
+            _kill(process)
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """With its children. One that is stuck in the driver cannot be waited for."""
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """Kill a process and its children. One that is stuck in the driver cannot be waited for."""
     with suppress(OSError, subprocess.TimeoutExpired):
         if hasattr(os, "killpg"):
             os.killpg(process.pid, signal.SIGKILL)
@@ -133,7 +134,7 @@ def _end(process: subprocess.Popen[bytes]) -> None:
         process.wait(2)
 
 
-def _tail(path: Path) -> str:
+def _read_tail(path: Path) -> str:
     if not path.exists():
         return ""
     with path.open("rb") as file:

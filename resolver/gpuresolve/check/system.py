@@ -1,20 +1,18 @@
-"""Whether the CUDA toolkit and the cuDNN that a build does not bring are there."""
+"""Check the CUDA toolkit and the cuDNN that a build loads but does not bring."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.store import Catalog
-from gpuresolve.check.fitness import findings_from
-from gpuresolve.environment.conda import pinned_toolkit
-from gpuresolve.environment.contents import Environment, InstalledLibrary, Package
+from gpuresolve.check.builds import merge_by_code
+from gpuresolve.environment.conda import find_pinned_toolkit
+from gpuresolve.environment.contents import Environment, InstalledLibrary, IssueLog, Package
 from gpuresolve.model.candidate import Candidate, Provision
-from gpuresolve.model.issue import Code, Issue
-from gpuresolve.model.origin import Origin
+from gpuresolve.model.issue import CheckResult, Code, Issue
 from gpuresolve.model.target import Host, Target
 from gpuresolve.model.versions import parse_specifier, parse_version, to_minor
 from gpuresolve.text import join_words
@@ -23,170 +21,157 @@ from gpuresolve.vendors.nvidia.rules import check_cudnn, check_system_toolkit, c
 from gpuresolve.vendors.nvidia.system import accepts_cudnn, accepts_toolkit
 
 
-class SystemLibraryNeed(NamedTuple):
-    """One of the two, as a build needs it and as the environment and the system offer it."""
+class _RequiredLibrary(NamedTuple):
+    """The toolkit or cuDNN: what a build accepts, and the copies that it could load."""
 
     name: str
-    wanted: str
+    specifier: str
     mismatch: Code
-    fits: Callable[[Version], bool]
-    against: Callable[[Version], Iterator[Issue]]
-    """What rules out a release that the build could load."""
-    own: list[InstalledLibrary]
-    wheels: list[InstalledLibrary]
-    """NVIDIA's wheels, which count where they fit, though they are there for another package."""
-    system: list[InstalledLibrary]
+    accepts: Callable[[Version], bool]
+    check: Callable[[Version], Iterable[Issue]]
+    """Yields what keeps an accepted release from running on the machine."""
+    from_conda: list[InstalledLibrary]
+    from_wheels: list[InstalledLibrary]
+    """These count if they fit, although they are installed for another package."""
+    from_system: list[InstalledLibrary]
 
 
-def judge_system(
-    package: Package, build: Candidate, contents: Environment, target: Target, catalog: Catalog
+def check_system_libraries(
+    package: Package, build: Candidate, environment: Environment, target: Target, log: IssueLog
 ) -> None:
-    if build.cuda is None:
-        return
-    for host in target.hosts:
-        machine = target._replace(hosts=(host,))
-        libraries = []
+    for host in target.hosts if build.cuda else ():
+        machine, libraries = target._replace(hosts=(host,)), []
         if build.libraries is Provision.SYSTEM:
-            libraries.append(_toolkit(build, contents, machine))
-        if build.cudnn_range and (build.libraries is Provision.SYSTEM or build.channel):
-            libraries.append(_cudnn(build, build.cuda, contents, machine, catalog))
-        unknown = [each for each in libraries if not _judge(each, package, build, contents)]
+            libraries.append(_require_toolkit(build, environment, machine))
+        if build.cuda and build.cudnn_range and (libraries or build.channel):
+            libraries.append(_require_cudnn(build, build.cuda, environment, machine))
+        unknown = [r for r in libraries if not _check_library(r, package, build, environment, log)]
         if unknown and not build.channel:
-            needs = join_words(f"{each.name} {each.wanted}" for each in unknown)
-            words = f"{build} needs {needs} on the system, and what is there is unknown"
-            contents.warn(
-                package.origin, Issue(Code.SYSTEM_LIBRARIES, words, _extras(build, catalog))
+            names = join_words(f"{library.name} {library.specifier}" for library in unknown)
+            message = f"{build} needs {names} on the system, and what is there is unknown"
+            extras = tuple(
+                f"with `{b.name}[{','.join(b.extras)}]`, pip installs them"
+                for b in environment.catalog.list_builds(
+                    build.project, build.platform, build.version
+                )
+                if (b.name, b.cuda, b.libraries) == (build.name, build.cuda, Provision.PACKAGES)
+                and b.extras
             )
+            log.skip(package.origin, build.name, Issue(Code.SYSTEM_LIBRARIES, message, extras))
 
 
-def _extras(build: Candidate, catalog: Catalog) -> tuple[str, ...]:
-    """The extras of the same wheel with which pip brings the libraries."""
-    return tuple(
-        f"with `{twin.name}[{','.join(twin.extras)}]`, pip installs them"
-        for twin in catalog.list_builds(build.project, build.platform, build.version)
-        if (twin.name, twin.cuda) == (build.name, build.cuda)
-        and twin.extras
-        and twin.libraries is Provision.PACKAGES
+def check_lone_toolkit(environment: Environment, target: Target, log: IssueLog) -> None:
+    """Check a toolkit with no framework beside it, which must be there to compile code."""
+    pinned, in_image = (
+        find_pinned_toolkit(environment),
+        environment.is_image and environment.toolkits,
     )
+    for cuda, where in [pinned] if pinned else in_image or ():
+        issues = (issue for gpu in target.gpus if cuda for issue in check_toolkit(cuda, gpu))
+        for issue in merge_by_code(CheckResult.from_issues(issues).errors, where):
+            log.fail(environment.origin, issue)
 
 
-def judge_lone_toolkit(contents: Environment, target: Target) -> None:
-    """With no framework beside it, a toolkit is there for code that is compiled with it."""
-    in_image = (contents.toolkits or []) if contents.is_image else []
-    for cuda, where in _conda_toolkit(contents) or in_image:
-        reasons = (r for gpu in target.gpus if cuda for r in check_toolkit(cuda, gpu))
-        for finding in findings_from((each for each in reasons if each.is_error), where):
-            contents.fail(Origin(contents.label, 0), finding)
-
-
-def _conda_toolkit(contents: Environment) -> list[InstalledLibrary]:
-    pinned = pinned_toolkit(contents)
-    return [InstalledLibrary(pinned[1], f"conda's {pinned[0].name}")] if pinned else []
-
-
-def _judge(
-    library: SystemLibraryNeed, package: Package, build: Candidate, contents: Environment
+def _check_library(
+    library: _RequiredLibrary,
+    package: Package,
+    build: Candidate,
+    environment: Environment,
+    log: IssueLog,
 ) -> bool:
-    """Whether enough is known to tell."""
-    offered = [*library.own, *library.wheels, *library.system]
-    for version, where in offered:
-        if version and library.fits(version):
-            for finding in findings_from(library.against(version), f"{build}, with {where}"):
-                contents.fail(package.origin, finding, build)
+    """Check the copy that would be loaded. Return False if too little is known to tell."""
+    for version, where in (*library.from_conda, *library.from_wheels, *library.from_system):
+        if version and library.accepts(version):
+            for issue in merge_by_code(library.check(version), f"{build}, with {where}"):
+                log.fail(package.origin, issue, build)
             return True
-    known = [*library.own, *library.system]
+    known = [*library.from_conda, *library.from_system]
     if not known or build.channel:
         return False
     found = [f"{where} has {library.name} {version}" for version, where in known if version]
-    finding = Issue(
+    issue = Issue(
         library.mismatch if found else Code.LIBRARY_MISSING,
-        f"{build} needs {library.name} {library.wanted}",
+        f"{build} needs {library.name} {library.specifier}",
         tuple(found) or tuple(f"{where} has none" for _, where in known),
     )
-    if contents.wants_gpu and (library.own or not contents.announces_system_cuda):
-        contents.fail(package.origin, finding, build)
+    if environment.wants_gpu and (library.from_conda or not environment.announces_system_cuda):
+        log.fail(package.origin, issue, build)
     else:
-        contents.warn(package.origin, replace(finding, code=Code.SYSTEM_LIBRARIES))
+        log.warn(package.origin, replace(issue, code=Code.SYSTEM_LIBRARIES))
     return True
 
 
-def _toolkit(build: Candidate, contents: Environment, machine: Target) -> SystemLibraryNeed:
-    def fits(cuda: Version) -> bool:
-        same_major = [each for each in tables.list_toolkits() if each.major == cuda.major]
-        meant = same_major if len(cuda.release) == 1 else [cuda]
-        return any(accepts_toolkit(build, each) for each in meant)
+def _require_toolkit(
+    build: Candidate, environment: Environment, machine: Target
+) -> _RequiredLibrary:
+    def accepts(cuda: Version) -> bool:
+        same_major = [other for other in tables.list_toolkits() if other.major == cuda.major]
+        return any(accepts_toolkit(build, v) for v in ([cuda] if cuda.release[1:] else same_major))
 
-    def against(cuda: Version) -> Iterator[Issue]:
-        if len(cuda.release) > 1 and to_minor(cuda) != build.cuda:
-            reasons = check_system_toolkit(to_minor(cuda), machine).errors
-            yield from (reason for reason in reasons if reason.code is not Code.OTHER)
+    def check(cuda: Version) -> Iterator[Issue]:
+        if cuda.release[1:] and to_minor(cuda) != build.cuda:
+            errors = check_system_toolkit(to_minor(cuda), machine).errors
+            yield from (issue for issue in errors if issue.code is not Code.OTHER)
 
-    host = machine.hosts[0]
-    return SystemLibraryNeed(
+    host, pinned = machine.hosts[0], find_pinned_toolkit(environment)
+    return _RequiredLibrary(
         "CUDA",
         build.cuda_range or str(build.cuda),
         Code.LIBRARY_MISSING,
-        fits,
-        against,
-        _conda_toolkit(contents),
-        _wheels(contents, "toolkits"),
-        _of_system(contents.toolkits, host.toolkit, host),
+        accepts,
+        check,
+        [pinned] if pinned else [],
+        _list_wheel_copies(environment, "toolkits"),
+        _list_system_copies(environment.toolkits, host.toolkit, host),
     )
 
 
-def _cudnn(
-    build: Candidate, cuda: Version, contents: Environment, machine: Target, catalog: Catalog
-) -> SystemLibraryNeed:
-    def fits(cudnn: Version) -> bool:
-        """`8` and `8.1` stand for any release that begins so."""
+def _require_cudnn(
+    build: Candidate, cuda: Version, environment: Environment, machine: Target
+) -> _RequiredLibrary:
+    def accepts(cudnn: Version) -> bool:
+        """Return whether it fits. `8` and `8.1` stand for any release that begins so."""
         latest = parse_version(".".join(map(str, (*cudnn.release, 99, 99)[:3])))
         return accepts_cudnn(build, cudnn) or accepts_cudnn(build, latest)
 
-    def against(cudnn: Version) -> Iterator[Issue]:
-        return (reason for gpu in machine.gpus for reason in check_cudnn(cudnn, cuda, gpu))
-
     host = machine.hosts[0]
-    return SystemLibraryNeed(
+    return _RequiredLibrary(
         "cuDNN",
         build.cudnn_range or "",
         Code.LIBRARY_MISMATCH,
-        fits,
-        against,
-        list(_conda_cudnn(contents, cuda, catalog)),
-        _wheels(contents, "cudnns"),
-        _of_system(contents.cudnns, host.cudnn, host),
+        accepts,
+        lambda cudnn: (issue for gpu in machine.gpus for issue in check_cudnn(cudnn, cuda, gpu)),
+        list(_find_conda_cudnn(environment, cuda)),
+        _list_wheel_copies(environment, "cudnns"),
+        _list_system_copies(environment.cudnns, host.cudnn, host),
     )
 
 
-def _conda_cudnn(
-    contents: Environment, cuda: Version, catalog: Catalog
-) -> Iterator[InstalledLibrary]:
-    """Left a choice, conda takes the newest that goes with the toolkit."""
-    toolkit = pinned[1] if (pinned := pinned_toolkit(contents)) else cuda
-    packages = [
-        p for name in load_table("installers")["conda"]["cudnns"] if (p := contents.get(name))
-    ]
+def _find_conda_cudnn(environment: Environment, cuda: Version) -> Iterator[InstalledLibrary]:
+    """Yield conda's cuDNN. Given a choice, conda takes the newest that suits the toolkit."""
+    pinned, platform = find_pinned_toolkit(environment), environment.runtime.platform
+    names = load_table("installers")["conda"]["cudnns"]
+    packages = list(filter(None, map(environment.get, names)))
     for package in packages[:1]:
         newest = (
-            supply.version
-            for supply in catalog.list_platform_builds(conda.CUDNN, contents.runtime.platform)
-            if all(supply.version in each.versions for each in packages)
-            and parse_specifier(supply.cuda_range or "").contains(toolkit)
+            build.version
+            for build in environment.catalog.list_platform_builds(conda.CUDNN, platform)
+            if all(build.version in other.versions for other in packages)
+            and parse_specifier(build.cuda_range or "").contains(
+                (pinned and pinned.version) or cuda
+            )
         )
         if version := package.version or next(newest, None) or package.series:
             yield InstalledLibrary(version, f"conda's {package.name}")
 
 
-def _wheels(contents: Environment, kind: str) -> list[InstalledLibrary]:
+def _list_wheel_copies(environment: Environment, kind: str) -> list[InstalledLibrary]:
     pattern = load_table("installers")["pip"][kind]
-    return [
-        InstalledLibrary(package.version, package.name)
-        for package in contents.packages.values()
-        if package.version and re.search(pattern, package.name)
-    ]
+    packages = (p for p in environment.packages.values() if re.search(pattern, p.name))
+    return [InstalledLibrary(p.version, p.name) for p in packages if p.version]
 
 
-def _of_system(
+def _list_system_copies(
     stated: list[InstalledLibrary] | None, on_host: Version | None, host: Host
 ) -> list[InstalledLibrary]:
     if stated is not None:

@@ -1,30 +1,16 @@
-"""Findings as JSON and for a terminal."""
+"""Print findings for a person."""
 
 import sys
 from collections.abc import Iterator, Sequence
 
 from gpuresolve.cli.console import Colour, paint
-from gpuresolve.emit.report.documents import Document, remedy_document
 from gpuresolve.emit.report.explanation import remedy_lines
 from gpuresolve.model.issue import Issue, Remedy
 from gpuresolve.text import to_one_line
 
 
-def finding_document(finding: Issue) -> Document:
-    finding = finding.redact()
-    return {
-        "code": finding.code,
-        "message": finding.message,
-        **({"confidence": finding.confidence} if finding.confidence else {}),
-        "evidence": list(finding.evidence),
-        "remedies": [remedy_document(remedy) for remedy in finding.remedies],
-        "file": finding.file,
-        "line": finding.line,
-    }
-
-
 def print_findings(findings: Sequence[Issue], label: str, colour: Colour = Colour.RED) -> None:
-    """On standard output. A confidence replaces the label; shared remedies are told once."""
+    """Print to standard output. A confidence replaces the label; shared remedies come once."""
     findings = [finding.redact() for finding in findings]
     for finding, following in zip(findings, [*findings[1:], None], strict=False):
         shared = following is not None and following.remedies == finding.remedies
@@ -33,11 +19,11 @@ def print_findings(findings: Sequence[Issue], label: str, colour: Colour = Colou
         print(f"{place}{heading} {to_one_line(finding.message)} [{finding.code}]")
         for line in finding.evidence:
             print(f"  | {to_one_line(line)}")
-        for line in _fixes(() if shared else finding.remedies):
+        for line in _format_remedies(() if shared else finding.remedies):
             print(f"  {line}")
 
 
-def _fixes(remedies: Sequence[Remedy]) -> Iterator[str]:
+def _format_remedies(remedies: Sequence[Remedy]) -> Iterator[str]:
     for number, remedy in enumerate(remedies):
         message, *command = map(to_one_line, remedy_lines(remedy))
         yield f"{paint('or:' if number else 'fix:', Colour.CYAN, sys.stdout)} {message}"

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import BUNDLED
-from gpuresolve.check.fitness import findings_from, judge_build, mismatches
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.check.builds import check_build, check_pair, merge_by_code
 from gpuresolve.compat.rules import check_candidate
 from gpuresolve.compat.targets import list_possible_targets, normalize_target
 from gpuresolve.diagnose.builds import PossibleBuilds
@@ -37,18 +37,18 @@ _LOGGED_BUILD = "the build in the log"
 
 
 def check_possible_builds(
-    packages: Sequence[PossibleBuilds], target: Target
+    packages: Sequence[PossibleBuilds], target: Target, catalog: Catalog
 ) -> Iterator[list[FindingsByCode]]:
     """Yield, for each package and each pair, the findings for every possible build."""
     for package in packages:
-        yield [_check_build(build, target) for build in package.builds]
+        yield [_check_build(build, target, catalog) for build in package.builds]
         if not package.exists:
             message = f"{package.requirement} has no build for {target.runtime.platform}"
             yield [_index_by_code([Issue(Code.NO_SUCH_BUILD, message)])]
     for extension, framework in product(packages, packages):
         if extension.project.built_against == framework.project.name:
             pairs = product(extension.builds, framework.builds)
-            yield [_index_by_code(found for _, found in mismatches(pair)) for pair in pairs]
+            yield [_index_by_code(check_pair(*pair, catalog)) for pair in pairs]
 
 
 def check_log_facts(
@@ -63,7 +63,7 @@ def check_log_facts(
             *(
                 finding
                 for host in target.hosts
-                for finding in findings_from(check_driver_for_gpus(host), "the machine")
+                for finding in merge_by_code(check_driver_for_gpus(host), "the machine")
             ),
             *_check_cudnn(facts, packages, target),
             *_cite_log(_check_free_memory(facts), facts, "free"),
@@ -81,20 +81,20 @@ def _index_by_code(findings: Iterable[Issue]) -> FindingsByCode:
     return {finding.code: finding for finding in reversed(list(findings))}
 
 
-def _check_build(build: Candidate, target: Target) -> FindingsByCode:
+def _check_build(build: Candidate, target: Target, catalog: Catalog) -> FindingsByCode:
     """Return a build's findings. Keep a rejected build's warnings: the log may be about one."""
-    warnings = findings_from(check_candidate(build, target, BUNDLED).warnings, build)
-    return _index_by_code((*judge_build(build, target).findings, *warnings))
+    warnings = merge_by_code(check_candidate(build, target, catalog).warnings, build)
+    return _index_by_code((*check_build(build, target, catalog).errors, *warnings))
 
 
 def _check_logged_kernels(facts: LogFacts, target: Target) -> Iterator[Issue]:
     cuda, cudnn, archs = facts.cuda, facts.cudnn, facts.archs
     for gpu in target.gpus:
         if archs:
-            kernels = findings_from(check_kernels(*archs, cuda, gpu), _LOGGED_BUILD)
+            kernels = merge_by_code(check_kernels(*archs, cuda, gpu), _LOGGED_BUILD)
             yield from _cite_log(kernels, facts, "archs", "capability")
         if cudnn:
-            floors = findings_from(check_cudnn(cudnn, cuda or Version("0"), gpu), _LOGGED_BUILD)
+            floors = merge_by_code(check_cudnn(cudnn, cuda or Version("0"), gpu), _LOGGED_BUILD)
             yield from _cite_log(floors, facts, "cudnn", "capability")
 
 
@@ -111,10 +111,10 @@ def _check_capability_range(facts: LogFacts, target: Target) -> Iterator[Issue]:
 
 def _check_cuda(facts: LogFacts, target: Target) -> Iterator[Issue]:
     if cuda := facts.cuda:
-        verdict = check_system_toolkit(cuda, target)
+        result = check_system_toolkit(cuda, target)
         # The warnings depend on the minor version, which a library's file name does not give.
-        warnings = verdict.warnings if len(cuda.release) > 1 else ()
-        yield from findings_from(verdict.errors + warnings, _LOGGED_BUILD)
+        warnings = result.warnings if len(cuda.release) > 1 else ()
+        yield from merge_by_code(result.errors + warnings, _LOGGED_BUILD)
 
 
 def _check_cudnn(
@@ -160,11 +160,11 @@ class CauseAssessment(NamedTuple):
 
 
 def assess_causes(
-    facts: LogFacts, packages: Sequence[PossibleBuilds], target: Target
+    facts: LogFacts, packages: Sequence[PossibleBuilds], target: Target, catalog: Catalog
 ) -> CauseAssessment:
     """Return the assessment. For an ambiguous GPU, keep only what holds for every model."""
     targets = list(list_possible_targets(target)) or [normalize_target(target)]
-    assessments = [_assess_target(facts, packages, possible) for possible in targets]
+    assessments = [_assess_target(facts, packages, possible, catalog) for possible in targets]
     return CauseAssessment(
         intersect_findings([assessment.confirmed for assessment in assessments]),
         set.intersection(*(assessment.excluded for assessment in assessments)),
@@ -191,9 +191,12 @@ def find_undecidable_codes(target: Target) -> dict[Code, str]:
 
 
 def _assess_target(
-    facts: LogFacts, packages: Sequence[PossibleBuilds], target: Target
+    facts: LogFacts, packages: Sequence[PossibleBuilds], target: Target, catalog: Catalog
 ) -> CauseAssessment:
-    groups = [*check_possible_builds(packages, target), [check_log_facts(facts, packages, target)]]
+    groups = [
+        *check_possible_builds(packages, target, catalog),
+        [check_log_facts(facts, packages, target)],
+    ]
     unknown = set(find_undecidable_codes(target))
     confirmed = {
         code: finding

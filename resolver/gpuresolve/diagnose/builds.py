@@ -6,14 +6,13 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.bundled import find_framework, projects, role_of
 from gpuresolve.catalog.projects import Project, Role
 from gpuresolve.catalog.specs import get_local_tag, matches_release, parse_spec
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.diagnose.facts import LogFacts
 from gpuresolve.diagnose.signatures import load_causes, load_signatures
 from gpuresolve.diagnose.target import Warn
-from gpuresolve.environment.wheels import wheel_for
+from gpuresolve.environment.wheels import find_best_wheel
 from gpuresolve.errors import InputError
 from gpuresolve.model.candidate import CPU, Candidate
 from gpuresolve.model.issue import Code
@@ -52,17 +51,21 @@ def find_possible_builds(
     named = [*asked, *parse_valid_specs(facts.packages)]
     known = catalog.list_stored_projects()
     found: dict[str, PossibleBuilds] = {}
-    names_framework = any(find_framework(requirement.name) for requirement in named)
-    for requirement in [*named, *([] if names_framework else _find_imported(facts))]:
-        project = find_framework(requirement.name)
+    names_framework = any(
+        catalog.projects.find_framework(requirement.name) for requirement in named
+    )
+    for requirement in [*named, *([] if names_framework else _find_imported(facts, catalog))]:
+        project = catalog.projects.find_framework(requirement.name)
         if project is None or project.name not in known:
             continue
         if project.name not in found or not found[project.name].requirement.specifier:
             matching = _find_matching_builds(requirement, project, runtime, catalog)
-            builds = [build for build in matching if _matches_log(build, requirement, facts)]
+            builds = [
+                build for build in matching if _matches_log(build, project, requirement, facts)
+            ]
             if requirement in asked or get_local_tag(requirement):
                 pip_build = _find_pip_build(requirement, runtime, catalog)
-                if pip_build and _matches_log(pip_build, requirement, facts):
+                if pip_build and _matches_log(pip_build, project, requirement, facts):
                     builds = [pip_build]
             exists = bool(matching) or not requirement.specifier
             found[project.name] = PossibleBuilds(project, requirement, builds, exists)
@@ -87,20 +90,22 @@ def _find_active_builds(facts: LogFacts, target: Target, catalog: Catalog) -> di
     """Return the active builds by project. Logged paths may be remote, so none is opened."""
     if not (sites := facts.get_values("site")):
         return {}
-    from gpuresolve.environment.prefix import active_prefix, read_prefix
+    from gpuresolve.environment.prefix import find_active_prefix, load_prefix
 
     try:
-        prefix = active_prefix()
+        prefix = find_active_prefix()
         if not any(site.endswith(str(own)) for site in sites for own in prefix.sites):
             return {}
-        return {build.project: build for _, build in read_prefix(prefix, target, catalog).builds()}
+        return {
+            build.project: build for _, build in load_prefix(prefix, target, catalog).list_builds()
+        }
     except InputError:
         return {}
 
 
-def _find_imported(facts: LogFacts) -> list[Requirement]:
+def _find_imported(facts: LogFacts, catalog: Catalog) -> list[Requirement]:
     """Return the first framework that the log's paths name, with its extensions."""
-    by_module = {project.module: project for project in projects().values()}
+    by_module = {project.module: project for project in catalog.projects.values()}
     seen = [
         by_module[name] for name in map(str.lower, facts.get_values("module")) if name in by_module
     ]
@@ -126,9 +131,11 @@ def _find_matching_builds(
     ]
 
 
-def _matches_log(build: Candidate, requirement: Requirement, facts: LogFacts) -> bool:
+def _matches_log(
+    build: Candidate, project: Project, requirement: Requirement, facts: LogFacts
+) -> bool:
     """Return whether a build agrees with the architectures and CUDA version in the log."""
-    if role_of(build) is not Role.FRAMEWORK:
+    if project.role is not Role.FRAMEWORK:
         return True
     if build.variant == CPU:
         return _can_be_cpu_build(facts)
@@ -153,4 +160,4 @@ def _find_pip_build(
 ) -> Candidate | None:
     """Return the build that pip installs for a pin. For a range it depends on the date, so None."""
     pinned = any(clause.operator in ("==", "===") for clause in requirement.specifier)
-    return wheel_for(requirement, runtime, catalog) if pinned else None
+    return find_best_wheel(requirement, runtime, catalog) if pinned else None

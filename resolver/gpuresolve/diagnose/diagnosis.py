@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.check.report import make_issue_document
 from gpuresolve.diagnose.assessment import CauseAssessment, assess_causes
 from gpuresolve.diagnose.builds import find_possible_builds, parse_valid_specs, use_installed_builds
 from gpuresolve.diagnose.facts import LogFacts
@@ -12,6 +13,7 @@ from gpuresolve.diagnose.ranking import PossibleCause, rank_causes
 from gpuresolve.diagnose.remedies import suggest_remedies
 from gpuresolve.diagnose.signatures import Prior, load_causes
 from gpuresolve.diagnose.target import Warn, infer_target
+from gpuresolve.emit.report.documents import Document
 from gpuresolve.machine.describe import TargetOptions
 from gpuresolve.model.issue import Issue, Remedy
 from gpuresolve.model.origin import Origin
@@ -27,6 +29,10 @@ class Diagnosis(NamedTuple):
     warnings: list[Issue]
     """Problems that the rules find but that this log does not show."""
 
+    def to_document(self) -> Document:
+        """Return the document that `diagnose --json` prints."""
+        return {key: list(map(make_issue_document, own)) for key, own in self._asdict().items()}
+
 
 def diagnose(
     log: Iterable[str],
@@ -34,15 +40,16 @@ def diagnose(
     options: TargetOptions,
     catalog: Catalog,
     warn: Warn = lambda _: None,
+    name: str = "",
 ) -> Diagnosis:
-    """Return the diagnosis of a log, given in chunks. `specs` are the installed packages."""
+    """Return the diagnosis of a log, given in chunks and called `name`. `specs` are installed."""
     given = list(parse_valid_specs(specs, warn))
     facts = LogFacts(log, given=" ".join(map(str, given)))
     target = infer_target(options, facts, warn)
     packages = find_possible_builds(given, facts, target.runtime, catalog)
     if options.is_local and not given:
         packages = use_installed_builds(packages, facts, target, catalog)
-    assessment = assess_causes(facts, packages, target)
+    assessment = assess_causes(facts, packages, target, catalog)
     ranked = rank_causes(facts.messages, assessment)
     unrelated = list(_find_unreported(ranked, assessment))
     explained = ranked and ranked[0].weight >= Prior.EITHER
@@ -50,7 +57,7 @@ def diagnose(
         ranked, unrelated = [*unrelated, *ranked], []
     findings, warnings = (
         [
-            _make_finding(cause, suggest_remedies(cause, packages, target, catalog))
+            _make_finding(cause, suggest_remedies(cause, packages, target, catalog), name)
             for cause in group
         ]
         for group in (ranked[:MAX_FINDINGS], unrelated)
@@ -69,7 +76,7 @@ def _find_unreported(
             yield PossibleCause(cause, Prior.POSSIBLE, confirmation=confirmation)
 
 
-def _make_finding(possible: PossibleCause, fixes: Iterable[Remedy]) -> Issue:
+def _make_finding(possible: PossibleCause, fixes: Iterable[Remedy], name: str) -> Issue:
     cause, matches, confirmation = possible.cause, possible.matches, possible.confirmation
     subject = join_truncated(dict.fromkeys(possible.subjects)) or cause.subject
     message = cause.message.format(subject=subject)
@@ -85,6 +92,6 @@ def _make_finding(possible: PossibleCause, fixes: Iterable[Remedy]) -> Issue:
         message,
         tuple(dict.fromkeys([*evidence, *(confirmation.evidence if confirmation else ())])),
         tuple(fixes),
-        origin=Origin("", matches[0].line.number) if matches else None,
+        origin=Origin(name, matches[0].line.number) if matches else None,
         confidence=possible.confidence,
     )

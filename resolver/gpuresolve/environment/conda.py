@@ -1,22 +1,26 @@
-"""What one `conda install` leaves in an environment."""
+"""Work out what one `conda install` leaves in an environment.
+
+conda's own answer would need each channel's repodata, so this models its preferences. Its version
+specs become ranges, so that the checks compare them and pip's in the same way.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any
+from functools import cache, reduce
+from operator import and_, or_
 
+from packaging.ranges import VersionRange
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import BUNDLED, family_of, project_name
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.store import Catalog
+from gpuresolve.catalog.specs import is_version
 from gpuresolve.catalog.variants import format_variant
 from gpuresolve.compat.rules import check_companion
-from gpuresolve.environment.contents import Environment, Package, key_of
-from gpuresolve.environment.matching import first_match, is_framework
-from gpuresolve.environment.ranges import conda_needs, conda_range, exact_version, series
-from gpuresolve.environment.wheels import installable
+from gpuresolve.environment.contents import Environment, InstalledLibrary, Package
+from gpuresolve.environment.wheels import filter_installable
 from gpuresolve.index_config import get_channel_name
 from gpuresolve.manifests.parsed import CondaSpec, InputKind, InstallStep
 from gpuresolve.model.candidate import CPU, NEUTRAL, Candidate, Provision, Source, make_cuda_code
@@ -30,250 +34,287 @@ from gpuresolve.vendors.nvidia.rules import check_system_toolkit
 _DRIVER = "__cuda"
 
 
-def _facts(key: str) -> Any:
-    return load_table("installers")["conda"][key]
-
-
-def pinned_toolkit(contents: Environment) -> tuple[Package, Version] | None:
-    """The package that fixes the environment's CUDA, and the newest release that it admits."""
-    for name in (*load_table("conda")["toolkit"]["packages"], *_facts("toolkits")):
-        if (package := contents.get(name)) and package.conda:
-            fitting = [
-                v for v in tables.list_toolkits() if not package.versions.is_disjoint(series(v))
-            ]
-            if fitting and fitting != tables.list_toolkits():
-                return package, fitting[-1]
-    return None
-
-
 class CondaInstall:
-    def __init__(
-        self, step: InstallStep, contents: Environment, catalog: Catalog, target: Target
-    ) -> None:
-        self._step, self._contents, self._catalog, self._target = step, contents, catalog, target
+    def __init__(self, step: InstallStep, environment: Environment, target: Target) -> None:
+        self._step, self._environment, self._target = step, environment, target
+        self._catalog, self._projects = environment.catalog, environment.projects
+        self._specs, self._is_request = step.manifest.conda, step.kind is InputKind.REQUEST
+        self._table = load_table("installers")["conda"]
         named = [get_channel_name(channel.value) for channel in step.manifest.channels]
         self._channels = named if "nodefaults" in named else [*named, "defaults"]
 
     def run(self) -> None:
+        environment, selectors = (
+            self._environment,
+            self._table["wants_cpu"] | self._table["wants_cuda"],
+        )
+        for spec in self._specs:
+            self._add_ordinary(spec)
+        named = (
+            s for s in self._specs if environment.is_framework(s.name) and s.name not in selectors
+        )
+        selected = (s._replace(name=name) for s in self._specs if (name := selectors.get(s.name)))
         families: dict[str, dict[str, CondaSpec]] = {}
-        for spec in self._step.manifest.conda:
-            self._add_plain(spec)
-        for spec in self._framework_specs():
-            families.setdefault(family_of(spec.name), {}).setdefault(key_of(spec.name), spec)
-        for family in families.values():
-            self._install(family)
+        for spec in (*named, *selected):
+            family = families.setdefault(self._projects.get_family(spec.name), {})
+            family.setdefault(environment.get_key(spec.name), spec)
+        for framework, family in families.items():
+            self._install_family(framework, family)
 
-    def _add_plain(self, spec: CondaSpec) -> None:
-        contents = self._contents
+    def _add_ordinary(self, spec: CondaSpec) -> None:
+        environment = self._environment
         if spec.name == "python":
             if minor := re.match(r"(?:==|~=)?([23]\.\d\d?)(?!\d|.*[|,<>])", spec.version or ""):
-                names = {each.name for each in self._step.manifest.conda}
+                names = {other.name for other in self._specs}
                 is_free = "python-freethreading" in names or re.search(r"cp\d+t$", spec.build or "")
                 python = minor[1] + ("t" if is_free else "")
-                contents.runtime = contents.runtime._replace(python=python)
-        elif not is_framework(spec.name) and (spec.version or not contents.get(spec.name)):
-            contents.add(_package_of(spec))
+                environment.runtime = environment.runtime._replace(python=python)
+        elif not environment.is_framework(spec.name) and (
+            spec.version or not environment.get(spec.name)
+        ):
+            environment.add(_make_package(spec))
 
-    def _framework_specs(self) -> Iterator[CondaSpec]:
-        specs = self._step.manifest.conda
-        selectors = _facts("wants_cpu") | _facts("wants_cuda")
-        yield from (s for s in specs if is_framework(s.name) and s.name not in selectors)
-        for spec in specs:
-            if chosen := selectors.get(spec.name):
-                yield spec._replace(name=chosen)
+    def _install_family(self, framework: str, specs: dict[str, CondaSpec]) -> None:
+        """Add a framework and its companions. A companion alone brings its framework."""
 
-    def _install(self, specs: dict[str, CondaSpec]) -> None:
-        choices = {name: found for name, spec in specs.items() if (found := self._offered(spec))}
-        first = next(iter(specs.values()))
-        leader = self._contents.get(family_of(first.name))
-        if choices and family_of(first.name) not in map(project_name, specs):
-            if leader and leader.build:
-                choices[key_of(leader.name)] = [leader.build]
-            elif self._step.kind is InputKind.REQUEST:
-                spec = specs[family_of(first.name)] = first._replace(
-                    name=family_of(first.name), version=None, build=None
-                )
-                choices |= {spec.name: found} if (found := self._offered(spec)) else {}
-        for build in first_match(list(choices.values()), _go_together):
-            if spec_of_build := specs.get(key_of(build.name)):
-                self._add_build(spec_of_build, build)
+        def is_match(companion: Candidate, build: Candidate) -> bool:
+            return not any(check_companion(companion, build, self._catalog))
+
+        choices = list(filter(None, map(self._find_candidates, specs.values())))
+        installed = self._environment.get(framework)
+        if choices and framework not in map(self._projects.normalize, specs):
+            if installed and installed.build:
+                choices.append([installed.build])
+            elif self._is_request:
+                first = next(iter(specs.values()))
+                specs[framework] = first._replace(name=framework, version=None, build=None)
+                choices += filter(None, [self._find_candidates(specs[framework])])
+        for build in choose_matching(choices, framework, is_match):
+            if spec := specs.get(self._environment.get_key(build.name)):
+                self._add_build(spec, build)
 
     def _add_build(self, spec: CondaSpec, build: Candidate) -> None:
-        contents, is_request = self._contents, self._step.kind is InputKind.REQUEST
-        how = f"for `{spec.text}`, conda takes {build}" if is_request else _as_listed(spec)
-        contents.add(Package.of(build, how, spec.origin))
-        if not is_request:
+        environment, depends = self._environment, parse_depends(build.conda_depends)
+        if not self._is_request:
+            environment.add(Package.from_build(build, f"`{spec.text}` is listed", spec.origin))
             return
-        if _DRIVER in conda_needs(build.conda_depends) and not self._step.detects_driver:
-            words = f"{build} installs only where conda sees a driver, and it sees none here"
-            advice = Remedy(f"set CONDA_OVERRIDE_CUDA={build.cuda} for this command")
-            contents.fail(spec.origin, Issue(Code.NO_SUCH_BUILD, words, (how,), (advice,)))
-        for name, versions in conda_needs(build.conda_depends).items():
-            there = contents.get(name)
-            if there is None and not is_framework(name):
+        how = f"for `{spec.text}`, conda takes {build}"
+        environment.add(Package.from_build(build, how, spec.origin))
+        if _DRIVER in depends and not self._step.detects_driver:
+            message = f"{build} installs only where conda sees a driver, and it sees none here"
+            remedy = Remedy(f"set CONDA_OVERRIDE_CUDA={build.cuda} for this command")
+            issue = Issue(Code.NO_SUCH_BUILD, message, (how,), (remedy,))
+            environment.issues.fail(spec.origin, issue)
+        for name, versions in depends.items():
+            present = environment.get(name)
+            if present is None and not environment.is_framework(name):
                 how = f"{build} requires {name}"
-                contents.add(Package(name, versions, how, spec.origin, conda=True))
-            elif there and not there.build and not there.versions.is_disjoint(versions):
-                contents.add(there._replace(versions=there.versions & versions))
+                environment.add(Package(name, versions, how, spec.origin, is_conda=True))
+            elif present and not present.build and not present.versions.is_disjoint(versions):
+                environment.add(present._replace(versions=present.versions & versions))
 
-    def _offered(self, spec: CondaSpec) -> list[Candidate]:
-        """In conda's order: by channel, then by release, then with the newest CUDA."""
-        named = [get_channel_name(spec.channel)] if spec.channel else self._channels
-        if self._step.kind is not InputKind.REQUEST and not spec.channel:
-            named = ["defaults"]
-        if exact := self._with_build_string(spec, named if spec.channel else None):
-            return exact
-        for channel in named:
-            known = [build for build in self._builds(spec) if build.channel == channel]
-            found = self._in_order(spec, known)
-            if found and not self._may_have_better(channel, spec, found[0]):
-                return found
-            if not self._is_known(channel, spec) and channel not in _facts("without_frameworks"):
-                return self._unlisted(spec, channel)
-        return self._none(spec, named)
-
-    def _builds(self, spec: CondaSpec) -> list[Candidate]:
-        project, platform = project_name(spec.name), self._contents.runtime.platform
-        return [
+    def _find_candidates(self, spec: CondaSpec) -> list[Candidate]:
+        """Return the builds in conda's order: by channel, then by release, then by CUDA."""
+        channels = self._channels if self._is_request else ["defaults"]
+        channels = [get_channel_name(spec.channel)] if spec.channel else channels
+        project, platform = self._projects.normalize(spec.name), self._environment.runtime.platform
+        builds = [
             build
             for version in self._catalog.list_releases(project, platform)
-            if version in conda_range(spec.version)
+            if version in parse_conda_range(spec.version)
             for build in self._catalog.list_builds(project, platform, version)
             if build.channel
         ]
-
-    def _with_build_string(
-        self, spec: CondaSpec, channels: Sequence[str] | None
-    ) -> list[Candidate]:
-        """A whole build string tells the channel and the Python, whatever the file says."""
-        return [
+        # A whole build string tells the channel and the Python, whatever the file says.
+        if exact := [
             replace(build, pythons=(python,) if python else ())
-            for build in self._builds(spec)
+            for build in builds
             for python, text in build.conda_builds.items()
-            if text == spec.build and (channels is None or build.channel in channels)
-        ]
+            if text == spec.build and (not spec.channel or build.channel in channels)
+        ]:
+            return exact
+        for channel in channels:
+            is_partial = channel in self._table["partly_listed"]
+            found = self._sort(spec, [build for build in builds if build.channel == channel])
+            if found and not (is_partial and self._may_have_gpu_build(spec, found[0])):
+                return found
+            # Even of a channel that it lists in full, the catalog may lack older build numbers.
+            is_listed = channel in self._catalog.policy.channels and builds and spec.build is None
+            if (is_partial or not is_listed) and channel not in self._table["without_frameworks"]:
+                return self._infer_build(spec, channel)
+        searched = join_words(name for name in channels if name != "nodefaults") or "no channel"
+        message = f"{searched}: no build of `{spec.text}` goes with the other packages"
+        kinds = join_words(dict.fromkeys(f"{b.variant} ({b.channel})" for b in builds))
+        issue = Issue(Code.NO_SUCH_BUILD, message, (f"it comes as {kinds}",) if kinds else ())
+        pin = f"=={release}.*" if (release := _parse_release(spec)) else ""
+        self._environment.issues.fail(spec.origin, issue, parse_pep508(project + pin))
+        return []
 
-    def _in_order(self, spec: CondaSpec, builds: list[Candidate]) -> list[Candidate]:
-        fitting = [self._widened(build) for build in builds if _has_build_string(build, spec)]
-        if self._step.kind is InputKind.REQUEST:
-            fitting = [build for build in fitting if self._suits_the_rest(build)]
-            fitting = installable(fitting, self._contents.runtime) or fitting
-        return sorted(fitting, key=self._preference, reverse=True)
+    def _sort(self, spec: CondaSpec, builds: list[Candidate]) -> list[Candidate]:
+        fitting = [self._widen_pythons(b) for b in builds if _matches_build_string(b, spec)]
+        if self._is_request:
+            fitting = list(filter(self._suits_other_specs, fitting))
+            fitting = filter_installable(fitting, self._environment.runtime) or fitting
+        return sorted(fitting, key=self._rank, reverse=True)
 
-    def _widened(self, build: Candidate) -> Candidate:
-        """A channel has its release's Pythons, even where the catalog has not seen each file."""
-        twins = self._catalog.list_builds(build.project, build.platform, build.version)
-        return replace(build, pythons=sort_pythons(each for twin in twins for each in twin.pythons))
+    def _widen_pythons(self, build: Candidate) -> Candidate:
+        """Return the build with all its release's Pythons: the catalog has not seen every file."""
+        release = self._catalog.list_builds(build.project, build.platform, build.version)
+        return replace(build, pythons=sort_pythons(p for other in release for p in other.pythons))
 
-    def _suits_the_rest(self, build: Candidate) -> bool:
-        contents, needs = self._contents, conda_needs(build.conda_depends)
-        asked = {spec.name for spec in self._step.manifest.conda}
-        if build.variant != NEUTRAL and self._project_wanted(
-            "wants_cuda" if build.variant == CPU else "wants_cpu", build
-        ):
+    def _suits_other_specs(self, build: Candidate) -> bool:
+        depends, table = parse_depends(build.conda_depends), load_table("conda")
+        opposite = "wants_cuda" if build.variant == CPU else "wants_cpu"
+        if build.variant != NEUTRAL and self._has_selector(opposite, build):
             return False
-        for name in needs.keys() & load_table("conda")["toolkit"]["packages"]:
-            if (there := contents.get(name)) and there.versions.is_disjoint(needs[name]):
+        for name in depends.keys() & table["toolkit"]["packages"]:
+            toolkit = self._environment.get(name)
+            if toolkit and toolkit.versions.is_disjoint(depends[name]):
                 return False
         return all(
-            row["channel"] in self._channels or row["depends"] in asked
-            for row in load_table("conda")["needs_channel"]
-            if row["depends"] in needs
+            row["channel"] in self._channels or any(row["depends"] == s.name for s in self._specs)
+            for row in table["needs_channel"]
+            if row["depends"] in depends
         )
 
-    def _preference(self, build: Candidate) -> tuple[object, ...]:
-        """A build that asks conda for a driver comes last where there is none that will do."""
-        blocked = False
-        if build.cuda and _DRIVER in conda_needs(build.conda_depends):
-            reasons = check_system_toolkit(build.cuda, self._target).errors
-            too_old = any(reason.code is Code.DRIVER_TOO_OLD for reason in reasons)
-            blocked = too_old or not self._step.detects_driver
-        return not blocked, build.version, build.cuda.release if build.cuda else ()
+    def _rank(self, build: Candidate) -> tuple[object, ...]:
+        """Return a sort key. A build that needs a driver comes last unless conda sees one."""
+        is_blocked = False
+        if build.cuda and _DRIVER in parse_depends(build.conda_depends):
+            codes = {error.code for error in check_system_toolkit(build.cuda, self._target).errors}
+            is_blocked = Code.DRIVER_TOO_OLD in codes or not self._step.detects_driver
+        return not is_blocked, build.version, build.cuda.release if build.cuda else ()
 
-    def _is_known(self, channel: str, spec: CondaSpec) -> bool:
-        """Whether the catalog lists all that the channel has: it may lack older build numbers."""
-        is_whole = channel in load_table("policy")["channels"] and channel not in _facts(
-            "partly_listed"
-        )
-        return is_whole and spec.build is None and bool(self._builds(spec))
+    def _may_have_gpu_build(self, spec: CondaSpec, best: Candidate) -> bool:
+        """Return whether a CPU build may be the best only because the catalog lacks CUDA's."""
+        is_chosen = spec.build or self._has_selector("wants_cpu", best)
+        return best.variant == CPU and self._step.detects_driver and not is_chosen
 
-    def _may_have_better(self, channel: str, spec: CondaSpec, best: Candidate) -> bool:
-        """Whether a CPU build is the best only because the catalog lacks its twin for CUDA."""
-        if spec.build or self._project_wanted("wants_cpu", best) or not self._step.detects_driver:
-            return False
-        return channel in _facts("partly_listed") and best.variant == CPU
+    def _has_selector(self, kind: str, build: Candidate) -> bool:
+        """Return whether a package such as `cpuonly` chooses between this project's builds."""
+        names = (self._table[kind][s.name] for s in self._specs if s.name in self._table[kind])
+        return any(not name or self._projects.normalize(name) == build.project for name in names)
 
-    def _project_wanted(self, selectors: str, build: Candidate) -> bool:
-        """Whether a package that only chooses between builds applies to this one's project."""
-        chosen = (_facts(selectors).get(spec.name) for spec in self._step.manifest.conda)
-        return any(name == "" or (name and project_name(name) == build.project) for name in chosen)
-
-    def _unlisted(self, spec: CondaSpec, channel: str) -> list[Candidate]:
-        """What a build string, or the toolkit beside it, tells of a build that is not listed."""
-        contents, cuda = self._contents, _cuda_in(spec.build)
-        version = _release_in(spec)
-        is_cpu = re.search(_facts("cpu_build"), spec.build or "") and not cuda
-        is_leader = family_of(spec.name) == project_name(spec.name)
-        if is_leader and not (cuda or is_cpu) and (pinned := pinned_toolkit(contents)):
-            cuda = pinned[1]
-        if version and (cuda or is_cpu):
-            return [
-                Candidate(
-                    project=project_name(spec.name),
-                    name=spec.name,
-                    version=version,
-                    variant=format_variant(cuda),
-                    platform=contents.runtime.platform,
-                    source=Source.CONDA,
-                    location=channel,
-                    libraries=Provision.PACKAGES,
-                    gpu=make_cuda_code(cuda),
-                )
-            ]
-        contents.add(_package_of(spec))
-        words = f"the catalog cannot tell which build the channel {channel} has for `{spec.text}`"
-        contents.warn(spec.origin, Issue(Code.UNVERIFIED_BUILD, words))
-        return []
-
-    def _none(self, spec: CondaSpec, channels: Sequence[str]) -> list[Candidate]:
-        searched = join_words(each for each in channels if each != "nodefaults") or "no channel"
-        words = f"{searched}: no build of `{spec.text}` goes with the other packages"
-        kinds = join_words(dict.fromkeys(f"{b.variant} ({b.channel})" for b in self._builds(spec)))
-        version = _release_in(spec)
-        about = parse_pep508(project_name(spec.name) + (f"=={version}.*" if version else ""))
-        evidence = (f"it comes as {kinds}",) if kinds else ()
-        self._contents.fail(spec.origin, Issue(Code.NO_SUCH_BUILD, words, evidence), about)
+    def _infer_build(self, spec: CondaSpec, channel: str) -> list[Candidate]:
+        """Return what its build string, or the toolkit beside it, tells of an unlisted build."""
+        environment, project = self._environment, self._projects.normalize(spec.name)
+        cuda, release = _parse_build_cuda(spec), _parse_release(spec)
+        is_cpu = re.search(self._table["cpu_build"], spec.build or "")
+        is_framework = self._projects.get_family(project) == project
+        if is_framework and not (cuda or is_cpu) and (pinned := find_pinned_toolkit(environment)):
+            cuda = pinned.version
+        if release and (cuda or is_cpu):
+            build = Candidate(
+                project=project,
+                name=spec.name,
+                version=release,
+                variant=format_variant(cuda),
+                platform=environment.runtime.platform,
+                source=Source.CONDA,
+                location=channel,
+                libraries=Provision.PACKAGES,
+                gpu=make_cuda_code(cuda),
+            )
+            return [build]
+        environment.add(_make_package(spec))
+        message = f"the catalog cannot tell which build the channel {channel} has for `{spec.text}`"
+        environment.issues.skip_build(spec.origin, spec.name, message)
         return []
 
 
-def _as_listed(spec: CondaSpec) -> str:
-    return f"`{spec.text}` is listed"
+def choose_matching(
+    choices: Sequence[Sequence[Candidate]],
+    framework: str,
+    is_match: Callable[[Candidate, Candidate], bool],
+) -> list[Candidate]:
+    """Return one build from each list: the earliest that all match, or else the first of each.
+
+    Companions depend only on their framework, so each is searched by itself. One that comes
+    before the framework decides the order in which the framework's builds are tried.
+    """
+    frameworks = [builds for builds in choices if builds[0].project == framework]
+    companions = [builds for builds in choices if builds not in frameworks]
+    if len(frameworks) == 1:
+        in_order: Iterable[Candidate] = frameworks[0]
+        if choices[0] is not in_order:
+            in_order = (b for first in choices[0] for b in frameworks[0] if is_match(first, b))
+        for build in in_order:
+            fitting = [next((b for b in own if is_match(b, build)), None) for own in companions]
+            if all(fitting):
+                return [build, *filter(None, fitting)]
+    return [builds[0] for builds in choices]
 
 
-def _package_of(spec: CondaSpec) -> Package:
-    versions, version = conda_range(spec.version), exact_version(spec.version)
-    package = Package(spec.name, versions, _as_listed(spec), spec.origin, version, conda=True)
-    return package._replace(series=_release_in(spec))
+def find_pinned_toolkit(environment: Environment) -> InstalledLibrary | None:
+    """Return the newest CUDA that is allowed by the conda package that fixes it, if one does."""
+    names = (
+        load_table("conda")["toolkit"]["packages"] + load_table("installers")["conda"]["toolkits"]
+    )
+    for package in filter(None, map(environment.get, names)):
+        fitting = [
+            cuda
+            for cuda in tables.list_toolkits()
+            if package.is_conda and not package.versions.is_disjoint(parse_conda_range(f"{cuda}.*"))
+        ]
+        if fitting and fitting != tables.list_toolkits():
+            return InstalledLibrary(fitting[-1], f"conda's {package.name}")
+    return None
 
 
-def _release_in(spec: CondaSpec) -> Version | None:
-    """1.7 for `==1.7` and for `1.7.*`."""
-    return exact_version(f"=={(spec.version or '').lstrip('=').removesuffix('.*')}")
+def _make_package(spec: CondaSpec) -> Package:
+    versions, how = parse_conda_range(spec.version), f"`{spec.text}` is listed"
+    package = Package(spec.name, versions, how, spec.origin, parse_pin(spec.version), is_conda=True)
+    return package._replace(series=_parse_release(spec))
 
 
-def _cuda_in(build_string: str | None) -> Version | None:
-    match = re.search(_facts("cuda_build"), build_string or "")
+def _parse_release(spec: CondaSpec) -> Version | None:
+    """Return 1.7 for `==1.7` and for `1.7.*`."""
+    return parse_pin(f"=={(spec.version or '').lstrip('=').removesuffix('.*')}")
+
+
+def _parse_build_cuda(spec: CondaSpec) -> Version | None:
+    match = re.search(load_table("installers")["conda"]["cuda_build"], spec.build or "")
     return Version(f"{match[1]}.{match[2]}") if match else None
 
 
-def _has_build_string(build: Candidate, spec: CondaSpec) -> bool:
-    """Another build number of the same variant counts."""
+def _matches_build_string(build: Candidate, spec: CondaSpec) -> bool:
+    """Return whether the spec allows the build. Another build number of its variant counts."""
     if spec.build is None or any(fnmatchcase(s, spec.build) for s in build.conda_builds.values()):
         return True
-    if cuda := _cuda_in(spec.build):
+    if cuda := _parse_build_cuda(spec):
         return build.cuda == cuda
-    return build.variant == CPU and bool(re.search(_facts("cpu_build"), spec.build))
+    is_cpu = re.search(load_table("installers")["conda"]["cpu_build"], spec.build)
+    return build.variant == CPU and bool(is_cpu)
 
 
-def _go_together(companion: Candidate, leader: Candidate) -> bool:
-    return not any(check_companion(companion, leader, BUNDLED))
+@cache
+def parse_conda_range(spec: str | None) -> VersionRange:
+    """Parse `1.7.*` or `>=1,<2|==3`. A clause that PEP 440 cannot express allows everything."""
+    alternatives = (text.split(",") for text in (spec or "*").split("|"))
+    return reduce(or_, (reduce(and_, map(_parse_clause, clauses)) for clauses in alternatives))
+
+
+def _parse_clause(text: str) -> VersionRange:
+    text = text.strip("() ")
+    version = text.lstrip("<>=!~")
+    operator = text.removesuffix(version)
+    if operator not in ("", "==", "!="):
+        version = version.rstrip(".*")
+    try:
+        return SpecifierSet((operator or "==") + re.sub(r"\.?\*$", ".*", version)).to_range()
+    except InvalidSpecifier:
+        return VersionRange.full()
+
+
+def parse_depends(depends: Iterable[str]) -> dict[str, VersionRange]:
+    """Return the range for each package in match specs such as `cudnn >=7.6,<8.0a0`."""
+    ranges: dict[str, VersionRange] = {}
+    for name, version, *_ in ([*spec.split(), "*"] for spec in depends):
+        ranges[name] = ranges.get(name, VersionRange.full()) & parse_conda_range(version)
+    return ranges
+
+
+def parse_pin(spec: str | None) -> Version | None:
+    """Return the version in `==1.7.1`, or None for any other kind of spec."""
+    text = spec.lstrip("=") if spec and spec.startswith("==") else ""
+    return Version(text) if is_version(text) else None

@@ -1,4 +1,4 @@
-"""What an environment holds, or will hold once a file is installed, and what is wrong with it."""
+"""The packages and libraries that an environment has, or will have once a file is installed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,11 +9,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import find_project, role_of
-from gpuresolve.catalog.projects import Role
+from gpuresolve.catalog.projects import Projects, Role
 from gpuresolve.catalog.python import evaluate_marker, get_default_python
-from gpuresolve.model.candidate import Candidate, Provision
-from gpuresolve.model.issue import Issue
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import PythonEnvironment
 
@@ -23,21 +23,21 @@ class Package(NamedTuple):
     versions: VersionRange
     """Its one version, or all that the installer may choose from."""
     how: str
-    """How it comes to be there, as evidence."""
+    """Why it is in the environment. A finding quotes this as evidence."""
     origin: Origin | None = None
     version: Version | None = None
     build: Candidate | None = None
-    """For a package of the catalog whose build is known."""
-    conda: bool = False
+    """The catalog's build, if the package is known to be one."""
+    is_conda: bool = False
     is_requested: bool = False
-    """The installer is asked for it in the same breath as for the frameworks."""
+    """Whether the command that installs the frameworks asks for it too."""
     leader_releases: str = ""
-    """What an installed extension's metadata requires of its framework."""
+    """The specifier that an installed extension's metadata has for its framework."""
     series: Version | None = None
-    """What a conda spec names: 8.1 for `cudnn=8.1`."""
+    """The release that a conda spec names: 8.1 for `cudnn=8.1`."""
 
     @classmethod
-    def of(cls, build: Candidate, how: str, origin: Origin | None) -> "Package":
+    def from_build(cls, build: Candidate, how: str, origin: Origin | None) -> "Package":
         version, conda = build.full_version, build.channel is not None
         return cls(build.name, VersionRange.singleton(version), how, origin, version, build, conda)
 
@@ -46,86 +46,123 @@ class Package(NamedTuple):
 
 
 class InstalledLibrary(NamedTuple):
-    """A CUDA toolkit or a cuDNN that builds can load. No version: none is there."""
+    """A CUDA toolkit or a cuDNN that builds can load. No version means that none is installed."""
 
     version: Version | None
     where: str
 
 
-class Note(NamedTuple):
-    finding: Issue
-    about: Candidate | Requirement | None
-    """What the solver should find a remedy for."""
+@dataclass
+class IssueLog:
+    """The issues found so far, each with the line that it is about."""
+
+    errors: list[Issue] = field(default_factory=list)
+    warnings: list[Issue] = field(default_factory=list)
+    unchecked: list[Issue] = field(default_factory=list)
+
+    def fail(
+        self, origin: Origin | None, issue: Issue, subject: Candidate | Requirement | None = None
+    ) -> None:
+        """Add an error. The solver is later asked for a remedy for its subject."""
+        self.errors.append(replace(issue, origin=origin or issue.origin, subject=subject))
+
+    def warn(self, origin: Origin | None, issue: Issue) -> None:
+        self.warnings.append(replace(issue, origin=origin))
+
+    def skip(self, origin: Origin | None, name: str, issue: Issue, *, warn: bool = True) -> None:
+        """Record something that may matter to the GPU and cannot be checked.
+
+        Most are warnings too, because programs look for their codes there.
+        """
+        self.unchecked.append(replace(issue, origin=origin, subject=name))
+        self.warnings += self.unchecked[-1:] if warn else ()
+
+    def skip_build(self, origin: Origin | None, name: str, message: str) -> None:
+        """Record a package whose build is unknown."""
+        self.skip(origin, name, Issue(Code.UNVERIFIED_BUILD, message))
+
+    def extend(self, other: "IssueLog") -> None:
+        """Add another log's issues without duplicates, which files that include others give."""
+        self.errors = list(dict.fromkeys(self.errors + other.errors))
+        self.warnings = list(dict.fromkeys(self.warnings + other.warnings))
+        self.unchecked = list(dict.fromkeys(self.unchecked + other.unchecked))
 
 
 @dataclass
 class Environment:
+    """A loader fills this in. The checks only read it."""
+
     label: str
     runtime: PythonEnvironment
+    catalog: Catalog
     pythons: list[str] = field(default_factory=list)
-    """Those that a file admits, best first, where it says and the runtime pins none."""
+    """The Pythons that the file allows, best first, if it states any."""
     packages: dict[str, Package] = field(default_factory=dict)
     is_complete: bool = False
-    """What is not among the packages is not installed."""
-    is_bare: bool = False
-    """Only specs were given, which cannot carry the constraints that go with them."""
+    """Whether a package that is not listed is known not to be installed."""
+    is_from_specs: bool = False
+    """Whether it comes from command-line specs, which carry no constraints and no indexes."""
     is_image: bool = False
-    is_recipe: bool = False
+    recipe: str | None = None
+    """The text, if the file is a recipe for a build from source."""
     wants_gpu: bool = True
     announces_system_cuda: bool = False
-    """The file itself tells its reader which CUDA to install beside it."""
+    """Whether the file itself tells its reader which CUDA to install on the system."""
     toolkits: list[InstalledLibrary] | None = None
     cudnns: list[InstalledLibrary] | None = None
-    """What the system holds, in place of what the target says. Empty is unknown."""
-    findings: list[Note] = field(default_factory=list)
-    warnings: list[Issue] = field(default_factory=list)
-
-    def add(self, package: Package) -> None:
-        self.packages[key_of(package.name)] = package
-
-    def get(self, name: str) -> Package | None:
-        return self.packages.get(key_of(name))
-
-    def builds(self) -> Iterator[tuple[Package, Candidate]]:
-        """The frameworks and their companions."""
-        for package in list(self.packages.values()):
-            if package.build and role_of(package.build) is not Role.LIBRARY:
-                yield package, package.build
+    """The system's libraries, which override the target's. Empty means unknown."""
+    issues: IssueLog = field(default_factory=IssueLog)
+    """The problems found while loading it."""
 
     @property
-    def needs_system_cuda(self) -> bool:
-        return any(build.libraries is Provision.SYSTEM for _, build in self.builds())
+    def projects(self) -> Projects:
+        return self.catalog.projects
+
+    @property
+    def origin(self) -> Origin:
+        """The file as a whole."""
+        return Origin(self.label, 0)
 
     @property
     def likely_python(self) -> str | None:
+        """The pinned Python, or else the active one if the file allows it."""
         active = self.runtime.active_python
-        is_admitted = not self.pythons or active in self.pythons
-        return self.runtime.python or (active if is_admitted else None)
+        is_allowed = not self.pythons or active in self.pythons
+        return self.runtime.python or (active if is_allowed else None)
 
     @property
     def assumed_python(self) -> str:
         return self.likely_python or next(iter(self.pythons), get_default_python())
 
-    def applies(self, requirement: Requirement) -> bool:
+    def add(self, package: Package) -> None:
+        self.packages[self.get_key(package.name)] = package
+
+    def get(self, name: str) -> Package | None:
+        return self.packages.get(self.get_key(name))
+
+    def get_key(self, name: str) -> str:
+        """Return a package's key. conda's name for a project and pip's have the same one."""
+        name = canonicalize_name(name)
+        project = self.projects.find(name)
+        return project.name if project and name in project.aliases else name
+
+    def list_builds(self, *roles: Role) -> Iterator[tuple[Package, Candidate]]:
+        """Yield the packages whose builds are known: by default, frameworks and companions."""
+        roles = roles or (Role.FRAMEWORK, Role.COMPANION)
+        for package in list(self.packages.values()):
+            if package.build and self.projects.get_role(package.build) in roles:
+                yield package, package.build
+
+    def is_framework(self, name: str) -> bool:
+        """Return whether the name is that of a framework or of a companion."""
+        return self.projects.find_framework(name) is not None
+
+    def is_applicable(self, requirement: Requirement) -> bool:
+        """Return whether the requirement's marker holds here."""
         return evaluate_marker(requirement.marker, self.runtime.platform, self.assumed_python)
 
-    def fail(
-        self, origin: Origin | None, finding: Issue, about: Candidate | Requirement | None = None
-    ) -> None:
-        self.findings.append(Note(_placed(finding, origin), about))
+    def fail(self, origin: Origin | None, issue: Issue) -> None:
+        self.issues.fail(origin, issue)
 
-    def warn(self, origin: Origin | None, finding: Issue) -> None:
-        self.warnings.append(_placed(finding, origin))
-
-
-def key_of(name: str) -> str:
-    """conda's name for a project and pip's take the same place in an environment."""
-    name = canonicalize_name(name)
-    project = find_project(name)
-    return project.name if project and name in project.aliases else name
-
-
-def _placed(finding: Issue, origin: Origin | None) -> Issue:
-    if origin is None:
-        return finding
-    return replace(finding, origin=origin)
+    def warn(self, origin: Origin | None, issue: Issue) -> None:
+        self.issues.warn(origin, issue)

@@ -1,7 +1,6 @@
-"""What a Dockerfile's base image holds, and whether it starts on the target's driver."""
+"""Work out what a Dockerfile's base image holds, and whether it starts on the target's driver."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -10,12 +9,10 @@ from packaging.ranges import VersionRange
 from packaging.version import Version
 
 from gpuresolve.catalog import images
-from gpuresolve.catalog.bundled import BUNDLED, find_known_issues, projects
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import check_companion
 from gpuresolve.environment.contents import Environment, InstalledLibrary, Package
-from gpuresolve.environment.wheels import wheels_of
+from gpuresolve.environment.wheels import list_wheels
 from gpuresolve.manifests.docker.shell import has_unexpanded
 from gpuresolve.manifests.docker.stage import BuildStage
 from gpuresolve.model.candidate import Candidate, Provision
@@ -42,13 +39,9 @@ class KnownImage(NamedTuple):
     python: str | None = None
 
 
-def _table(key: str) -> Any:
-    return load_table("base_images")[key]
-
-
-def _recognised(reference: str) -> KnownImage | None:
+def _recognise(reference: str) -> KnownImage | None:
     name = reference.partition("@")[0]
-    for row in _table("images"):
+    for row in load_table("base_images")["images"]:
         if not has_unexpanded(name) and (match := re.search(row["pattern"], name.lower())):
             stated: dict[str, Any] = {key: text for key, text in match.groupdict().items() if text}
             versions = {
@@ -61,129 +54,134 @@ def _recognised(reference: str) -> KnownImage | None:
     return None
 
 
-def start_from(stage: BuildStage, contents: Environment, catalog: Catalog, target: Target) -> None:
-    """Give the contents all that the base image holds."""
+def load_base_image(stage: BuildStage, environment: Environment, target: Target) -> None:
+    """Add the base image's Python, glibc, packages and libraries to the environment."""
     reference, origin = stage.base
-    base = _recognised(reference)
+    base = _recognise(reference)
     system: dict[str, str] = next(
-        (row for k, row in _table("systems")["by_name"].items() if re.search(k, reference)), {}
+        (
+            row
+            for k, row in load_table("base_images")["systems"]["by_name"].items()
+            if re.search(k, reference)
+        ),
+        {},
     )
-    contents.runtime = contents.runtime._replace(
+    environment.runtime = environment.runtime._replace(
         glibc=parse_version(system["glibc"]) if system else None,
-        python=(base and base.python) or contents.runtime.python,
-        active_python=None if _brings_own_python(stage) else system.get("python"),
+        python=(base and base.python) or environment.runtime.python,
+        active_python=None if _installs_python(stage) else system.get("python"),
     )
-    contents.toolkits, contents.cudnns = [], []
+    environment.toolkits, environment.cudnns = [], []
     if base is None:
-        words = f"what the base image {reference} holds, and the driver that it needs, are unknown"
+        message = (
+            f"what the base image {reference} holds, and the driver that it needs, are unknown"
+        )
         advice = ("give its value with --build-arg",) if has_unexpanded(reference) else ()
-        contents.warn(origin, Issue(Code.UNVERIFIED_BUILD, words, advice))
+        environment.issues.skip(origin, reference, Issue(Code.UNVERIFIED_BUILD, message, advice))
     else:
-        base = _with_framework(base, stage, contents, catalog)
-        _add_supplies(base, stage, contents)
+        base = _add_framework(base, stage, environment)
+        _add_libraries(base, stage, environment)
         if base.guarded and base.cuda and "NVIDIA_DISABLE_REQUIRE" not in stage.environment:
             for host in target.hosts:
-                _judge_start(base.name, base.cuda, host, stage, contents)
+                _check_start(base.name, base.cuda, host, stage, environment)
 
 
-def _brings_own_python(stage: BuildStage) -> bool:
-    names = (each.value for each in stage.system_packages)
+def _installs_python(stage: BuildStage) -> bool:
+    names = (name.value for name in stage.system_packages)
     return any(step.manifest.conda for step in stage.steps) or any(
         re.match(r"python[23]\.\d", name) for name in names
     )
 
 
-def _with_framework(
-    base: KnownImage, stage: BuildStage, contents: Environment, catalog: Catalog
-) -> KnownImage:
+def _add_framework(base: KnownImage, stage: BuildStage, environment: Environment) -> KnownImage:
+    """Add the image's framework, and return the image with the CUDA that this implies."""
     if base.project is None:
         return base
-    origin, how = stage.base.origin, f"{base.name} holds it"
+    catalog, origin, how = environment.catalog, stage.base.origin, f"{base.name} holds it"
+    companions = [p.name for p in catalog.projects.values() if p.built_against == base.project]
     listed: list[Candidate] = []
     if base.version:
-        release = base.project, contents.runtime.platform, base.version
-        listed = [*catalog.list_builds(*release), *wheels_of(*release, catalog)]
+        release = base.project, environment.runtime.platform, base.version
+        listed = [*catalog.list_builds(*release), *list_wheels(*release, catalog)]
     fitting = [
         build
         for build in listed
         if build.cuda and base.cuda in (None, build.cuda) and build.channel in (None, base.channel)
     ]
-    leader = min(fitting, key=lambda b: (not b.channel, bool(b.extras)), default=None)
-    if leader is None or base.cpu:
-        contents.add(Package(base.project, VersionRange.full(), how, origin, base.version))
-        for name in _companions_of(base.project):
-            contents.add(Package(name, VersionRange.full(), how, origin))
-        if base.cpu and contents.wants_gpu:
-            words = f"{base.name} is a CPU image: it has no CUDA libraries"
-            contents.fail(origin, Issue(Code.CPU_BUILD, words, (), (Remedy("use a -gpu tag"),)))
+    framework = min(fitting, key=lambda b: (not b.channel, bool(b.extras)), default=None)
+    if framework is None or base.cpu:
+        environment.add(Package(base.project, VersionRange.full(), how, origin, base.version))
+        for name in companions:
+            environment.add(Package(name, VersionRange.full(), how, origin))
+        if base.cpu and environment.wants_gpu:
+            message = f"{base.name} is a CPU image: it has no CUDA libraries"
+            environment.issues.fail(
+                origin, Issue(Code.CPU_BUILD, message, (), (Remedy("use a -gpu tag"),))
+            )
         elif not base.cpu:
-            words = f"which build of {base.project} {base.name} holds is unknown"
-            contents.warn(origin, Issue(Code.UNVERIFIED_BUILD, words))
+            message = f"which build of {base.project} {base.name} holds is unknown"
+            environment.issues.skip_build(origin, base.name, message)
         return base
-    for build in (leader, *_companions(leader, catalog)):
-        contents.add(Package.of(replace(build, pythons=()), how, origin))
-        for trap in filter(None, (trap.constraint for trap in find_known_issues(build))):
+    builds = [framework]
+    for name in companions:
+        releases = catalog.list_platform_builds(name, framework.platform)
+        builds += islice(
+            (b for b in releases if not any(check_companion(b, framework, catalog))), 1
+        )
+    for build in builds:
+        environment.add(Package.from_build(replace(build, pythons=()), how, origin))
+        for text in filter(None, (known.constraint for known in catalog.find_known_issues(build))):
             # The image's own release of such a package works, and stays until it is replaced.
-            limit = parse_pep508(trap)
-            contents.add(Package(limit.name, limit.specifier.to_range(), how, origin))
-    if leader.libraries is Provision.SYSTEM:
-        return base._replace(cuda=leader.cuda, has_cudnn=True, cudnn=leader.cudnn)
+            limit = parse_pep508(text)
+            environment.add(Package(limit.name, limit.specifier.to_range(), how, origin))
+    if framework.libraries is Provision.SYSTEM:
+        return base._replace(cuda=framework.cuda, has_cudnn=True, cudnn=framework.cudnn)
     return base
 
 
-def _companions(leader: Candidate, catalog: Catalog) -> Iterator[Candidate]:
-    for name in _companions_of(leader.project):
-        builds = catalog.list_platform_builds(name, leader.platform)
-        yield from islice((b for b in builds if not any(check_companion(b, leader, BUNDLED))), 1)
-
-
-def _companions_of(leader: str) -> list[str]:
-    return [project.name for project in projects().values() if project.built_against == leader]
-
-
-def _add_supplies(base: KnownImage, stage: BuildStage, contents: Environment) -> None:
-    """Where the system's installer is given CUDA's packages, what is there becomes unknown."""
-    installed = " ".join(each.value for each in stage.system_packages)
+def _add_libraries(base: KnownImage, stage: BuildStage, environment: Environment) -> None:
+    """Set the image's CUDA and cuDNN. Installing them as system packages makes them unknown."""
+    installed = " ".join(name.value for name in stage.system_packages)
     if base.project and not base.version:
         return
     if not re.search(r"cuda|cublas", installed.replace("+cuda", "")) or base.toolkit:
-        contents.toolkits = [InstalledLibrary(base.cuda if base.toolkit else None, base.name)]
+        environment.toolkits = [InstalledLibrary(base.cuda if base.toolkit else None, base.name)]
     if stated := re.search(r"libcudnn(\d+)(?:[\w-]*=(\d+(?:\.\d+)*))?", installed):
-        contents.cudnns = [
+        environment.cudnns = [
             InstalledLibrary(parse_version(stated[2] or stated[1]), "the system's packages")
         ]
     elif base.has_cudnn and base.toolkit:
-        known = (each.cudnn for each in images.cuda_images() if base.name.endswith(each.reference))
+        known = (i.cudnn for i in images.cuda_images() if base.name.endswith(i.reference))
         cudnn = next(known, base.cudnn)
-        contents.cudnns = [InstalledLibrary(cudnn, base.name)] if cudnn else []
+        environment.cudnns = [InstalledLibrary(cudnn, base.name)] if cudnn else []
     elif "cudnn" not in installed:
-        contents.cudnns = [InstalledLibrary(None, base.name)]
+        environment.cudnns = [InstalledLibrary(None, base.name)]
 
 
-def _judge_start(
-    image: str, cuda: Version, host: Host, stage: BuildStage, contents: Environment
+def _check_start(
+    image: str, cuda: Version, host: Host, stage: BuildStage, environment: Environment
 ) -> None:
-    """The container runtime's check knows no minor-version compatibility."""
-    reasons = check_driver_for_toolkit(cuda, host, strict=True)
-    reason = next((each for each in reasons if each.code is Code.DRIVER_TOO_OLD), None)
-    if reason is None or host.driver is None:
+    """Check that the container starts. Its runtime allows no minor-version compatibility."""
+    issues = check_driver_for_toolkit(cuda, host, strict=True)
+    issue = next((found for found in issues if found.code is Code.DRIVER_TOO_OLD), None)
+    if issue is None or host.driver is None:
         return
-    older, branch = _table("older_branches"), tables.get_branch(host.driver)
+    older, branch = load_table("base_images")["older_branches"], tables.get_branch(host.driver)
     is_consumer = any(re.search(older["consumer_gpus"], gpu.name) for gpu in host.supported_gpus)
     if branch in older["by_cuda"].get(str(cuda), ()) and not is_consumer:
-        words = f"{image} starts on driver {host.driver} only by forward compatibility"
-        finding = Issue(Code.MINOR_VERSION_COMPAT, f"{words}, which GeForce cards lack")
-        contents.warn(stage.base.origin, finding)
+        message = f"{image} starts on driver {host.driver} only by forward compatibility"
+        finding = Issue(Code.MINOR_VERSION_COMPAT, f"{message}, which GeForce cards lack")
+        environment.issues.warn(stage.base.origin, finding)
         return
     startable = [
-        each
-        for each in images.cuda_images()
-        if each.cuda and not any(check_driver_for_toolkit(each.cuda, host, strict=True))
+        known
+        for known in images.cuda_images()
+        if known.cuda and not any(check_driver_for_toolkit(known.cuda, host, strict=True))
     ]
     remedies = (
-        *(Remedy(f"use an image of CUDA {each.cuda} or older") for each in startable[-1:]),
-        Remedy(f"upgrade the driver to {reason.facts.get('floor', 'a later branch')} or newer"),
+        *(Remedy(f"use an image of CUDA {known.cuda} or older") for known in startable[-1:]),
+        Remedy(f"upgrade the driver to {issue.facts.get('floor', 'a later branch')} or newer"),
     )
     effect = "the container does not start, or CUDA fails in it with error 804"
-    finding = replace(reason.with_prefix(image), evidence=(effect,), remedies=remedies)
-    contents.fail(stage.base.origin, finding)
+    finding = replace(issue.with_prefix(image), evidence=(effect,), remedies=remedies)
+    environment.issues.fail(stage.base.origin, finding)

@@ -1,31 +1,47 @@
-"""An installed environment, read from its metadata and build headers. Nothing is imported."""
+"""Load an installed environment from its metadata and build headers, without importing it."""
 
 import json
 import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.ranges import VersionRange
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.tags import Tag, parse_tag
 from packaging.version import InvalidVersion, Version
 
-from gpuresolve.catalog.bundled import find_extension
+from gpuresolve.binaries.inspector import Measurement
+from gpuresolve.binaries.measure import measure_installed
+from gpuresolve.catalog.facts import set_fact
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.catalog.tags import get_glibc_floor, get_platforms
+from gpuresolve.catalog.variants import format_variant, parse_cuda_variant
 from gpuresolve.environment.conda import CondaInstall
-from gpuresolve.environment.contents import Environment, Package, key_of
-from gpuresolve.environment.installed import Distribution, as_measured, installed_build
-from gpuresolve.environment.matching import is_framework
+from gpuresolve.environment.contents import Environment, Package
 from gpuresolve.environment.variants import infer_extras
+from gpuresolve.environment.wheels import list_wheels, narrow_to_hashes
 from gpuresolve.errors import InputError
 from gpuresolve.machine.local import find_python_version
 from gpuresolve.machine.this_system import read_text_or_empty
 from gpuresolve.manifests.listings import add_installed_package
 from gpuresolve.manifests.parsed import InputKind, InstallStep, Manifest
-from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.candidate import (
+    CPU,
+    NEUTRAL,
+    Candidate,
+    Evidence,
+    Grade,
+    Source,
+    make_cuda_code,
+)
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import Target
+from gpuresolve.refresh.requirements import evaluate_requirements
 
 _METADATA_FOLDER = re.compile(
     r"([\w.]+?(?:-[A-Za-z][\w.]*?)*)-(\d[^-]*)(?:-py.*)?\.(?:dist|egg)-info"
@@ -36,7 +52,7 @@ _PROGRAMS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 class Prefix(NamedTuple):
     root: Path
     sites: list[Path]
-    """Where its packages lie, in the order of Python's search."""
+    """Its site-packages folders, in the order that Python searches them."""
     python: str | None
 
     @property
@@ -45,8 +61,37 @@ class Prefix(NamedTuple):
         return next((self.root / name for name in names if (self.root / name).is_file()), None)
 
 
-def active_prefix() -> Prefix:
-    """The environment in use, which under pipx or uvx is not the one running this."""
+class Distribution(NamedTuple):
+    """An installed package. `importlib.metadata` would cost each check its import of `email`."""
+
+    name: str
+    version: Version
+    folder: Path
+    """Its `.dist-info`."""
+
+    @property
+    def is_from_pip(self) -> bool:
+        return read_text_or_empty(self.folder / "INSTALLER").strip() in ("pip", "uv")
+
+    @property
+    def tags(self) -> set[Tag]:
+        stated = re.findall(
+            r"(?m)^Tag: *([\w.]+-[\w.]+-[\w.]+)", read_text_or_empty(self.folder / "WHEEL")
+        )
+        return {tag for text in stated for tag in parse_tag(text)}
+
+    def read_requirements(self) -> Iterator[Requirement]:
+        head = read_text_or_empty(self.folder / "METADATA").partition("\n\n")[0]
+        for text in re.findall(r"(?m)^Requires-Dist: *(.{1,1000})$", head):
+            with suppress(InvalidRequirement, RecursionError):
+                yield Requirement(text)
+
+    def measure(self, *, scan: bool = False) -> Measurement:
+        return measure_installed(self.folder.parent, self.name, self.version, scan)
+
+
+def find_active_prefix() -> Prefix:
+    """Return the environment in use, which under pipx or uvx is not the one running this."""
     for setting in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if home := os.environ.get(setting):
             if prefix := find_prefix(Path(home)):
@@ -61,16 +106,16 @@ def active_prefix() -> Prefix:
 
 
 def find_prefix(path: Path) -> Prefix | None:
-    """The environment at a folder, or that a site-packages folder or an interpreter is part of."""
+    """Return the environment that a root folder, a site-packages or an interpreter belongs to."""
     python = None
     if not path.is_dir():
         named = re.fullmatch(r"python([23]\.\d+t?)", path.resolve().name)
         python = named and named[1]
         path = path.parent.parent if path.parent.name in ("bin", "Scripts") else path.parent
     python = python or find_python_version(path)
-    sites = _sites(path, python)
+    sites = _list_sites(path, python)
     if sites or (path / "conda-meta").is_dir():
-        return Prefix(path, [*_outer_sites(path, python, sites)], python)
+        return Prefix(path, [*_add_outer_sites(path, python, sites)], python)
     if next(path.glob("*.dist-info"), None):
         home = path.resolve().parent
         root = home.parent.parent if home.name.startswith("python") else home.parent
@@ -78,7 +123,7 @@ def find_prefix(path: Path) -> Prefix | None:
     return None
 
 
-def _sites(root: Path, python: str | None) -> list[Path]:
+def _list_sites(root: Path, python: str | None) -> list[Path]:
     name = f"python{python or '*'}"
     patterns = (
         *(
@@ -93,8 +138,8 @@ def _sites(root: Path, python: str | None) -> list[Path]:
     return list({folder.resolve(): folder for folder in reversed(list(found))}.values())[::-1]
 
 
-def _outer_sites(root: Path, python: str | None, own: list[Path]) -> Iterator[Path]:
-    """The user's own packages come first, unless a venv hides them; its base's come last."""
+def _add_outer_sites(root: Path, python: str | None, own: list[Path]) -> Iterator[Path]:
+    """Yield every site in Python's order: a venv's own, the user's if visible, then the base's."""
     settings = read_text_or_empty(root / "pyvenv.cfg")
     sees_base = re.search(r"(?im)^include-system-site-packages *= *true", settings)
     home = re.search(r"(?m)^home *= *(.+)", settings)
@@ -105,52 +150,45 @@ def _outer_sites(root: Path, python: str | None, own: list[Path]) -> Iterator[Pa
     yield from () if settings else own
     if sees_base and home:
         base = Path(home[1].strip())
-        yield from _sites(base.parent if base.name == "bin" else base, python)
+        yield from _list_sites(base.parent if base.name == "bin" else base, python)
 
 
-def read_prefix(prefix: Prefix, target: Target, catalog: Catalog) -> Environment:
+def load_prefix(prefix: Prefix, target: Target, catalog: Catalog) -> Environment:
     python = prefix.python or target.runtime.python
     runtime = target.runtime._replace(python=python, active_python=None)
-    contents = Environment(str(prefix.root), runtime, is_complete=True)
-    CondaInstall(_conda_records(prefix.root), contents, catalog, target).run()
-    for distribution in _distributions(prefix.sites):
-        there = contents.get(distribution.name)
-        origin = Origin(str(distribution.folder), 0)
-        if there and there.conda and not (is_framework(there.name) and distribution.is_from_pip):
-            if there.build:
-                contents.add(there._replace(build=as_measured(there.build, distribution)))
-        elif is_framework(distribution.name):
-            _add_framework(distribution, origin, contents, catalog)
-        else:
-            name, version = distribution.name, distribution.version
-            how = f"{name} {version} is installed"
-            package = Package(name, VersionRange.singleton(version), how, origin, version)
-            extension = find_extension(name)
-            bound = distribution.requirement_on(extension.built_against) if extension else ""
-            contents.add(package._replace(leader_releases=bound))
-    infer_extras(contents, catalog)
-    return contents
+    environment = Environment(str(prefix.root), runtime, catalog, is_complete=True)
+    CondaInstall(_read_conda_records(prefix.root, environment), environment, target).run()
+    for distribution in _list_distributions(prefix.sites, environment):
+        _add_distribution(distribution, environment)
+    infer_extras(environment)
+    return environment
 
 
-def _add_framework(
-    distribution: Distribution, origin: Origin, contents: Environment, catalog: Catalog
-) -> None:
-    name, version = distribution.name, distribution.version
-    how = f"{name} {version} is installed"
-    if build := installed_build(distribution, contents.runtime, catalog):
-        contents.add(Package.of(build, how, origin)._replace(version=version))
-    else:
-        contents.add(Package(name, VersionRange.singleton(version), how, origin, version))
-        words = f"neither the catalog nor its own files tell which build {name} {version} is"
-        contents.warn(origin, Issue(Code.UNVERIFIED_BUILD, words))
+def _add_distribution(distribution: Distribution, environment: Environment) -> None:
+    name, version, folder = distribution
+    how, origin = f"{name} {version} is installed", Origin(str(folder), 0)
+    package = Package(name, VersionRange.singleton(version), how, origin, version)
+    present, is_framework = environment.get(name), environment.is_framework(name)
+    if present and present.is_conda and not (is_framework and distribution.is_from_pip):
+        package = present._replace(build=present.build and _measure(present.build, distribution))
+    elif is_framework and (build := _identify_build(distribution, environment)):
+        package = Package.from_build(build, how, origin)._replace(version=version)
+    elif is_framework:
+        message = f"neither the catalog nor its own files tell which build {name} {version} is"
+        environment.issues.skip_build(origin, name, message)
+    elif extension := environment.catalog.find_extension(name):
+        own = (r for r in distribution.read_requirements() if r.name == extension.built_against)
+        specifiers = (str(r.specifier) for r in own if r.specifier and not r.marker)
+        package = package._replace(leader_releases=",".join(specifiers))
+    environment.add(package)
 
 
-def _distributions(sites: list[Path]) -> Iterator[Distribution]:
-    """Of two with one name, Python imports the first."""
+def _list_distributions(sites: list[Path], environment: Environment) -> Iterator[Distribution]:
+    """Yield the installed distributions. Of two with one name, Python imports the first."""
     seen = set()
     for site in sites:
         try:
-            names = sorted(os.listdir(site))  # noqa: PTH208 (no Path for each of its many entries)
+            names = sorted(os.listdir(site))  # noqa: PTH208 (no Path for other of its many entries)
         except OSError as error:
             raise InputError(f"cannot read {site}: {error.strerror}") from error
         for match in filter(None, map(_METADATA_FOLDER.fullmatch, names)):
@@ -158,24 +196,100 @@ def _distributions(sites: list[Path]) -> Iterator[Distribution]:
                 version = Version(match[2])
             except InvalidVersion:
                 continue
-            if (name := key_of(match[1])) not in seen:
+            if (name := environment.get_key(match[1])) not in seen:
                 seen.add(name)
                 yield Distribution(name, version, site / match[0])
 
 
-def _conda_records(root: Path) -> InstallStep:
-    """A record's name tells all but its channel, so only the frameworks' are opened."""
+def _read_conda_records(root: Path, environment: Environment) -> InstallStep:
+    """Return conda's packages. Only a framework's record is opened, to learn its channel."""
     manifest = Manifest()
     for path in sorted(root.glob("conda-meta/*-*-*.json")):
         name, version, build = path.stem.rsplit("-", 2)
-        channel = _channel_in(path) if is_framework(name) else None
+        channel = _read_channel(path) if environment.is_framework(name) else None
         add_installed_package(manifest, Origin(str(path), 0), name, version, build, channel)
     return InstallStep(manifest, InputKind.LOCK)
 
 
-def _channel_in(record: Path) -> str | None:
+def _read_channel(record: Path) -> str | None:
     try:
         channel = json.loads(record.read_bytes())["channel"]
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
     return channel if isinstance(channel, str) else None
+
+
+def _identify_build(distribution: Distribution, environment: Environment) -> Candidate | None:
+    """Return the build that is installed. What its own files say overrides the catalog."""
+    runtime, catalog = environment.runtime, environment.catalog
+    platforms = get_platforms(distribution.tags) or [runtime.platform]
+    platform = runtime.platform if runtime.platform in platforms else platforms[0]
+    project, version = catalog.projects.normalize(distribution.name), distribution.version
+    listed = [
+        build
+        for build in list_wheels(project, platform, Version(version.public), catalog)
+        if build.name == distribution.name
+    ]
+    build = _find_listed_build(distribution, listed, catalog)
+    if build is None and (variant := _infer_variant(distribution.measure(scan=True))):
+        build = Candidate(
+            project=project,
+            name=distribution.name,
+            version=Version(version.public),
+            local=version.local,
+            variant=variant,
+            platform=platform,
+            source=Source.URL,
+            gpu=make_cuda_code(parse_cuda_variant(variant)),
+            glibc=get_glibc_floor(distribution.tags),
+        )
+        build = replace(
+            build, requires=evaluate_requirements(distribution.read_requirements(), build)
+        )
+    # It is installed, so it has a file for this Python.
+    return build and replace(_measure(build, distribution), pythons=())
+
+
+def _infer_variant(measured: Measurement) -> str | None:
+    if measured.cuda and len(measured.cuda.release) > 1:
+        return format_variant(measured.cuda)
+    if measured.sass == () and not measured.ptx:
+        # Another vendor's build has no CUDA either, and says so in its local version.
+        return CPU if measured.version.local in (None, CPU) else None
+    return measured.version.local if parse_cuda_variant(measured.version.local or "") else None
+
+
+def _find_listed_build(
+    distribution: Distribution, listed: list[Candidate], catalog: Catalog
+) -> Candidate | None:
+    """Return the catalog's build with its hash, or else its local version and its CUDA."""
+    hashes = re.findall(
+        r"sha256\W{1,4}(\w{64})", read_text_or_empty(distribution.folder / "direct_url.json")
+    )
+    digests = [f"sha256:{digest}" for digest in hashes]
+    same_file = [build for build in listed if digests and narrow_to_hashes(build, digests, catalog)]
+    alike = same_file or [b for b in listed if b.local == distribution.version.local]
+    if variant := _infer_variant(distribution.measure()):
+        alike = [
+            build
+            for build in (*alike, *(() if distribution.version.local else listed))
+            if build.variant in (variant, NEUTRAL)
+            or (build.cuda and build.cuda == parse_cuda_variant(variant))
+        ]
+    plain_first = sorted(
+        alike, key=lambda b: (b.variant != CPU and bool(b.extras), b.source is not Source.PYPI)
+    )
+    return next(iter(plain_first), None)
+
+
+def _measure(build: Candidate, distribution: Distribution) -> Candidate:
+    """Return the build with the architectures in its headers, or as a last resort its library."""
+    if not build.cuda:
+        return build
+    measured = distribution.measure(scan=build.sass is None and build.source is Source.URL)
+    if not measured.sass and not measured.ptx:
+        return build
+    ptx = build.ptx if measured.ptx is None else measured.ptx
+    evidence = Evidence(Grade.MEASURED, measured.how)
+    build = set_fact(build, "archs", evidence, sass=measured.sass, ptx=ptx)
+    return replace(build, evidence={k: v for k, v in build.evidence.items() if k != "listing"})

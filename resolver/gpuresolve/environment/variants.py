@@ -1,107 +1,104 @@
-"""What its surroundings tell of a build: its extra, its plugin, and the libraries that it loads."""
+"""Infer a build's extra, its plugin and its libraries from the packages around it."""
 
 from dataclasses import replace
 
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import BUNDLED, find_project
-from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.specs import is_exact
-from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.variants import find_cuda_tag
 from gpuresolve.compat.rules import check_candidate, check_python_environment
-from gpuresolve.environment.conda import pinned_toolkit
+from gpuresolve.environment.conda import find_pinned_toolkit
 from gpuresolve.environment.contents import Environment
-from gpuresolve.environment.matching import is_framework
 from gpuresolve.environment.wheels import is_same_wheel
 from gpuresolve.model.candidate import CPU, Candidate
-from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.vendors.nvidia.system import accepts_toolkit
 
 
-def infer_extras(contents: Environment, catalog: Catalog) -> None:
-    """An installer does not record extras. They show in what else is there."""
-    for package, build in contents.builds():
-        if package.conda or (build.extras and build.variant != CPU):
+def infer_extras(environment: Environment) -> None:
+    """Switch each build to the variant whose packages are present. Installers record no extras."""
+    for package, build in environment.list_builds():
+        if package.is_conda or (build.extras and build.variant != CPU):
             continue
-        tagged = _cuda_of_parts(build, contents)
-        brought = {
-            twin: _brought_by(twin, build, contents)
-            for twin in catalog.list_builds(build.project, build.platform, build.version)
-            if twin.name == build.name and twin.extras and twin.cuda
-            if tagged is None or twin.cuda.major == tagged.major
+        cuda = _find_tagged_cuda(build, environment)
+        own = {parse_pep508(text).name for text in build.requires}
+        added = {
+            other: {
+                r.name for r in map(parse_pep508, other.requires) if environment.is_applicable(r)
+            }
+            - own
+            for other in environment.catalog.list_builds(
+                build.project, build.platform, build.version
+            )
+            if other.name == build.name and other.extras and other.cuda
+            if cuda is None or other.cuda.major == cuda.major
         }
         present = [
-            twin
-            for twin, names in brought.items()
-            if (names or tagged) and all(map(contents.get, names))
+            b for b, names in added.items() if (names or cuda) and all(map(environment.get, names))
         ]
         if present:
-            twin = max(present, key=lambda each: (len(brought[each]), each.cuda == tagged))
-            contents.add(package._replace(build=replace(twin, pythons=build.pythons)))
-        elif tagged and not build.cuda:
-            contents.add(package._replace(build=None))
-            words = f"the catalog has no build of {build.name} {build.version} for CUDA {tagged}"
-            contents.warn(package.origin, Issue(Code.UNVERIFIED_BUILD, words))
+            best = max(present, key=lambda other: (len(added[other]), other.cuda == cuda))
+            environment.add(package._replace(build=replace(best, pythons=build.pythons)))
+        elif cuda and not build.cuda:
+            environment.add(package._replace(build=None))
+            message = f"the catalog has no build of {build.name} {build.version} for CUDA {cuda}"
+            environment.issues.skip_build(package.origin, build.name, message)
 
 
-def _cuda_of_parts(build: Candidate, contents: Environment) -> Version | None:
-    """The CUDA in the local version of a package that holds the build's compiled code."""
-    parts = (contents.get(parse_pep508(text).name) for text in build.requires)
-    tags = (p.version.local for p in parts if p and p.version and not is_framework(p.name))
+def _find_tagged_cuda(build: Candidate, environment: Environment) -> Version | None:
+    """Return the CUDA in the local version of a package that holds the build's compiled code."""
+    parts = filter(None, (environment.get(parse_pep508(text).name) for text in build.requires))
+    tags = (p.version.local for p in parts if p.version and not environment.is_framework(p.name))
     return next(filter(None, map(find_cuda_tag, filter(None, tags))), None)
 
 
-def _brought_by(twin: Candidate, plain: Candidate, contents: Environment) -> set[str]:
-    needs = filter(contents.applies, map(parse_pep508, twin.requires))
-    return {each.name for each in needs} - {parse_pep508(text).name for text in plain.requires}
+def with_loaded_builds(environment: Environment, target: Target) -> Environment:
+    """Return a copy that has the plugins and the libraries that would be loaded on the target."""
+    environment = replace(environment, packages=dict(environment.packages))
+    _choose_plugins(environment, target)
+    _identify_libraries(environment)
+    return environment
 
 
-def choose_plugins(contents: Environment, target: Target, catalog: Catalog) -> None:
-    """One wheel may hold a build for each of several toolkits: it loads the one that it can."""
-    pinned = pinned_toolkit(contents)
-    system = [cuda for cuda, _ in contents.toolkits or ()] or [
-        host.toolkit for host in target.hosts
-    ]
-    toolkits = [pinned[1]] if pinned else list(filter(None, system))
-    for package, build in contents.builds():
-        twins = [
-            twin
-            for twin in catalog.list_builds(build.project, build.platform, build.version)
-            if not (twin.extras or build.extras) and is_same_wheel(twin, build, catalog)
+def _choose_plugins(environment: Environment, target: Target) -> None:
+    """Pick the build that loads, where one wheel holds a build for each of several toolkits."""
+    catalog, pinned = environment.catalog, find_pinned_toolkit(environment)
+    stated = [library.version for library in ([pinned] if pinned else environment.toolkits or ())]
+    toolkits = list(filter(None, stated or [host.toolkit for host in target.hosts]))
+
+    def rank(plugin: Candidate) -> tuple[object, ...]:
+        return (
+            bool(plugin.cuda) == environment.wants_gpu,
+            any(accepts_toolkit(plugin, cuda) for cuda in toolkits),
+            not check_candidate(plugin, target, catalog).errors,
+            plugin.variant,
+        )
+
+    for package, build in environment.list_builds():
+        plugins = [
+            other
+            for other in catalog.list_builds(build.project, build.platform, build.version)
+            if not (other.extras or build.extras) and is_same_wheel(other, build, catalog)
         ]
-        if len(twins) > 1:
-            best = max(
-                twins,
-                key=lambda twin: (
-                    bool(twin.cuda) == contents.wants_gpu,
-                    any(accepts_toolkit(twin, cuda) for cuda in toolkits),
-                    not check_candidate(twin, target, BUNDLED).errors,
-                    twin.variant,
-                ),
-            )
-            contents.add(package._replace(build=replace(best, pythons=build.pythons)))
+        if len(plugins) > 1:
+            best = replace(max(plugins, key=rank), pythons=build.pythons)
+            environment.add(package._replace(build=best))
 
 
-def identify_libraries(contents: Environment, catalog: Catalog) -> None:
-    """NVIDIA's wheels that a framework leaves to a range: of those, pip takes the newest."""
-    ranged = {
-        requirement.name
-        for _, build in contents.builds()
-        for requirement in map(parse_pep508, build.requires)
-        if not is_exact(requirement)
-    }
-    for package in list(contents.packages.values()):
-        project = find_project(package.name)
-        if package.name in ranged and project and project.role is Role.LIBRARY:
-            builds = (
-                build
-                for build in catalog.list_platform_builds(project.name, contents.runtime.platform)
-                if build.name == package.name
-                and build.version in package.versions
-                and (package.version or not any(check_python_environment(build, contents.runtime)))
-            )
-            if build := next(builds, None):
-                contents.add(package._replace(build=build))
+def _identify_libraries(environment: Environment) -> None:
+    """Identify NVIDIA's wheels that a framework leaves to a range. pip takes the newest."""
+    runtime, projects = environment.runtime, environment.projects
+    required = (parse_pep508(text) for _, b in environment.list_builds() for text in b.requires)
+    ranged = {r.name for r in required if not is_exact(r) and projects.is_library(r.name)}
+    for package in filter(None, map(environment.get, ranged)):
+        project = projects.normalize(package.name)
+        builds = (
+            build
+            for build in environment.catalog.list_platform_builds(project, runtime.platform)
+            if build.name == package.name
+            and build.version in package.versions
+            and (package.version or not any(check_python_environment(build, runtime)))
+        )
+        if build := next(builds, None):
+            environment.add(package._replace(build=build))

@@ -1,10 +1,12 @@
-"""The wheel that pip takes for one requirement: the highest version, whatever the GPU."""
+"""Find the catalog's wheels that pip can see, in its order: highest version, whatever the GPU."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
+from itertools import product
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
@@ -16,7 +18,6 @@ from packaging.utils import (
 )
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.facts import replace_fields
 from gpuresolve.catalog.projects import Project
@@ -30,95 +31,176 @@ from gpuresolve.catalog.specs import (
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.tags import get_platforms, get_pythons
 from gpuresolve.compat.rules import check_python_environment
-from gpuresolve.environment.indexes import VisibleIndexes
-from gpuresolve.model.candidate import CPU, Candidate, File, Provision, Source
+from gpuresolve.index_config import DEFAULT_VARIANT_INDEX
+from gpuresolve.model.candidate import CPU, Candidate, Provision, Source
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.versions import parse_pep508, to_minor
+from gpuresolve.redaction import redact_url
 
 
-def wheel_for(
+class IndexPage(NamedTuple):
+    """A part of the variant index. None matches every folder, or every project."""
+
+    folder: str | None = None
+    project: str | None = None
+
+
+class VisibleIndexes(NamedTuple):
+    """Where an installer is told to look. The default is a plain `pip install`."""
+
+    pypi: bool = True
+    pages: tuple[IndexPage, ...] = ()
+    others: tuple[str, ...] = ()
+    """URLs that are neither PyPI nor the variant index."""
+    uncatalogued: tuple[str, ...] = ()
+    """Parts of the variant index whose builds the catalog lacks, such as nightlies and ROCm."""
+
+    def serves(self, build: Candidate) -> bool:
+        match build:
+            case Candidate(source=Source.PYPI):
+                return self.pypi
+            case Candidate(source=Source.VARIANT_INDEX, location=folder, project=project):
+                pages = product((None, folder), (None, project))
+                return any(page in self.pages for page in pages)
+            case Candidate(source=Source.FIND_LINKS, location=location):
+                return _get_last_part(location) in map(_get_last_part, self.others)
+        return False
+
+
+def classify_indexes(
+    index: str | None, extra_indexes: Iterable[str], find_links: Iterable[str], variant_index: str
+) -> VisibleIndexes:
+    """Return what pip's URLs show. An `index` of None is PyPI, and an empty one `--no-index`."""
+    table = load_table("installers")["variant_index"]
+    indexes = [] if index == "" else [*filter(None, [index]), *extra_indexes]
+    pypi, pages, others, uncatalogued = index is None, [], [], []
+    for given, is_index in (*product(indexes, [True]), *product(find_links, [False])):
+        url = _clean_url(given)
+        path = _strip_variant_root(url, _clean_url(variant_index))
+        is_mirror = not url.startswith(DEFAULT_VARIANT_INDEX)
+        forms = table["indexes"] if is_index else table["pages"] + table["mirror_pages"] * is_mirror
+        if path is None and is_index and _get_last_part(url) in ("simple", "+simple", "pypi"):
+            pypi = True
+        elif path is None:
+            others.append(url)
+        elif match := next(filter(None, (re.fullmatch(form, path) for form in forms)), None):
+            pages.append(IndexPage(**match.groupdict()))
+        elif not any(re.fullmatch(form, path) for form in table["indexes"] + table["pages"]):
+            # Otherwise an index is given as a page of links, or the reverse, and lists nothing.
+            uncatalogued.append(url)
+    return VisibleIndexes(pypi, tuple(pages), tuple(others), tuple(uncatalogued))
+
+
+def _clean_url(url: str) -> str:
+    return redact_url(url).partition("?")[0].rstrip("/")
+
+
+def _strip_variant_root(url: str, root: str) -> str | None:
+    """Return the path below the variant index or a mirror of it, or None for another URL."""
+    if f"{url}/".startswith(f"{root}/"):
+        return url.removeprefix(root)
+    roots = list(re.finditer(load_table("installers")["variant_index"]["root"], url))
+    return url[roots[-1].end() :] if roots else None
+
+
+def _get_last_part(url: str) -> str:
+    return url.rstrip("/").rpartition("/")[2]
+
+
+def find_best_wheel(
     requirement: Requirement, runtime: PythonEnvironment, catalog: Catalog
 ) -> Candidate | None:
-    """What `pip install REQUIREMENT` takes, given any index that only this build can come from.
+    """Return what `pip install REQUIREMENT` takes, given the index that its local tag needs.
 
-    Where no wheel suits the runtime's Python or glibc, it is the one that the rules will refuse
-    for that reason.
+    If no wheel suits the Python or the glibc, return the one that the rules will refuse for that.
     """
-    offered = wheels_meant([requirement], runtime, catalog)
-    return next(iter(installable(offered, runtime) or offered), None)
+    wheels = find_implied_wheels([requirement], runtime.platform, catalog)
+    return next(iter(filter_installable(wheels, runtime) or wheels), None)
 
 
-def installable(builds: Iterable[Candidate], runtime: PythonEnvironment) -> list[Candidate]:
+def filter_installable(builds: Iterable[Candidate], runtime: PythonEnvironment) -> list[Candidate]:
     return [build for build in builds if not any(check_python_environment(build, runtime))]
 
 
-def wheels_meant(
-    requirements: Sequence[Requirement], runtime: PythonEnvironment, catalog: Catalog
+def find_implied_wheels(
+    requirements: Sequence[Requirement], platform: Platform, catalog: Catalog
 ) -> list[Candidate]:
-    """With no index named: PyPI's; else a vendor's, or those that a local version names."""
-    anywhere = list(wheels_offered(requirements, None, runtime, catalog))
+    """Return the wheels meant where no index is named: PyPI's, a vendor's, or a local tag's."""
+    anywhere = find_wheels(requirements, None, platform, catalog)
     tag = next(filter(None, map(get_local_tag, requirements)), None)
     if tag and not anywhere:
-        # A framework reports `+cu121` of itself even where its wheel's name has no such tag.
+        # A framework reports its version as `+cu121` even if its wheel's name has no such tag.
         public = [
-            replace_specifier(e, str(strip_local_versions(e.specifier))) for e in requirements
+            replace_specifier(r, str(strip_local_versions(r.specifier))) for r in requirements
         ]
-        return [b for b in wheels_offered(public, None, runtime, catalog) if b.variant == tag]
+        return [b for b in find_wheels(public, None, platform, catalog) if b.variant == tag]
     on_pypi = [build for build in anywhere if build.source is Source.PYPI]
-    return on_pypi or [each for each in anywhere if tag or each.source is not Source.VARIANT_INDEX]
+    return on_pypi or [b for b in anywhere if tag or b.source is not Source.VARIANT_INDEX]
 
 
-def wheels_offered(
+def find_wheels(
     requirements: Sequence[Requirement],
-    places: VisibleIndexes | None,
-    runtime: PythonEnvironment,
+    indexes: VisibleIndexes | None,
+    platform: Platform,
     catalog: Catalog,
     *,
     prereleases: bool = False,
-) -> Iterator[Candidate]:
-    """Those that meet all the requirements on one package, in pip's order. None is everywhere."""
-    project = find_project(requirements[0].name)
-    if project is None:
-        return
+) -> list[Candidate]:
+    """Return the wheels that meet all the requirements on one package. None is every index."""
     name = canonicalize_name(requirements[0].name)
+    if (project := catalog.projects.find(name)) is None:
+        return []
     names = {project.name, name} if name in project.aliases else {name}
-    extras = {canonicalize_name(extra) for each in requirements for extra in each.extras}
-    prereleases = prereleases or any(each.specifier.prereleases for each in requirements)
-    for version in catalog.list_releases(project.name, runtime.platform):
-        if (prereleases or not version.is_prerelease) and all(
-            matches_release(each, version) for each in requirements
-        ):
+    extras = {canonicalize_name(extra) for r in requirements for extra in r.extras}
+    prereleases = prereleases or any(r.specifier.prereleases for r in requirements)
+    found = []
+    for version in catalog.list_releases(project.name, platform):
+        is_allowed = prereleases or not version.is_prerelease
+        if is_allowed and all(matches_release(r, version) for r in requirements):
             builds = [
                 build
-                for build in wheels_of(project.name, runtime.platform, version, catalog)
+                for build in list_wheels(project.name, platform, version, catalog)
                 if build.name in names
-                and (places is None or places.offers(build))
-                and all(
-                    each.specifier.contains(build.full_version, prereleases=True)
-                    for each in requirements
-                )
-                and _comes_with(extras, build, project)
+                and (indexes is None or indexes.serves(build))
+                and all(r.specifier.contains(build.full_version, True) for r in requirements)
+                and _is_selected_by(extras, build, project)
             ]
-            chosen = [build for build in builds if build.extras and build.variant != CPU]
-            yield from sorted(chosen or builds, key=_preference, reverse=True)
+            selected = [build for build in builds if build.extras and build.variant != CPU]
+            found += sorted(selected or builds, key=_rank_like_pip, reverse=True)
+    return found
 
 
-def wheels_of(
+def list_wheels(
     project: str, platform: Platform, version: Version, catalog: Catalog
 ) -> list[Candidate]:
-    """With what a wheel is without its extra, where the catalog lists it only with."""
+    """Return a release's wheels, adding the plain form of those listed only with an extra."""
     listed = [b for b in catalog.list_builds(project, platform, version) if b.is_wheel]
     plain = {build.name for build in listed if not build.extras or build.variant == CPU}
     lacking = {build.name: build for build in listed if build.name not in plain}
-    return listed + list(map(_without_extras, lacking.values()))
+    return listed + [_strip_extras(build, catalog) for build in lacking.values()]
 
 
 @cache
-def _without_extras(build: Candidate) -> Candidate:
-    """An extra brings either the libraries for the wheel's GPU code, or that code itself."""
-    project = find_project(build.project)
-    if project and all(project.extras.get(canonicalize_name(e)) == "*" for e in build.extras):
-        return _without_libraries(build)
+def _strip_extras(build: Candidate, catalog: Catalog) -> Candidate:
+    """Return the wheel without its extra, which brings either its libraries or its GPU code.
+
+    Without the libraries, it loads from the system any later release of the same majors.
+    """
+
+    def allow_later(version: Version | None) -> str | None:
+        return f">={to_minor(version)},<{version.major + 1}" if version else None
+
+    requires = tuple(text for text in build.requires if not is_library(parse_pep508(text).name))
+    variants = catalog.projects[build.project].extras
+    if all(variants.get(canonicalize_name(extra)) == "*" for extra in build.extras):
+        return replace_fields(
+            build,
+            extras=(),
+            libraries=Provision.SYSTEM,
+            requires=requires,
+            cuda_range=build.cuda_range or allow_later(build.cuda),
+            cudnn_range=build.cudnn_range or allow_later(build.cudnn),
+        )
     return Candidate(
         project=build.project,
         name=build.name,
@@ -127,45 +209,25 @@ def _without_extras(build: Candidate) -> Candidate:
         platform=build.platform,
         source=Source.PYPI,
         pythons=build.pythons,
-        requires=_without_libraries(build).requires,
-    )
-
-
-def _without_libraries(build: Candidate) -> Candidate:
-    """It then loads from the system any later release of the majors that it was built with."""
-
-    def onward(version: Version | None) -> str | None:
-        return f">={to_minor(version)},<{version.major + 1}" if version else None
-
-    return replace_fields(
-        build,
-        extras=(),
-        libraries=Provision.SYSTEM,
-        requires=tuple(each for each in build.requires if not is_library(parse_pep508(each).name)),
-        cuda_range=build.cuda_range or onward(build.cuda),
-        cudnn_range=build.cudnn_range or onward(build.cudnn),
+        requires=requires,
     )
 
 
 def is_library(name: str) -> bool:
-    """One of NVIDIA's wheels, whether or not the catalog lists it."""
+    """Return whether it is one of NVIDIA's wheels, whether or not the catalog lists it."""
     return re.search(load_table("installers")["pip"]["libraries"], name) is not None
 
 
-def _comes_with(extras: set[NormalizedName], build: Candidate, project: Project) -> bool:
-    """Whether these extras make this variant. Several spellings may mean one."""
-    if (
-        not build.extras
-        or build.variant == CPU
-        or extras >= {*map(canonicalize_name, build.extras)}
-    ):
+def _is_selected_by(extras: set[NormalizedName], build: Candidate, project: Project) -> bool:
+    """Return whether these extras give this variant. Several spellings may mean the same."""
+    if build.variant == CPU or extras >= set(map(canonicalize_name, build.extras)):
         return True
-    meant = (project.extras.get(extra, "*") for extra in extras)
-    return any(glob != "*" and fnmatchcase(build.variant, glob) for glob in meant)
+    globs = (project.extras.get(extra, "*") for extra in extras)
+    return any(glob != "*" and fnmatchcase(build.variant, glob) for glob in globs)
 
 
-def _preference(build: Candidate) -> tuple[object, ...]:
-    """Local versions compare as text here, as in pip: `+cu92` beats `+cu110`.
+def _rank_like_pip(build: Candidate) -> tuple[object, ...]:
+    """Return a sort key. Local versions compare as text, so `+cu92` beats `+cu110`.
 
     An extra that names no CUDA major stands for the oldest.
     """
@@ -173,74 +235,70 @@ def _preference(build: Candidate) -> tuple[object, ...]:
     return build.full_version, build.source is Source.PYPI, oldest_cuda, build.variant
 
 
-def with_hashes(build: Candidate, hashes: Collection[str], catalog: Catalog) -> Candidate | None:
-    """The build as far as its files have one of these hashes: for those files' Pythons."""
+def narrow_to_hashes(
+    build: Candidate, hashes: Collection[str], catalog: Catalog
+) -> Candidate | None:
+    """Return the build for the Pythons whose files have one of these hashes, if any does."""
     files = [file for file in catalog.list_files(build) if f"sha256:{file.sha256}" in hashes]
     pythons = {python for file in files for python in file.pythons or build.pythons}
     kept = tuple(python for python in build.pythons if python in pythons)
     return replace(build, pythons=kept) if files else None
 
 
-def has_known_hashes(build: Candidate, catalog: Catalog) -> bool:
-    files = catalog.list_files(build)
-    return bool(files) and all(file.sha256 for file in files)
-
-
 def is_same_wheel(first: Candidate, second: Candidate, catalog: Catalog) -> bool:
-    """Whether two builds are one file, which holds code for several toolkits."""
+    """Return whether two builds are one file, which holds code for several toolkits."""
     if first.source is second.source is Source.URL:
-        return bool(catalog.list_files(first)) and catalog.list_files(first) == catalog.list_files(
-            second
-        )
+        files = catalog.list_files(first)
+        return bool(files) and files == catalog.list_files(second)
     return first.is_wheel and FileSet.of(first) == FileSet.of(second)
 
 
-def file_name(url: str) -> str:
-    return unquote(urlsplit(url).path.rpartition("/")[2])
+def split_url_path(url: str) -> list[str]:
+    return unquote(urlsplit(url).path).split("/")
 
 
-def version_in(url: str) -> Version | None:
+def parse_wheel_version(url: str) -> Version | None:
     try:
-        return parse_wheel_filename(file_name(url))[1]
+        return parse_wheel_filename(split_url_path(url)[-1])[1]
     except InvalidWheelFilename:
         return None
 
 
-def builds_at(
-    url: str, hashes: Collection[str], project: str, platform: Platform, catalog: Catalog
-) -> list[Candidate]:
-    """The builds that the wheel at a URL may be. Vendors give one name to several."""
+def identify_wheel(
+    url: str, hashes: Collection[str], platform: Platform, catalog: Catalog
+) -> Candidate | None:
+    """Return the build at a URL, or None if unsure. Vendors give one file name to several."""
     try:
-        name, version, _, tags = parse_wheel_filename(file_name(url))
+        name, version, _, tags = parse_wheel_filename(split_url_path(url)[-1])
     except InvalidWheelFilename:
-        return []
-    platforms = get_platforms(tags)
+        return None
+    platforms, project = get_platforms(tags), catalog.projects.normalize(name)
     built_for = platform if platform in platforms else next(iter(platforms), platform)
     named = [
         build
-        for build in wheels_of(project, built_for, Version(version.public), catalog)
+        for build in list_wheels(project, built_for, Version(version.public), catalog)
         if build.name == name and build.full_version == version
     ]
     digests = {*hashes, urlsplit(url).fragment.replace("=", ":")}
     found = (
-        [build for build in named if with_hashes(build, digests, catalog)]
-        or [build for build in named if _lies_at(build, url, catalog.list_files(build))]
+        [build for build in named if narrow_to_hashes(build, digests, catalog)]
+        or [build for build in named if _is_served_at(build, url, catalog)]
         or named
     )
-    pythons = get_pythons(tags)
-    return [replace(build, pythons=pythons) if build.pythons else build for build in found]
+    if not found:
+        return None
+    first, *others = [build for build in found if not build.extras] or found
+    if any(b.variant != first.variant and not is_same_wheel(b, first, catalog) for b in others):
+        return None
+    return replace(first, pythons=get_pythons(tags)) if first.pythons else first
 
 
-def _lies_at(build: Candidate, url: str, files: Collection[File]) -> bool:
-    folders = unquote(urlsplit(url).path).split("/")[:-1]
-    match build.source:
-        case Source.VARIANT_INDEX:
-            return (build.location or "whl") in folders[-1:]
-        case Source.URL:
-            return any(_tails(file.url or "") == _tails(url) for file in files)
-    return "packages" in folders
-
-
-def _tails(url: str) -> list[str]:
-    """What a mirror keeps of a URL."""
-    return unquote(urlsplit(url).path).split("/")[-4:]
+def _is_served_at(build: Candidate, url: str, catalog: Catalog) -> bool:
+    """Return whether the URL's path fits the build. A mirror keeps only its last few parts."""
+    parts = split_url_path(url)
+    if build.source is Source.URL:
+        files = catalog.list_files(build)
+        return any(split_url_path(file.url or "")[-4:] == parts[-4:] for file in files)
+    if build.source is Source.VARIANT_INDEX:
+        return (build.location or "whl") in parts[-2:-1]
+    return "packages" in parts[:-1]

@@ -2,16 +2,14 @@
 
 import argparse
 import sys
-from dataclasses import replace
 
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.console import Colour, print_labelled, warn
-from gpuresolve.cli.findings import finding_document, print_findings
+from gpuresolve.cli.findings import print_findings
 from gpuresolve.cli.target_options import add_target_options, description_from
 from gpuresolve.diagnose.diagnosis import diagnose
 from gpuresolve.diagnose.log import read_log
 from gpuresolve.errors import InputError
-from gpuresolve.model.origin import Origin
 from gpuresolve.text import json_text
 
 EXAMPLES = """\
@@ -41,20 +39,12 @@ def run(options: argparse.Namespace) -> int:
         raise InputError("standard input cannot be both the log and --machine")
     if options.log == "-" and sys.stdin.isatty():
         print_labelled("hint", "paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter)")
-    diagnosis = diagnose(
-        read_log(options.log), options.framework, description_from(options), Catalog.default(), warn
-    )
-    name = "<stdin>" if options.log == "-" else options.log
-    findings = [
-        replace(each, origin=Origin(name, each.line)) if each.line else each
-        for each in diagnosis.findings
-    ]
+    machine, name = description_from(options), "<stdin>" if options.log == "-" else options.log
+    log = read_log(options.log)
+    diagnosis = diagnose(log, options.framework, machine, Catalog.default(), warn, name)
+    findings = diagnosis.findings
     if options.json:
-        document = {
-            "findings": list(map(finding_document, findings)),
-            "warnings": list(map(finding_document, diagnosis.warnings)),
-        }
-        print(json_text(document), end="")
+        print(json_text(diagnosis.to_document()), end="")
         return 0
     if not any(finding.line for finding in findings):
         print("not recognised: the log has no known message of a GPU, driver or package problem")

@@ -1,0 +1,146 @@
+"""Check that each build has the packages that it requires, and none that is known to break it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from packaging.ranges import VersionRange
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.python import evaluate_marker, get_default_python
+from gpuresolve.environment.conda import parse_depends
+from gpuresolve.environment.contents import Environment, IssueLog, Package
+from gpuresolve.environment.wheels import is_library
+from gpuresolve.model.candidate import Candidate, Grade
+from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.versions import parse_pep508, parse_specifier, parse_version, strip_abi_flags
+from gpuresolve.text import join_truncated, join_words
+
+
+class _Dependency(NamedTuple):
+    name: str
+    versions: VersionRange
+    text: str
+    is_library: bool
+
+
+def check_dependencies(
+    package: Package, build: Candidate, environment: Environment, log: IssueLog
+) -> None:
+    # Requirements that were copied from a neighbouring build prove nothing.
+    known = build.evidence.get("requires")
+    is_certain = known is None or known.grade is not Grade.INFERRED
+    missing = []
+    for dependency in _list_dependencies(build, environment):
+        present = environment.get(dependency.name)
+        if present is None:
+            missing += [dependency.name] if dependency.is_library else []
+        elif _conflicts_with(dependency, present, build, environment):
+            code = Code.LIBRARY_MISSING if dependency.is_library else Code.DEPENDENCY_BREAK
+            code = Code.LIBRARY_MISMATCH if "cudnn" in dependency.name else code
+            issue = Issue(code, f"{build} requires {dependency.text}", (present.how,))
+            if is_certain and _is_fatal(dependency, present):
+                log.fail(present.origin, issue, build)
+            else:
+                log.warn(present.origin, issue)
+    if missing and environment.is_complete:
+        issue = Issue(Code.LIBRARY_MISSING, f"{build} lacks {join_truncated(missing)}")
+        if is_certain and environment.wants_gpu:
+            log.fail(package.origin, replace(issue, evidence=(package.how,)), build)
+        else:
+            log.warn(package.origin, issue)
+
+
+def _list_dependencies(build: Candidate, environment: Environment) -> Iterator[_Dependency]:
+    if build.channel:
+        # Its other dependencies differ between build numbers, of which the catalog has one.
+        cudnns = load_table("installers")["conda"]["cudnns"]
+        libraries = {*load_table("conda")["toolkit"]["packages"], *cudnns}
+        for name, versions in parse_depends(build.conda_depends).items():
+            if name in libraries and environment.get(name):
+                text = next(spec for spec in build.conda_depends if spec.split()[0] == name)
+                yield _Dependency(name, versions, text, True)
+        return
+    for r in filter(environment.is_applicable, map(parse_pep508, build.requires)):
+        if not environment.is_framework(r.name):
+            text = str(r).partition(";")[0]
+            yield _Dependency(r.name, r.specifier.to_range(), text, is_library(r.name))
+
+
+def _conflicts_with(
+    dependency: _Dependency, present: Package, build: Candidate, environment: Environment
+) -> bool:
+    """Return whether the package is outside the dependency's range.
+
+    The catalog has the metadata of the wheel for the newest Python. Others may allow older ones.
+    """
+    if present.versions.is_empty or not present.versions.is_disjoint(dependency.versions):
+        return False
+    has_own_metadata = dependency.is_library or environment.likely_python in build.pythons[-1:]
+    if has_own_metadata or not present.version:
+        return True
+    older = parse_specifier(f"<{present.version.public}").to_range()
+    return not dependency.versions.is_disjoint(older)
+
+
+def _is_fatal(dependency: _Dependency, present: Package) -> bool:
+    """Return whether a conflict is an error. An installer refuses any; installed, many work."""
+    if present.is_requested:
+        return True
+    if dependency.is_library and present.version:
+        # NVIDIA's libraries serve what was built against an earlier release of their major.
+        earlier = parse_specifier(f">={present.version.major},<={present.version}").to_range()
+        return dependency.versions.is_disjoint(earlier)
+    breaking = load_table("installers")["breaking_releases"]["by_package"]
+    return dependency.is_library or dependency.name in breaking
+
+
+def check_known_issues(
+    package: Package, build: Candidate, environment: Environment, log: IssueLog
+) -> None:
+    """Check the constraints that a build needs although its metadata does not state them."""
+    for known in environment.catalog.find_known_issues(build):
+        if known.needs_library_path:
+            message = f"{build} finds NVIDIA's wheels only if their folders are on LD_LIBRARY_PATH"
+            log.warn(package.origin, Issue(Code.KNOWN_BUG, message))
+        limit = parse_pep508(known.constraint) if known.constraint else None
+        if limit is None or (present := environment.get(limit.name)) is None:
+            continue
+        pythons = _list_possible_pythons(build, environment)
+        broken = [python for python in pythons if _would_violate(limit, present, python, build)]
+        if not broken:
+            continue
+        where = f" on Python {join_words(broken)}" if broken != pythons else ""
+        message = f"{build} needs {limit.name}{limit.specifier}{where}: {known.reason}"
+        issue = Issue(Code.DEPENDENCY_BREAK, message, (present.how,))
+        trigger = load_table("installers")["breaking_releases"]["only_with"].get(limit.name)
+        has_safe_release = not present.versions.is_disjoint(limit.specifier.to_range())
+        is_unlikely = len(broken) * 2 <= len(pythons) or (trigger and not environment.get(trigger))
+        if is_unlikely or (environment.is_from_specs and has_safe_release):
+            log.warn(present.origin, issue)
+        else:
+            log.fail(present.origin, issue, build)
+
+
+def _list_possible_pythons(build: Candidate, environment: Environment) -> list[str]:
+    likely = environment.likely_python
+    if likely and (environment.runtime.python or likely in (build.pythons or [likely])):
+        return [likely]
+    ordinary = [python for python in build.pythons if not python.endswith("t")]
+    allowed = [python for python in ordinary if python in (environment.pythons or ordinary)]
+    return allowed or environment.pythons or [get_default_python()]
+
+
+def _would_violate(limit: Requirement, present: Package, python: str, build: Candidate) -> bool:
+    """Return whether the release that is or would be installed for this Python is out of bounds."""
+    safe, versions = limit.specifier.to_range(), present.versions
+    if versions.is_subset(safe) or not evaluate_marker(limit.marker, build.platform, python):
+        return False
+    releases = load_table("installers")["breaking_releases"]["by_package"].get(limit.name, {})
+    breaking = {Version(text): oldest for text, oldest in releases.items() if text not in safe}
+    if versions.is_disjoint(safe) or not breaking:
+        return True
+    minor = parse_version(strip_abi_flags(python))
+    return any(v in versions and minor >= parse_version(oldest) for v, oldest in breaking.items())
