@@ -18,6 +18,7 @@ class Result:
         self.findings, self.warnings = self.document["findings"], self.document["warnings"]
         self.codes = [finding["code"] for finding in self.findings]
         self.warned = [warning["code"] for warning in self.warnings]
+        self.unchecked = [entry["name"] for entry in self.document["unchecked"]]
         self.builds = [
             f"{each['name']} {each['version']} {each['variant']}"
             for each in self.document["packages"]

@@ -137,7 +137,7 @@ def environment(channels, *specs):
         ("pytorch, nvidia", ["pytorch=2.1.0", "pytorch-cuda=11.8"], "cu118", []),
         ("pytorch", ["pytorch=2.1.0"], "cpu", ["cpu-build"]),
         ("conda-forge, pytorch", ["pytorch=1.7.1", "cudatoolkit=10.2"], "cu102", ["gpu-too-new"]),
-        ("conda-forge", ["pytorch-cpu=1.7.1"], "cpu", ["cpu-build"]),
+        ("conda-forge", ["pytorch-cpu=1.7.1"], "cpu", []),
         ("conda-forge", ["pytorch=2.4.1"], "None", []),
         ("conda-forge", ["pytorch::pytorch=1.7.1", "cudatoolkit=11.0"], "cu110", []),
         ("defaults", ["pytorch=1.4.0", "cudatoolkit=10.1"], "cu101", ["gpu-too-new"]),

@@ -26,8 +26,9 @@ def test_an_output_passes_on_its_own_target(cli, check, choice, machine, form):
     assert cli(f"{words} --emit {form} -o output").status == 0
     result = check(f"output {machine}")
     assert result.findings == []
-    if form in ("pip", "conda"):
-        plan = json.loads(cli(f"{words} --installer {form} --emit json").out)
+    if form in ("pip", "conda", "uv"):
+        installer = "conda" if form == "conda" else "pip"
+        plan = json.loads(cli(f"{words} --installer {installer} --emit json").out)
         planned = [f"{p['name']} {p['version']} {p['variant']}" for p in plan["packages"]]
         assert result.builds == planned
 

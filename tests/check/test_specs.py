@@ -119,7 +119,8 @@ def test_the_terminal_gets_place_evidence_and_fix(cli, save):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("--framework trch", "did you mean torch"),
+        ("torch=>2", "is not a requirement"),
+        (".venv", "cannot read .venv"),
         ("--framework torch --run", "--run needs an installed environment"),
         ("--framework torch --toolkit eleven", "is not a version"),
         ("--framework torch --run-timeout nan", "--run-timeout must be"),
@@ -149,3 +150,26 @@ def test_an_extra_that_would_bring_cuda_is_named(cli):
 
     assert "with `tensorflow[and-cuda]`, pip installs them" in told("2.18.0")
     assert "and-cuda" not in told("2.13.0")
+
+
+def test_a_bare_word_is_a_spec_unless_it_names_something_to_check(check, save):
+    assert check("torch==1.7.1 six --gpu A100").codes == ["gpu-too-new"]
+    save("torch/__init__.py")
+    assert check("torch --gpu A100 --python 3.7").builds == ["torch 1.13.1 cu117"]
+    save("torch/requirements.txt", "torch==1.7.1")
+    assert check("torch --gpu A100 --python 3.7").builds == ["torch 1.7.1 cu102"]
+
+
+@pytest.mark.parametrize(
+    ("specs", "codes", "warns"),
+    [
+        ("tensorflow-cpu==2.18.0 jax[cuda12]==0.4.38", [], False),
+        ("tensorflow-cpu==2.18.0", [], True),
+        ("torch==2.5.1+cpu jax[cuda12]==0.4.38", [], False),
+        ("torch==2.5.1+cpu", ["cpu-build"], False),
+        ("torch==2.5.1 jax==0.4.38", ["cpu-build"], False),
+    ],
+)
+def test_a_cpu_package_that_is_plainly_meant(check, specs, codes, warns):
+    result = check(f"{frameworks(specs)} --gpu A100 --python 3.11")
+    assert (result.codes, "cpu-build" in result.warned) == (codes, warns)

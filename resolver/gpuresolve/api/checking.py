@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import chdir
 from dataclasses import replace
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import require_project
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.specs import parse_spec
 from gpuresolve.catalog.store import Catalog
@@ -23,15 +24,20 @@ from gpuresolve.environment.contents import Environment, InstalledLibrary, Issue
 from gpuresolve.environment.loading import LoadOptions, load_environment, load_specs
 from gpuresolve.environment.prefix import Prefix, find_active_prefix, find_prefix, load_prefix
 from gpuresolve.errors import InputError
-from gpuresolve.index_config import DEFAULT_VARIANT_INDEX
-from gpuresolve.machine.describe import TargetOptions, build_target
+from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig
+from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
+from gpuresolve.machine.this_system import read_text_or_empty
 from gpuresolve.model.candidate import Provision
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
 
+if TYPE_CHECKING:
+    from gpuresolve.project.config import ProjectTarget
+
 _LONGEST_RUN = 86400
+_FILE_NAME = r"(?i)(docker|container)file.*|[\w.-]+\.(txt|in|toml|lock|ya?ml|json|whl)"
 
 
 class CheckOptions(NamedTuple):
@@ -39,6 +45,7 @@ class CheckOptions(NamedTuple):
 
     installer: Installer = Installer.PIP
     """The installer of the specs. A file implies its own."""
+    strict: bool = False
     cpu: bool = False
     strict_driver: bool = False
     toolkit: str | None = None
@@ -51,6 +58,14 @@ class CheckOptions(NamedTuple):
     variant_index: str = DEFAULT_VARIANT_INDEX
 
 
+class _ProjectOutput(NamedTuple):
+    """A file that `gpuresolve lock` writes for one of a project's targets."""
+
+    path: Path
+    target: "ProjectTarget"
+    indexes: IndexConfig
+
+
 def check(
     paths: Sequence[str],
     specs: Sequence[str],
@@ -59,7 +74,11 @@ def check(
     catalog: Catalog,
     warn: Callable[[str], None] = lambda _: None,
 ) -> CheckReport:
-    """Return the report on paths and specs. With neither, check the active environment."""
+    """Return the report on paths and specs. With neither, check the active environment.
+
+    A word among the paths that can only be a spec is taken as one.
+    """
+    specs, paths = [*filter(_is_spec, paths), *specs], [*filterfalse(_is_spec, paths)]
     if [*paths, *machine.machines].count("-") > 1:
         raise InputError("standard input can be read only once")
     if not 0 < options.run_timeout <= _LONGEST_RUN:
@@ -70,22 +89,39 @@ def check(
         hint = "name its folder, or activate it"
         raise InputError("--run needs an installed environment", hint)
     requirements = list(map(parse_spec, specs))
-    if requirements and not any(catalog.projects.find(r.name) for r in requirements):
-        require_project(requirements[0])
     target = build_target(machine, warn, need_gpu=False)
-    checker, report = _Checker(target, machine, options, catalog), CheckReport(target)
+    checker = _Checker(target, machine, options, catalog)
+    report = CheckReport(target, strict=options.strict)
     if requirements:
         report.extend(checker.check_specs(requirements))
     for found in inputs:
         if isinstance(found, Prefix):
             report.extend(checker.check_prefix(found))
+        elif isinstance(found, _ProjectOutput):
+            report.extend(checker.check_output(found))
         else:
             report.extend(checker.check_file(found))
-    report.issues.extend(checker.check_target())
+    has_own_targets = all(isinstance(found, _ProjectOutput) for found in inputs)
+    if requirements or not (has_own_targets and report.project_targets):
+        report.issues.extend(checker.check_target())
     return report
 
 
-def _find_inputs(name: str) -> Sequence[Prefix | Path | str]:
+def _is_spec(word: str) -> bool:
+    """Return whether a word is a spec. It may also name a folder with nothing to check."""
+    if ("/" in word and "://" not in word) or re.fullmatch(_FILE_NAME, word):
+        return False
+    try:
+        parse_spec(word)
+        path = Path(word)
+        return not (path.is_file() or (path.is_dir() and (find_prefix(path) or _list_files(path))))
+    except InputError:
+        return re.match(r"[\w.-]+ *[<>=!~\[]", word) is not None
+    except OSError:
+        return True  # It is too long for a file's name.
+
+
+def _find_inputs(name: str) -> Sequence[Prefix | _ProjectOutput | Path | str]:
     """Return the environment or the file that a name means, or else the files in its folder."""
     path = Path(name)
     try:
@@ -97,14 +133,42 @@ def _find_inputs(name: str) -> Sequence[Prefix | Path | str]:
         return [prefix]
     if not is_folder:
         return [name]
-    patterns = load_table("installers")["project_files"]["patterns"]
-    files = sorted({file for pattern in patterns for file in path.glob(pattern) if file.is_file()})
-    if not files:
+    if not (files := _list_files(path)):
         raise InputError(
             f"{name} is not a Python environment, and has no file that says what to install",
             hint="name a venv, a conda prefix, a requirements file, a lock or a Dockerfile",
         )
-    return [file for file in files if file.stat().st_size]
+    files = [file for file in files if file.stat().st_size]
+    is_locked = re.search(
+        r"(?m)^ *\[tool\.gpuresolve[].]", read_text_or_empty(path / "pyproject.toml")
+    )
+    return _find_project_inputs(path, files) if is_locked else files
+
+
+def _list_files(folder: Path) -> list[Path]:
+    table = load_table("installers")["project_files"]
+    found = (
+        file for glob in table["patterns"] + table["unsupported"] for file in folder.glob(glob)
+    )
+    return sorted({file for file in found if file.is_file()})
+
+
+def _find_project_inputs(folder: Path, files: list[Path]) -> list[_ProjectOutput | Path]:
+    """Return a locked project's outputs, and the files that they do not stand for."""
+    from gpuresolve.project.config import PROJECT_FILE, read_project
+
+    with chdir(folder):
+        project = read_project()
+    outputs, covered = [], {folder / PROJECT_FILE}
+    for target in project.targets:
+        manifest = target.manifest
+        covered |= {folder / e.origin.path for e in manifest.requirements + manifest.constraints}
+        covered |= {folder / spec.origin.path for spec in manifest.conda}
+        outputs += [
+            _ProjectOutput(folder / p, target, project.addresses) for p in target.outputs.values()
+        ]
+    covered |= {output.path for output in outputs}
+    return [*outputs, *(file for file in files if file not in covered)]
 
 
 class _Checker:
@@ -135,6 +199,23 @@ class _Checker:
             report, issue = CheckReport(self._target), Issue(Code.OTHER, f"not checked: {error}")
             report.issues.skip(Origin(str(path), 0), str(path), issue)
             return report
+
+    def check_output(self, output: _ProjectOutput) -> CheckReport:
+        """Check a project's output against its own target, unless another machine is described."""
+        path, own, indexes = output
+        machine, given, options = self._machine, self._target, self._options
+        target = _apply_overrides(own.target, machine, given) if machine.is_local else given
+        options = options._replace(
+            cpu=options.cpu or own.request.cpu,
+            strict_driver=options.strict_driver or own.request.strict_driver,
+            variant_index=indexes.variant_index,
+        )
+        checker = _Checker(target, TargetOptions(gpus=[NO_GPU]), options, self._loading.catalog)
+        report = checker.check_file(path) if path.exists() else CheckReport(target)
+        if not path.exists():
+            message = "it does not exist; `gpuresolve lock` writes it"
+            report.issues.skip_part(Origin(str(path), 0), str(path), message)
+        return replace(report, project_targets={own.name: target} if machine.is_local else {})
 
     def check_prefix(self, prefix: Prefix) -> CheckReport:
         environment = load_prefix(prefix, self._target, self._loading.catalog)
@@ -192,6 +273,15 @@ class _Checker:
         machine = self._machine._replace(machines=())
         findings = diagnose([output], specs, machine, environment.catalog).findings
         return next((finding for finding in findings if finding.line), None)
+
+
+def _apply_overrides(target: Target, machine: TargetOptions, given: Target) -> Target:
+    """Return a project's target with the driver, platform, Python and glibc that options give."""
+    names = (name for name in ("platform", "python", "glibc") if getattr(machine, name))
+    runtime = target.runtime._replace(**{name: getattr(given.runtime, name) for name in names})
+    driver = given.hosts[0].driver
+    hosts = (host._replace(driver=driver, driver_seen=machine.driver_seen) for host in target.hosts)
+    return Target(tuple(hosts) if machine.driver else target.hosts, runtime)
 
 
 def _parse_library(text: str | None, option: str) -> list[InstalledLibrary] | None:

@@ -79,7 +79,10 @@ def check_hardware(
     is_companion = environment.projects.get_role(build) is Role.COMPANION
     follows = bool(is_companion and framework and framework.build)
     for_gpu = [b for _, b in environment.list_builds() if b.project == build.project and b.cuda]
-    cpu = not environment.wants_gpu or follows or bool(for_gpu)
+    uses_gpu = any(other.gpu for _, other in environment.list_builds(Role.FRAMEWORK))
+    is_named_cpu = package.is_cpu_meant or build.name.endswith("-cpu")
+    is_cpu_meant = is_named_cpu or (build.local == CPU and uses_gpu)
+    cpu = not environment.wants_gpu or follows or bool(for_gpu) or is_cpu_meant
     found, *alternatives = (
         check_build(build, possible, environment.catalog, strict_driver=strict_driver, cpu=cpu)
         for possible in (target, *list_possible_targets(target))
@@ -99,6 +102,8 @@ def check_hardware(
     if build.variant == CPU and for_gpu:
         message = f"{build} and {for_gpu[0]} share their files: the one installed last wins"
         log.warn(package.origin, Issue(Code.CPU_BUILD, message))
+    elif build.variant == CPU and is_named_cpu and environment.wants_gpu and not uses_gpu:
+        log.warn(package.origin, PackageIssue.CPU_ONLY().with_prefix(build))
 
 
 def check_libraries(

@@ -31,6 +31,7 @@ from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import CheckResult, Code, Issue, Remedy
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
+from gpuresolve.redaction import redact
 
 
 @dataclass
@@ -42,20 +43,34 @@ class CheckReport:
     packages: list[Package] = field(default_factory=list)
     """The frameworks and companions that were checked."""
     runs: list[ProbeResult] = field(default_factory=list)
+    project_targets: dict[str, Target] = field(default_factory=dict)
+    """A locked project's own targets, by name, against which its outputs were checked."""
+    strict: bool = False
+    """Whether anything unchecked counts as a problem."""
+
+    @property
+    def has_problems(self) -> bool:
+        return bool(self.issues.errors or (self.strict and self.issues.unchecked))
 
     def extend(self, other: "CheckReport") -> None:
         self.issues.extend(other.issues)
         self.packages = [*{(p.origin, str(p)): p for p in self.packages + other.packages}.values()]
         self.runs += other.runs
+        self.project_targets |= other.project_targets
 
     def to_document(self) -> Document:
         """Return the document that `check --json` prints."""
         return {
-            "status": "problems" if self.issues.errors else "ok",
+            "status": "problems" if self.has_problems else "ok",
             "target": target_document(self.target),
+            "targets": {name: target_document(t) for name, t in self.project_targets.items()},
             "packages": list(map(_make_package_document, self.packages)),
             "findings": list(map(make_issue_document, self.issues.errors)),
             "warnings": list(map(make_issue_document, self.issues.warnings)),
+            "unchecked": [
+                {"name": redact(str(issue.subject)), **make_issue_document(issue)}
+                for issue in self.issues.unchecked
+            ],
             "runs": [
                 {"module": run.module, "devices": run.devices, "failure": run.failure}
                 for run in self.runs

@@ -95,11 +95,17 @@ class CondaInstall:
 
     def _add_build(self, spec: CondaSpec, build: Candidate) -> None:
         environment, depends = self._environment, parse_depends(build.conda_depends)
+        how = (
+            f"for `{spec.text}`, conda takes {build}"
+            if self._is_request
+            else f"`{spec.text}` is listed"
+        )
+        is_cpu_meant = any(self._table["wants_cpu"].get(s.name) == build.name for s in self._specs)
+        environment.add(
+            Package.from_build(build, how, spec.origin)._replace(is_cpu_meant=is_cpu_meant)
+        )
         if not self._is_request:
-            environment.add(Package.from_build(build, f"`{spec.text}` is listed", spec.origin))
             return
-        how = f"for `{spec.text}`, conda takes {build}"
-        environment.add(Package.from_build(build, how, spec.origin))
         if _DRIVER in depends and not self._step.detects_driver:
             message = f"{build} installs only where conda sees a driver, and it sees none here"
             remedy = Remedy(f"set CONDA_OVERRIDE_CUDA={build.cuda} for this command")

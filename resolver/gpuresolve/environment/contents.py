@@ -31,6 +31,8 @@ class Package(NamedTuple):
     is_conda: bool = False
     is_requested: bool = False
     """Whether the command that installs the frameworks asks for it too."""
+    is_cpu_meant: bool = False
+    """Whether it was asked for in a way that can only mean a CPU build."""
     leader_releases: str = ""
     """The specifier that an installed extension's metadata has for its framework."""
     series: Version | None = None
@@ -69,13 +71,14 @@ class IssueLog:
     def warn(self, origin: Origin | None, issue: Issue) -> None:
         self.warnings.append(replace(issue, origin=origin))
 
-    def skip(self, origin: Origin | None, name: str, issue: Issue, *, warn: bool = True) -> None:
-        """Record something that may matter to the GPU and cannot be checked.
-
-        Most are warnings too, because programs look for their codes there.
-        """
+    def skip(self, origin: Origin | None, name: str, issue: Issue) -> None:
+        """Record something that cannot be checked. It is a warning too: programs read its code."""
         self.unchecked.append(replace(issue, origin=origin, subject=name))
-        self.warnings += self.unchecked[-1:] if warn else ()
+        self.warnings.append(self.unchecked[-1])
+
+    def skip_part(self, origin: Origin | None, name: str, message: str) -> None:
+        """Record a part of the input that was not followed. It is no warning."""
+        self.unchecked.append(Issue(Code.OTHER, message, origin=origin, subject=name))
 
     def skip_build(self, origin: Origin | None, name: str, message: str) -> None:
         """Record a package whose build is unknown."""

@@ -81,6 +81,9 @@ class PipInstall:
             version = parse_wheel_version(last.url)
             versions = VersionRange.singleton(version) if version else VersionRange.empty()
         asked = kind is InputKind.REQUEST
+        if asked and last.url:
+            message = f"what {request} requires is unknown"
+            self._environment.issues.skip_part(request.origin, request.name, message)
         how = f"{request} is asked for" if asked else f"{request.name} {version} is listed"
         package = Package(request.name, versions, how, request.origin, version, is_requested=asked)
         self._environment.add(package)

@@ -2,7 +2,8 @@
 
 PATH is a venv or conda prefix, a project's folder, or a file: requirements, pyproject.toml,
 environment.yml, a lock, a Dockerfile, or saved `pip list`, `pip freeze` or `conda list`.
-With neither PATH nor --framework, it is the active environment. Exit status 1 means problems.
+SPEC is a requirement on any package. With neither, it is the active environment.
+Exit status 1 means problems.
 """
 
 import argparse
@@ -25,13 +26,14 @@ EXAMPLES = """\
   gpuresolve check                                       the active environment, on this machine
   gpuresolve check --run                                 and try a convolution on each GPU
   gpuresolve check requirements.txt Dockerfile --instance p4d.24xlarge --driver 535
-  gpuresolve check --framework torch==1.7.1 --gpu A100
+  gpuresolve check torch==1.7.1 timm --gpu A100
+  gpuresolve check . --strict                            each lock against its own target
   conda list | gpuresolve check - --machine nvidia-smi.txt
 """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="- is standard input")
+    parser.add_argument("paths", nargs="*", metavar="PATH|SPEC", help="- is standard input")
     parser.add_argument(
         "--framework",
         metavar="SPEC",
@@ -52,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     reading.add_argument("--stage", metavar="NAME", help="a Dockerfile's stage; default: the last")
     judging = parser.add_argument_group("judging")
+    judging.add_argument("--strict", action="store_true", help="exit 1 if anything is unchecked")
     judging.add_argument("--cpu", action="store_true", help="no GPU is to be used")
     judging.add_argument(
         "--strict-driver", action="store_true", help="do not rely on minor-version compatibility"
@@ -73,6 +76,7 @@ def run(options: argparse.Namespace) -> int:
     mirror = options.torch_index_url or os.environ.get("GPURESOLVE_TORCH_INDEX_URL")
     settings = CheckOptions(
         installer=Installer(options.installer or Installer.PIP),
+        strict=options.strict,
         cpu=options.cpu,
         strict_driver=options.strict_driver,
         toolkit=options.toolkit,
@@ -89,21 +93,24 @@ def run(options: argparse.Namespace) -> int:
         sys.stdout.write(json_text(report.to_document()))
     else:
         _print_report(report)
-    return 1 if report.issues.errors else 0
+    return 1 if report.has_problems else 0
 
 
 def _print_report(report: CheckReport) -> None:
-    print_findings(report.issues.errors, "error")
-    print_findings(report.issues.warnings, "warning", Colour.YELLOW)
+    errors, unchecked = report.issues.errors, report.issues.unchecked
+    print_findings(errors, "error")
+    warnings = [issue for issue in report.issues.warnings if issue not in unchecked]
+    print_findings(warnings, "warning", Colour.YELLOW)
+    print_findings(unchecked, "unchecked", Colour.YELLOW)
     for module, devices, failure, _ in report.runs:
         if not failure:
             did = f"ran a convolution on {join_words(devices)}" if devices else "was imported"
             print(to_one_line(f"{module} {did}"))
-    count = len(report.issues.errors)
-    verdict = f"{count} problem{'s' * (count > 1)}:" if count else "ok:"
+    counts = [f"{len(errors)} problem{'s' * (len(errors) > 1)}" if errors else "no problem found"]
+    counts += [f"{len(unchecked)} unchecked"] if unchecked else []
+    verdict = ", ".join(counts) if errors or unchecked else "ok"
+    colour = Colour.RED if report.has_problems else Colour.YELLOW if unchecked else Colour.GREEN
     builds = join_truncated(dict.fromkeys(map(str, report.packages)), 6) or "no framework"
-    colour = Colour.RED if count else Colour.GREEN
-    print(
-        paint(verdict, colour, sys.stdout),
-        to_one_line(f"{builds} on {format_target(report.target)}"),
-    )
+    names = [f"the target {name}" for name in report.project_targets]
+    where = join_words(names) or format_target(report.target)
+    print(paint(f"{verdict}:", colour, sys.stdout), to_one_line(f"{builds} on {where}"))
