@@ -28,10 +28,11 @@ class Result:
 
 
 @pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
+def in_empty_folder(tmp_path, monkeypatch, own_settings):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     monkeypatch.setenv("PYTHONNOUSERSITE", "1")
+    monkeypatch.setenv("GPURESOLVE_OFFLINE", "1")
 
 
 @pytest.fixture(scope="package")

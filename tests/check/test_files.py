@@ -260,3 +260,10 @@ def test_standard_input(check, monkeypatch):
 )
 def test_what_an_open_bound_lets_in(check_file, text, codes):
     assert check_file("requirements.txt", text, "--gpu P100 --python 3.11").codes == codes
+
+
+def test_torchs_cudnn_holds_for_jax_though_its_wheel_was_never_read(check_file):
+    """Left to JAX's range, pip would take a cuDNN that has dropped the P100."""
+    text = f"--extra-index-url {WHL}/cu126\ntorch==2.14.1+cu126\njax[cuda12]"
+    result = check_file("requirements.txt", text, "--gpu P100 --python 3.12")
+    assert (result.codes, "gpu-too-old" in result.warned) == ([], False)

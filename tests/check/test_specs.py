@@ -109,7 +109,9 @@ def test_every_remedy_resolves(check, cli):
 
 
 def test_the_terminal_gets_place_evidence_and_fix(cli, save):
-    outcome = cli("check --gpu A100 --python 3.8", save("requirements.txt", "six\ntorch==1.7.1\n"))
+    outcome = cli(
+        "check --gpu A100 --python 3.8", save("requirements.txt", "# GPU\ntorch==1.7.1\n")
+    )
     lines = outcome.out.splitlines()
     assert lines[0].startswith("requirements.txt:2: error: torch 1.7.1 cu102: has no kernels")
     assert "  fix: install torch 1.7.1 cu110, with numpy<2" in lines

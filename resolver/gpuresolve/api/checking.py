@@ -1,8 +1,8 @@
 """Check environments, files and specs against a target."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import chdir
+from collections.abc import Mapping, Sequence
+from contextlib import chdir, closing
 from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
@@ -15,7 +15,6 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.specs import parse_spec
-from gpuresolve.catalog.store import Catalog
 from gpuresolve.check.loader import check_shadowing, check_system_clashes, find_loadable
 from gpuresolve.check.probe import run_frameworks
 from gpuresolve.check.report import CheckReport, check_environment
@@ -23,8 +22,10 @@ from gpuresolve.compat.issues import PackageIssue
 from gpuresolve.environment.contents import Environment, InstalledLibrary, IssueLog
 from gpuresolve.environment.loading import LoadOptions, load_environment, load_specs
 from gpuresolve.environment.prefix import Prefix, find_active_prefix, find_prefix, load_prefix
+from gpuresolve.environment.resolution import IndexAccess
 from gpuresolve.errors import InputError
-from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.inputs.choices import is_path
 from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
 from gpuresolve.machine.this_system import read_text_or_empty
 from gpuresolve.model.candidate import Provision
@@ -34,10 +35,16 @@ from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
 
 if TYPE_CHECKING:
+    from gpuresolve.api.client import Client
     from gpuresolve.project.config import ProjectTarget
 
 _LONGEST_RUN = 86400
-_FILE_NAME = r"(?i)(docker|container)file.*|[\w.-]+\.(txt|in|toml|lock|ya?ml|json|whl)"
+_TIMEOUT = 5
+_DEADLINE = 15
+_TIMEOUTS_IN_DEADLINE = 3
+"""A check must be quick, so it waits less for an index than a plan does."""
+_ELSEWHERE = TargetOptions(gpus=[NO_GPU])
+_FILE_NAME = r"(?i)(docker|container)file.*|[\w.-]+\.(in|json|whl)"
 
 
 class CheckOptions(NamedTuple):
@@ -55,7 +62,6 @@ class CheckOptions(NamedTuple):
     stage: str | None = None
     run: bool = False
     run_timeout: float = 180
-    variant_index: str = DEFAULT_VARIANT_INDEX
 
 
 class _ProjectOutput(NamedTuple):
@@ -67,18 +73,18 @@ class _ProjectOutput(NamedTuple):
 
 
 def check(
+    client: "Client",
     paths: Sequence[str],
     specs: Sequence[str],
-    machine: TargetOptions,
+    given: Target | TargetOptions,
     options: CheckOptions,
-    catalog: Catalog,
-    warn: Callable[[str], None] = lambda _: None,
 ) -> CheckReport:
     """Return the report on paths and specs. With neither, check the active environment.
 
     A word among the paths that can only be a spec is taken as one.
     """
     specs, paths = [*filter(_is_spec, paths), *specs], [*filterfalse(_is_spec, paths)]
+    machine = given if isinstance(given, TargetOptions) else _ELSEWHERE
     if [*paths, *machine.machines].count("-") > 1:
         raise InputError("standard input can be read only once")
     if not 0 < options.run_timeout <= _LONGEST_RUN:
@@ -89,32 +95,44 @@ def check(
         hint = "name its folder, or activate it"
         raise InputError("--run needs an installed environment", hint)
     requirements = list(map(parse_spec, specs))
-    target = build_target(machine, warn, need_gpu=False)
-    checker = _Checker(target, machine, options, catalog)
+    target = given if isinstance(given, Target) else build_target(given, client.warn, False)
     report = CheckReport(target, strict=options.strict)
-    if requirements:
-        report.extend(checker.check_specs(requirements))
-    for found in inputs:
-        if isinstance(found, Prefix):
-            report.extend(checker.check_prefix(found))
-        elif isinstance(found, _ProjectOutput):
-            report.extend(checker.check_output(found))
-        else:
-            report.extend(checker.check_file(found))
+    with closing(_make_index_access(client)) as index:
+        variants, build_args = client.index_config.variant_index, options.build_args
+        loading = LoadOptions(
+            target, client.catalog, index, True, variants, build_args, options.stage
+        )
+        checker = _Checker(loading, machine, options)
+        if requirements:
+            report.extend(checker.check_specs(requirements))
+        for found in inputs:
+            if isinstance(found, Prefix):
+                report.extend(checker.check_prefix(found))
+            elif isinstance(found, _ProjectOutput):
+                report.extend(checker.check_output(found))
+            else:
+                report.extend(checker.check_file(found))
     has_own_targets = all(isinstance(found, _ProjectOutput) for found in inputs)
     if requirements or not (has_own_targets and report.project_targets):
         report.issues.extend(checker.check_target())
     return report
 
 
+def _make_index_access(client: "Client") -> IndexAccess:
+    timeout = client.timeout or _TIMEOUT
+    hasty = replace(client, timeout=timeout, retries=client.retries or 0)
+    connect = partial(hasty.connect, client.index_config, reuse=not client.refresh)
+    return IndexAccess(connect, max(_DEADLINE, _TIMEOUTS_IN_DEADLINE * timeout))
+
+
 def _is_spec(word: str) -> bool:
     """Return whether a word is a spec. It may also name a folder with nothing to check."""
-    if ("/" in word and "://" not in word) or re.fullmatch(_FILE_NAME, word):
+    if is_path(word) or re.fullmatch(_FILE_NAME, word):
         return False
     try:
         parse_spec(word)
         path = Path(word)
-        return not (path.is_file() or (path.is_dir() and (find_prefix(path) or _list_files(path))))
+        return not (path.is_dir() and (find_prefix(path) or _list_files(path)))
     except InputError:
         return re.match(r"[\w.-]+ *[<>=!~\[]", word) is not None
     except OSError:
@@ -174,17 +192,13 @@ def _find_project_inputs(folder: Path, files: list[Path]) -> list[_ProjectOutput
 class _Checker:
     """Loads inputs and checks them against one target."""
 
-    def __init__(
-        self, target: Target, machine: TargetOptions, options: CheckOptions, catalog: Catalog
-    ) -> None:
-        self._target, self._machine, self._options = target, machine, options
+    def __init__(self, loading: LoadOptions, machine: TargetOptions, options: CheckOptions) -> None:
+        self._target, self._machine, self._options = loading.target, machine, options
         self._toolkits = _parse_library(options.toolkit, "--toolkit")
         self._cudnns = _parse_library(options.cudnn, "--cudnn")
-        has_nvidia = any(host.supported_gpus or host.driver for host in target.hosts)
+        has_nvidia = any(host.supported_gpus or host.driver for host in self._target.hosts)
         wants_gpu = not options.cpu and (has_nvidia or any(v for v, _ in self._toolkits or ()))
-        self._loading = LoadOptions(
-            target, catalog, wants_gpu, options.variant_index, options.build_args, options.stage
-        )
+        self._loading = loading._replace(wants_gpu=wants_gpu)
 
     def check_specs(self, requirements: Sequence[Requirement]) -> CheckReport:
         return self._check(load_specs(requirements, self._options.installer, self._loading))
@@ -208,9 +222,9 @@ class _Checker:
         options = options._replace(
             cpu=options.cpu or own.request.cpu,
             strict_driver=options.strict_driver or own.request.strict_driver,
-            variant_index=indexes.variant_index,
         )
-        checker = _Checker(target, TargetOptions(gpus=[NO_GPU]), options, self._loading.catalog)
+        loading = self._loading._replace(target=target, variant_index=indexes.variant_index)
+        checker = _Checker(loading, _ELSEWHERE, options)
         report = checker.check_file(path) if path.exists() else CheckReport(target)
         if not path.exists():
             message = "it does not exist; `gpuresolve lock` writes it"

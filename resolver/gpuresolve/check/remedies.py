@@ -1,80 +1,108 @@
-"""Fixes for builds that do not run. Each is a request that the solver has resolved."""
+"""Suggest fixes for builds that do not run. The solver has resolved each that has a command."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from packaging.requirements import Requirement
 
-from gpuresolve.catalog.bundled import BUNDLED, role_of
 from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.compat.rules import check_candidate
+from gpuresolve.compat.rules import can_load_with, check_candidate
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.emit.command import format_arguments, spell_out
+from gpuresolve.environment.contents import Package
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code, Remedy
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Target
+from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve import solve
 from gpuresolve.solve.explain.relaxations import Relaxation, change_driver
+from gpuresolve.solve.factory import strip_marker
 from gpuresolve.text import join_words
 
 
-def remedies_for(
-    builds: Sequence[Candidate], target: Target, catalog: Catalog, *, strict_driver: bool = False
+def suggest_for_builds(
+    builds: Sequence[Candidate],
+    target: Target,
+    catalog: Catalog,
+    *,
+    strict_driver: bool = False,
+    dependents: Sequence[Package] = (),
 ) -> tuple[Remedy, ...]:
-    """Other builds of the same releases, else the nearest releases; and a driver, if one helps."""
-    request = _same_releases(builds)._replace(strict_driver=strict_driver)
+    """Return other builds of the same releases, or else the nearest; and a driver, if one helps.
+
+    `dependents` are other packages that limit the builds' releases.
+    """
+    request = _request_same_releases(builds, catalog)._replace(strict_driver=strict_driver)
     if not request.requirements:
         return ()
-    found = [*remedies_of(request, target, catalog)]
-    found += _newer_driver(builds, request, target, catalog)
+    found = [*suggest_for_request(request, target, catalog)]
+    # Of the packages that one line brings in, the first is the one that its author can change.
+    blocking = {p.origin: p for p in reversed(dependents) if _blocks(p, request, target, catalog)}
+    if changes := [
+        f"use another release of {package.name}, since {package.version} requires "
+        + join_words(map(strip_marker, package.framework_requirements))
+        for package in reversed(blocking.values())
+    ]:
+        found = [Remedy("; ".join(changes))]
+    found += _suggest_driver(builds, request, target, catalog)
     return tuple({remedy.message: remedy for remedy in found}.values())
 
 
-def remedies_of(request: Request, target: Target, catalog: Catalog) -> tuple[Remedy, ...]:
-    """The request's own plan, or else the smallest changes that give one."""
+def suggest_for_request(request: Request, target: Target, catalog: Catalog) -> tuple[Remedy, ...]:
+    """Return the request's own plan, or else the smallest changes that give one."""
     target = normalize_target(target) if any(not gpu.capability for gpu in target.gpus) else target
-    outcome = solve(request, target, PackageFinder(catalog))
-    if not isinstance(outcome, Plan):
-        return spell_out(outcome.remedies)
+    plan = solve(request, target, PackageFinder(catalog))
+    if not isinstance(plan, Plan):
+        return spell_out(plan.remedies)
     parts = [
-        *outcome.builds,
-        *(f"CUDA {cuda}" for cuda in [outcome.toolkit] if cuda),
-        *(f"cuDNN {cudnn}" for cudnn in [outcome.cudnn] if outcome.cudnn_supply),
+        *plan.builds,
+        *(f"CUDA {cuda}" for cuda in [plan.toolkit] if cuda),
+        *(f"cuDNN {cudnn}" for cudnn in [plan.cudnn] if plan.cudnn_supply),
     ]
-    limits = join_words(dict.fromkeys(each.requirement for each in outcome.constraints))
-    words = f"install {join_words(parts)}" + (f", with {limits}" if limits else "")
-    return (Remedy(words, format_arguments(request, target)),)
+    limits = join_words(dict.fromkeys(limit.requirement for limit in plan.constraints))
+    message = f"install {join_words(parts)}" + (f", with {limits}" if limits else "")
+    return (Remedy(message, format_arguments(request, target)),)
 
 
-def _same_releases(builds: Sequence[Candidate]) -> Request:
-    """A companion follows its framework, so only the frameworks keep their releases."""
-    roles = {build.project: role_of(build) for build in builds}
-    pinned = Role.FRAMEWORK if Role.FRAMEWORK in roles.values() else Role.COMPANION
-    specs = {
-        build.project: f"=={build.version.base_version}" if role_of(build) is pinned else ""
-        for build in sorted(builds, key=lambda build: role_of(build) is not Role.FRAMEWORK)
-        if role_of(build) is not Role.LIBRARY
-    }
+def _blocks(package: Package, request: Request, target: Target, catalog: Catalog) -> bool:
+    """Return whether the package rules out the request's releases, or if those fail, all others."""
+    target, finder = normalize_target(target), PackageFinder(catalog)
+    wanted = [parse_pep508(f"{r.name}{r.specifier}") for r in package.framework_requirements]
+    if isinstance(solve(request, target, finder, with_remedies=False), Plan):
+        wanted += request.requirements
+    plan = solve(request._replace(requirements=tuple(wanted)), target, finder, with_remedies=False)
+    built = package.built_against
+    return not isinstance(plan, Plan) or any(
+        built and built.project == build.project and not can_load_with(built, build)
+        for build in plan.builds
+    )
+
+
+def _request_same_releases(builds: Sequence[Candidate], catalog: Catalog) -> Request:
+    """Return a request for the frameworks' releases. A companion follows its framework."""
+    frameworks = [build for build in builds if catalog.projects.get_role(build) is Role.FRAMEWORK]
+    specs = {b.project: f"=={b.version.base_version}" for b in frameworks or builds}
+    specs |= {build.project: "" for build in builds if build.project not in specs}
     return Request(
         tuple(Requirement(project + specifier) for project, specifier in specs.items()),
         Installer.CONDA if any(build.channel for build in builds) else Installer.PIP,
     )
 
 
-def _newer_driver(
+def _suggest_driver(
     builds: Sequence[Candidate], request: Request, target: Target, catalog: Catalog
-) -> Iterator[Remedy]:
-    """Where only the driver is at fault, the builds themselves can stay."""
+) -> Sequence[Remedy]:
+    """Return a newer driver if only the driver is at fault, so that the builds can stay."""
     for build in builds:
-        verdict = check_candidate(
-            build, normalize_target(target), BUNDLED, strict_driver=request.strict_driver
+        result = check_candidate(
+            build, normalize_target(target), catalog, strict_driver=request.strict_driver
         )
-        if {reason.code for reason in verdict.errors} == {Code.DRIVER_TOO_OLD}:
+        if {issue.code for issue in result.errors} == {Code.DRIVER_TOO_OLD}:
             kept = Relaxation(
                 PackageFinder(catalog), request._replace(variant=build.variant), target
             )
-            yield from spell_out(relaxed.to_remedy() for relaxed in change_driver(kept))
-            return
+            return spell_out(relaxed.to_remedy() for relaxed in change_driver(kept))
+    return ()

@@ -14,9 +14,9 @@ from gpuresolve.check.builds import (
     merge_by_code,
 )
 from gpuresolve.check.dependencies import check_dependencies, check_known_issues
-from gpuresolve.check.extensions import judge_extensions
+from gpuresolve.check.extensions import check_extensions
 from gpuresolve.check.probe import ProbeResult
-from gpuresolve.check.remedies import remedies_for, remedies_of
+from gpuresolve.check.remedies import suggest_for_builds, suggest_for_request
 from gpuresolve.check.system import check_lone_toolkit, check_system_libraries
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.emit.report.documents import (
@@ -112,7 +112,9 @@ def check_environment(
         check_system_libraries(package, build, environment, machines, log)
     check_libraries(environment, target, strict_driver, log)
     check_combinations(environment, log)
-    judge_extensions(replace(environment, issues=log), machines)
+    check_extensions(environment, machines, log)
+    if environment.conflict and not log.errors:
+        log.errors.append(environment.conflict)
     packages = [p for p in environment.packages.values() if environment.is_framework(p.name)]
     if environment.recipe:
         result = CheckResult.from_issues(check_recipe(environment.recipe, machines))
@@ -135,12 +137,21 @@ def _add_remedies(
     @cache
     def suggest(family: str) -> tuple[Remedy, ...]:
         builds = [b for _, b in environment.list_builds() if get_family(b.project) == family]
-        return remedies_for(builds, target, catalog, strict_driver=strict_driver)
+        dependents = [
+            package
+            for package in environment.packages.values()
+            if any(
+                r.specifier and get_family(r.name) == family for r in package.framework_requirements
+            )
+        ]
+        return suggest_for_builds(
+            builds, target, catalog, strict_driver=strict_driver, dependents=dependents
+        )
 
     for issue in errors:
         subject, remedies = issue.subject, issue.remedies
         if isinstance(subject, Requirement) and not remedies:
-            remedies = remedies_of(
+            remedies = suggest_for_request(
                 Request((subject,), strict_driver=strict_driver), target, catalog
             )
         elif isinstance(subject, Candidate) and not remedies:

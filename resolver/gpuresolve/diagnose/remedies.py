@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import find_known_issues
 from gpuresolve.catalog.specs import strip_local_versions
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.check.remedies import remedies_for, remedies_of
+from gpuresolve.check.remedies import suggest_for_builds, suggest_for_request
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.diagnose.assessment import find_undecidable_codes
 from gpuresolve.diagnose.builds import PossibleBuilds
@@ -72,12 +71,12 @@ def _replan(
         return ()
     builds = [package.build for package in packages if package.build]
     if len(builds) == len(packages):
-        return remedies_for(builds, target, catalog, strict_driver=cause.strict_driver)
+        return suggest_for_builds(builds, target, catalog, strict_driver=cause.strict_driver)
     wanted = tuple(map(_make_requirement, packages))
     if not (knows_machine or any(requirement.specifier for requirement in wanted)):
         names = (word for requirement in wanted for word in ("--framework", requirement.name))
         return [Remedy("on that machine, install what this plan names", tuple(names))]
-    return remedies_of(Request(wanted, strict_driver=cause.strict_driver), target, catalog)
+    return suggest_for_request(Request(wanted, strict_driver=cause.strict_driver), target, catalog)
 
 
 def _avoid_warning(
@@ -99,14 +98,16 @@ def _avoid_warning(
         return (
             ()
             if code in (warning.code for warning in plan.warnings)
-            else remedies_of(request, machine, catalog)
+            else suggest_for_request(request, machine, catalog)
         )
 
     releases = catalog.list_releases(first.project.name, target.runtime.platform)
     if first.builds:
         build = first.builds[0]
         releases = [release for release in reversed(releases) if release >= build.version]
-        for good in filter(None, (issue.driver_above for issue in find_known_issues(build))):
+        for good in filter(
+            None, (issue.driver_above for issue in catalog.find_known_issues(build))
+        ):
             hosts = tuple(host._replace(driver=good, driver_seen=False) for host in target.hosts)
             for remedy in try_release(build.version, target._replace(hosts=hosts)):
                 yield remedy._replace(message=f"go back to driver {good}")

@@ -89,7 +89,7 @@ class CondaInstall:
                 first = next(iter(specs.values()))
                 specs[framework] = first._replace(name=framework, version=None, build=None)
                 choices += filter(None, [self._find_candidates(specs[framework])])
-        for build in choose_matching(choices, framework, is_match):
+        for build in _choose_matching(choices, framework, is_match):
             if spec := specs.get(self._environment.get_key(build.name)):
                 self._add_build(spec, build)
 
@@ -228,7 +228,7 @@ class CondaInstall:
         return []
 
 
-def choose_matching(
+def _choose_matching(
     choices: Sequence[Sequence[Candidate]],
     framework: str,
     is_match: Callable[[Candidate, Candidate], bool],

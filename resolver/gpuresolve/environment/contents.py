@@ -13,6 +13,7 @@ from gpuresolve.catalog.projects import Projects, Role
 from gpuresolve.catalog.python import evaluate_marker, get_default_python
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import PythonEnvironment
@@ -33,8 +34,10 @@ class Package(NamedTuple):
     """Whether the command that installs the frameworks asks for it too."""
     is_cpu_meant: bool = False
     """Whether it was asked for in a way that can only mean a CPU build."""
-    leader_releases: str = ""
-    """The specifier that an installed extension's metadata has for its framework."""
+    built_against: BuiltAgainst | None = None
+    """What an extension's own metadata or file proves about its framework."""
+    framework_requirements: tuple[Requirement, ...] = ()
+    """What a package from an index requires of frameworks. A remedy must respect these."""
     series: Version | None = None
     """The release that a conda spec names: 8.1 for `cudnn=8.1`."""
 
@@ -114,6 +117,8 @@ class Environment:
     toolkits: list[InstalledLibrary] | None = None
     cudnns: list[InstalledLibrary] | None = None
     """The system's libraries, which override the target's. Empty means unknown."""
+    conflict: Issue | None = None
+    """Why pip would install nothing. It is reported if no check finds a more exact fault."""
     issues: IssueLog = field(default_factory=IssueLog)
     """The problems found while loading it."""
 
@@ -163,9 +168,3 @@ class Environment:
     def is_applicable(self, requirement: Requirement) -> bool:
         """Return whether the requirement's marker holds here."""
         return evaluate_marker(requirement.marker, self.runtime.platform, self.assumed_python)
-
-    def fail(self, origin: Origin | None, issue: Issue) -> None:
-        self.issues.fail(origin, issue)
-
-    def warn(self, origin: Origin | None, issue: Issue) -> None:
-        self.issues.warn(origin, issue)

@@ -16,6 +16,7 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.environment.conda import CondaInstall
 from gpuresolve.environment.contents import Environment, Package
 from gpuresolve.environment.pip import PipInstall
+from gpuresolve.environment.resolution import IndexAccess
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX
@@ -49,6 +50,7 @@ class LoadOptions(NamedTuple):
 
     target: Target
     catalog: Catalog
+    index_access: IndexAccess
     wants_gpu: bool = True
     variant_index: str = DEFAULT_VARIANT_INDEX
     build_args: Mapping[str, str] = MappingProxyType({})
@@ -112,6 +114,8 @@ def _parse_step(text: str, environment: Environment) -> InstallStep:
 
     if step.kind is InputKind.REQUEST and (table := re.search(_OTHER_TOOLS_TABLE, text)):
         environment.issues.skip_part(locate(table), path, f"the table {table[0]} cannot be read")
+    if environment.announces_system_cuda and re.search(r"(?m)^# .*--no-deps", text):
+        step.manifest.options.append(LocatedText("--no-deps", environment.origin))
     if step.first_index and not step.manifest.requirements and "[project]" not in text:
         if names := re.search(_UV_FRAGMENT, text):
             # The output of `--emit uv` says which dependencies its project must have.
@@ -164,7 +168,7 @@ def _install(step: InstallStep, environment: Environment, options: LoadOptions) 
         if step.kind is InputKind.REQUEST:
             environment.runtime = environment.runtime._replace(active_python=None)
         CondaInstall(step, environment, options.target).run()
-    PipInstall(step, environment, options.variant_index).run()
+    PipInstall(step, environment, options.variant_index, options.index_access).run()
 
 
 def _limit_pythons(specifier: str, origin: Origin, environment: Environment) -> None:

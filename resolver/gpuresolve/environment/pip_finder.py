@@ -1,6 +1,6 @@
 """Find the builds that one `pip install` could take for a package, or say why there are none."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -22,14 +22,16 @@ from gpuresolve.environment.wheels import (
     find_implied_wheels,
     find_wheels,
     identify_wheel,
+    is_library,
     narrow_to_hashes,
     split_url_path,
 )
-from gpuresolve.manifests.parsed import InputKind, InstallStep, ParsedRequirement
-from gpuresolve.model.candidate import Candidate, Source, make_cuda_code
+from gpuresolve.manifests.parsed import InputKind, InstallStep, ParsedRequirement, group_by_name
+from gpuresolve.model.candidate import Candidate, Grade, Provision, Source, make_cuda_code
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import Platform
+from gpuresolve.model.versions import parse_pep508
 from gpuresolve.redaction import redact_url
 from gpuresolve.text import join_truncated, join_words
 
@@ -40,8 +42,6 @@ class PackageRequest(NamedTuple):
     name: str
     entries: Sequence[ParsedRequirement]
     constraints: Sequence[Requirement] = ()
-    required_by: str | None = None
-    """What brings it in, if the step itself does not name it."""
 
     @property
     def requirements(self) -> list[Requirement]:
@@ -74,15 +74,68 @@ class PipFinder:
     """Looks in the catalog as pip would look in the indexes that a step names."""
 
     def __init__(self, step: InstallStep, environment: Environment, variant_index: str) -> None:
-        self._step, self._environment, self._variant_index = step, environment, variant_index
+        self._step, self.environment, self._variant_index = step, environment, variant_index
         self._catalog, self._platform = environment.catalog, environment.runtime.platform
+        entries: dict[str, list[ParsedRequirement]] = {}
+        for entry in step.manifest.apply_overrides(step.manifest.requirements):
+            if environment.is_applicable(entry.requirement):
+                entries.setdefault(environment.get_key(entry.requirement.name), []).append(entry)
+        self._constraints: dict[str, list[Requirement]] = {}
+        for limit, *_ in (*step.manifest.constraints, *step.manifest.overrides):
+            if environment.is_applicable(limit):
+                self._constraints.setdefault(environment.get_key(limit.name), []).append(limit)
+        self.requests = {
+            n: PackageRequest(n, own, self.list_constraints(n)) for n, own in entries.items()
+        }
+        """What the step asks for by name."""
+
+    def list_constraints(self, name: str) -> list[Requirement]:
+        return self._constraints.get(name, [])
+
+    def get_request(
+        self, name: str, required: Iterable[Requirement] = (), origin: Origin | None = None
+    ) -> PackageRequest:
+        """Return the step's request for a package, with what other packages require of it."""
+        entry = ParsedRequirement(parse_pep508(name), origin or Origin("", 0))
+        own = self.requests.get(name) or PackageRequest(name, [entry], self.list_constraints(name))
+        return own._replace(constraints=[*own.constraints, *required])
+
+    def list_requires(self, build: Candidate) -> list[Requirement]:
+        """Return a build's requirements, with those that the catalog's record leaves implicit."""
+        texts, framework = [*build.requires], self._catalog.projects.get_family(build.project)
+        texts += [] if framework == build.project else [framework]
+        is_unread = build.libraries is Provision.PACKAGES and not any(map(is_library, texts))
+        if (
+            is_unread
+            and build.cuda
+            and build.cudnn
+            and build.cudnn.release[3:]
+            and not build.channel
+        ):
+            # Without this pin, another framework's range would seem to bring the newest cuDNN.
+            texts.append(f"nvidia-cudnn-cu{build.cuda.major}=={build.cudnn}")
+        return list(filter(self.environment.is_applicable, map(parse_pep508, texts)))
+
+    def list_steering_requires(self, build: Candidate) -> list[Requirement]:
+        """Return the requirements that the resolver must meet. Of inferred ones, only the GPU's."""
+        known, overridden = (
+            build.evidence.get("requires"),
+            group_by_name(self._step.manifest.overrides),
+        )
+        is_certain = not (build.channel or (known and known.grade is Grade.INFERRED))
+        stated = (r for r in self.list_requires(build) if r.name not in overridden)
+        return [
+            r
+            for r in stated
+            if is_certain or is_library(r.name) or self.environment.is_framework(r.name)
+        ]
 
     def find_candidates(self, request: PackageRequest) -> list[Candidate]:
         """Return the builds in the installer's order, beginning with an installed one that stays.
 
         If none has a file for the Python, return those that the rules will refuse for that.
         """
-        environment, installed = self._environment, self._find_installed(request)
+        environment, installed = self.environment, self._find_installed(request)
         if (installed and not installed.build) or self._find_withdrawn(request):
             return []
         wheels, runtime = self._find_wheels(request), environment.runtime
@@ -93,16 +146,21 @@ class PipFinder:
         found = usable or filter_installable(allowed, runtime) or wheels
         return [installed.build, *found] if installed and installed.build else found
 
-    def add_build(self, request: PackageRequest, build: Candidate) -> None:
+    def add_build(self, request: PackageRequest, build: Candidate, reason: str = "") -> None:
         """Add the chosen build to the environment, and say what makes the choice uncertain."""
-        environment, origin = self._environment, request.origin
+        environment, origin = self.environment, request.origin
         if (installed := environment.get(build.name)) and installed.build is build:
             return
-        is_request, where = self._step.kind is InputKind.REQUEST, " from PyPI"
-        how = f"for {request.required_by or request}, the installer takes {build}"
-        how += where if build.source is Source.PYPI else ""
+        is_request = self._step.kind is InputKind.REQUEST
+        how = f"{reason or f'for {request},'} the installer takes {build}"
+        how += " from PyPI" if build.source is Source.PYPI else ""
         listed = f"{request} is listed".replace("===", "==")
-        environment.add(Package.from_build(build, how if is_request else listed, origin))
+        package = Package.from_build(build, how if is_request else listed, origin)
+        # Another package that requires this plain name can only mean its CPU package.
+        is_implied = (
+            request.name not in self.requests and self._catalog.projects[build.project].plain_is_cpu
+        )
+        environment.add(package._replace(is_cpu_meant=is_implied))
         python = environment.likely_python
         if python and not environment.runtime.python and python not in (build.pythons or [python]):
             message = f"{build} has no file for the Python {python} in use, only for"
@@ -119,7 +177,7 @@ class PipFinder:
 
     def report_missing(self, request: PackageRequest) -> None:
         """Say why a request has no candidate: as an error, if that proves that pip finds none."""
-        environment, catalog, platform = self._environment, self._catalog, self._platform
+        environment, catalog, platform = self.environment, self._catalog, self._platform
         name, origin, requirements = request.name, request.origin, request.requirements
         project, how = catalog.projects.normalize(name), f"{request} is asked for"
         if self._find_installed(request):
@@ -182,12 +240,12 @@ class PipFinder:
         last = load_table("installers")["withdrawn"].get(request.name, {}).get("version")
         is_taken = last and all(last in r.specifier for r in request.requirements)
         return (
-            last if is_taken and not (request.url or self._environment.get(request.name)) else None
+            last if is_taken and not (request.url or self.environment.get(request.name)) else None
         )
 
     def _find_installed(self, request: PackageRequest) -> Package | None:
         """Return the package that an earlier step installed, if it satisfies the request."""
-        package = self._environment.get(request.name)
+        package = self.environment.get(request.name)
         if not package or self._step.upgrade or self._step.kind is InputKind.LOCK or request.url:
             return None
         if package.version is None:
@@ -208,7 +266,7 @@ class PipFinder:
         if found := (hashes and self._find_by_hash(request, hashes)) or self._find_by_tag(request):
             return found
         is_plain_listing = step.kind is InputKind.LISTING and indexes == VisibleIndexes()
-        if self._environment.is_from_specs or is_plain_listing:
+        if self.environment.is_from_specs or is_plain_listing:
             return find_implied_wheels(requirements, platform, catalog)
         prereleases = step.manifest.has_option("--pre")
         found = find_wheels(requirements, indexes, platform, catalog, prereleases=prereleases)
@@ -225,7 +283,7 @@ class PipFinder:
         if step.kind is not InputKind.REQUEST or step.is_whole_command or request.name == framework:
             return []
         named = (entry.requirement for entry in step.manifest.requirements)
-        tags = (get_local_tag(r) for r in named if self._environment.get_key(r.name) == framework)
+        tags = (get_local_tag(r) for r in named if self.environment.get_key(r.name) == framework)
         tag, untagged = next(tags, None), load_table("installers")["variant_index"]["left_untagged"]
         is_open = request.name in untagged or not request.is_pinned
         if not (tag and is_open) or self._get_indexes(request) != VisibleIndexes():
@@ -246,7 +304,7 @@ class PipFinder:
         return []
 
     def _get_indexes(self, request: PackageRequest) -> VisibleIndexes:
-        manifest, environment = self._step.manifest, self._environment
+        manifest, environment = self._step.manifest, self.environment
         sources = (
             entry
             for entry in manifest.sources

@@ -39,6 +39,7 @@ from gpuresolve.model.candidate import (
     Source,
     make_cuda_code,
 )
+from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import Target
 from gpuresolve.refresh.requirements import evaluate_requirements
@@ -179,7 +180,9 @@ def _add_distribution(distribution: Distribution, environment: Environment) -> N
     elif extension := environment.catalog.find_extension(name):
         own = (r for r in distribution.read_requirements() if r.name == extension.built_against)
         specifiers = (str(r.specifier) for r in own if r.specifier and not r.marker)
-        package = package._replace(leader_releases=",".join(specifiers))
+        package = package._replace(
+            built_against=BuiltAgainst(extension.built_against, ",".join(specifiers))
+        )
     environment.add(package)
 
 

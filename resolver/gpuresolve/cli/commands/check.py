@@ -7,18 +7,16 @@ Exit status 1 means problems.
 """
 
 import argparse
-import os
 import sys
 
 from gpuresolve.api.checking import CheckOptions, check
-from gpuresolve.catalog.store import Catalog
 from gpuresolve.check.report import CheckReport
-from gpuresolve.cli.console import Colour, paint, warn
+from gpuresolve.cli.console import Colour, paint
 from gpuresolve.cli.findings import print_findings
+from gpuresolve.cli.network_options import add_network_options, client_from
 from gpuresolve.cli.target_options import add_target_options, description_from
 from gpuresolve.emit.header import format_target
 from gpuresolve.errors import InputError
-from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, parse_location
 from gpuresolve.model.request import Installer
 from gpuresolve.text import join_truncated, join_words, json_text, to_one_line
 
@@ -48,7 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=[installer.value for installer in Installer],
         help="for --framework; default: pip",
     )
-    reading.add_argument("--torch-index-url", metavar="URL", help="the mirror that the files name")
     reading.add_argument(
         "--build-arg", metavar="NAME=VALUE", action="append", default=[], help="as for docker build"
     )
@@ -68,12 +65,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--run-timeout", metavar="SECONDS", type=float, default=180, help="for each; default: 180"
     )
     add_target_options(parser)
+    add_network_options(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     if malformed := [text for text in options.build_arg if "=" not in text]:
         raise InputError(f"--build-arg {malformed[0]!r} has no value", hint="write NAME=VALUE")
-    mirror = options.torch_index_url or os.environ.get("GPURESOLVE_TORCH_INDEX_URL")
     settings = CheckOptions(
         installer=Installer(options.installer or Installer.PIP),
         strict=options.strict,
@@ -85,10 +82,9 @@ def run(options: argparse.Namespace) -> int:
         stage=options.stage,
         run=options.run,
         run_timeout=options.run_timeout,
-        variant_index=parse_location(mirror or DEFAULT_VARIANT_INDEX, "--torch-index-url"),
     )
     machine = description_from(options)
-    report = check(options.paths, options.framework, machine, settings, Catalog.default(), warn)
+    report = check(client_from(options), options.paths, options.framework, machine, settings)
     if options.json:
         sys.stdout.write(json_text(report.to_document()))
     else:

@@ -1,0 +1,259 @@
+"""Ask the resolver what pip would install: the highest versions, whatever the GPU."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from gpuresolve.catalog.specs import is_exact, matches_release, replace_specifier
+from gpuresolve.environment.contents import Environment
+from gpuresolve.environment.pip_finder import PipFinder
+from gpuresolve.errors import GpuResolveError
+from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.manifests.parsed import Manifest, group_by_name
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin, Value
+from gpuresolve.model.issue import Code
+from gpuresolve.model.request import Request
+from gpuresolve.model.target import Target
+from gpuresolve.model.versions import parse_pep508
+from gpuresolve.solve.factory import Factory
+from gpuresolve.solve.requirements import require_unpinned
+from gpuresolve.solve.resolver import Resolution
+
+if TYPE_CHECKING:
+    from gpuresolve.finder.client import IndexClient
+    from gpuresolve.finder.index import IndexFinder
+
+NOT_ON_INDEX = "no index has it"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FrameworkRequirement(BaseRequirement):
+    """A package's requirement on a framework."""
+
+    variants: Iterable[Candidate] | None
+    """The builds that its extras give, if it has any."""
+
+    def is_satisfied_by(self, value: Value) -> bool:
+        assert self.requirement is not None
+        assert isinstance(value, Candidate)
+        is_allowed = self.requirement.specifier.contains(value.full_version, prereleases=True)
+        return is_allowed and (self.variants is None or value in self.variants)
+
+
+class AsPipWould(Factory):
+    """pip's graph. A framework's candidates are the catalog's wheels on the step's own indexes.
+
+    Any other package is followed through the index if `is_followed` says so, and otherwise stays
+    a range. So does one for which the index fails, which never stops the search.
+    """
+
+    prefers_newest = False
+
+    def __init__(
+        self,
+        finder: PackageFinder,
+        request: Request,
+        target: Target,
+        *,
+        pip: PipFinder,
+        is_followed: Callable[[str], bool],
+    ) -> None:
+        super().__init__(finder, request, target)
+        self.unfollowed: dict[str | Candidate, str] = {}
+        """Why the requirements of a package, or of one release, are unknown."""
+        self._pip, self._installed, self._is_followed = pip, pip.environment, is_followed
+        self._keeps_python = self._installed.likely_python is not None
+        self._builds: dict[object, list[Candidate]] = {}
+        self._interned: dict[object, Candidate] = {}
+        self._listed: dict[str, bool] = {}
+
+    def make_requirements(
+        self, requirement: Requirement, parent: Candidate | None
+    ) -> Iterator[BaseRequirement]:
+        name = self._installed.get_key(requirement.name)
+        if not self._installed.is_framework(name):
+            yield from super().make_requirements(requirement, parent)
+        elif not self.lists_candidates(name) or (parent and not self._has_release(requirement)):
+            yield require_unpinned(requirement, parent)
+        elif parent is None:
+            # The step's own requirements have already narrowed the candidates.
+            yield BaseRequirement(Identifier(Kind.PACKAGE, name), None, requirement)
+        else:
+            has_extra = self.catalog.projects.get_named_variants(requirement)
+            variants = self.find_candidates(name, [requirement]) if has_extra else None
+            key = Identifier(Kind.PACKAGE, name)
+            yield FrameworkRequirement(key, parent, requirement=requirement, variants=variants)
+
+    def make_roots(self, requirement: Requirement) -> Iterator[BaseRequirement]:
+        yield from self.make_package_dependencies(None, [requirement])
+
+    def make_package_dependencies(
+        self, package: Candidate | None, requirements: Sequence[Requirement]
+    ) -> Iterator[BaseRequirement]:
+        for requirement in requirements:
+            if self._installed.is_framework(requirement.name):
+                yield from self.make_requirements(requirement, package)
+                continue
+            yield from self._require_listed(requirement, package)
+            # Constraints are added here, so that the index is not asked about unused ones.
+            for constraint in self._pip.list_constraints(canonicalize_name(requirement.name)):
+                yield from self._require_listed(constraint, None)
+
+    def lists_candidates(self, name: str) -> bool:
+        if name not in self._listed:
+            is_framework = self._installed.is_framework(name)
+            self._listed[name] = bool(
+                self.find_candidates(name, []) if is_framework else self._ask(name)
+            )
+        return self._listed[name]
+
+    def find_candidates(
+        self, name: str, requirements: Sequence[Requirement]
+    ) -> Iterable[Candidate]:
+        """Return a framework's builds in pip's order, or the index's releases of another package.
+
+        For a known Python, others' pins cannot bring back a build that has no file for it.
+        """
+        if not self._installed.is_framework(name):
+            return super().find_candidates(name, requirements)
+        more = frozenset(
+            replace_specifier(r, "") if self._keeps_python else r for r in requirements
+        )
+        if (name, more) not in self._builds:
+            found = self._pip.find_candidates(self._pip.get_request(name, more))
+            # The resolver tells candidates apart by identity, and the finder makes copies.
+            keys = ((build.identity, build.extras, build.pythons) for build in found)
+            self._builds[name, more] = list(map(self._interned.setdefault, keys, found))
+        return self._builds[name, more]
+
+    def get_dependencies(self, pin: Pin) -> Iterable[BaseRequirement]:
+        if not isinstance(candidate := pin.value, Candidate):
+            return ()
+        if candidate.is_from_catalog:
+            return list(
+                self.make_package_dependencies(
+                    candidate, self._pip.list_steering_requires(candidate)
+                )
+            )
+        try:
+            fault = self.finder.find_fault(candidate, self.environment)
+            if fault is None or fault.code is Code.PYTHON_ABI:
+                return list(super().get_dependencies(pin))
+            is_dynamic = fault.code is Code.SOURCE_BUILD
+            self.unfollowed[candidate] = (
+                "it has no wheel and no static metadata" if is_dynamic else f"it {fault.message}"
+            )
+        except GpuResolveError as error:
+            self.unfollowed[candidate] = str(error)
+        return ()
+
+    def choose_first(self) -> "Resolution[AsPipWould]":
+        """Return each package's first choice, for requirements that have no solution.
+
+        Frameworks come last, and packages prefer a release that agrees on them, so that the checks
+        then find the real fault and no other.
+        """
+        self._keeps_python = False
+        self._builds.clear()
+        edges = [edge for root in self.list_requested() for edge in self.make_roots(root)]
+        chosen: dict[Identifier, Value | None] = {}
+
+        def find(key: Identifier, *more: BaseRequirement) -> Iterator[Value]:
+            own = [*(e for e in edges if e.identifier[:2] == key[:2]), *more]
+            return (v for v in self.find_values(key, own) if all(e.is_satisfied_by(v) for e in own))
+
+        def agrees(pin: Pin) -> bool:
+            on_builds = (
+                e for e in self.get_dependencies(pin) if isinstance(e, FrameworkRequirement)
+            )
+            return all(any(find(edge.identifier, edge)) for edge in on_builds)
+
+        while pending := [
+            e for e in edges if e.identifier.kind is Kind.PACKAGE and e.identifier not in chosen
+        ]:
+            key = (first := min(pending, key=self._get_turn)).identifier
+            own = next(edge for edge in edges if edge.identifier == first.identifier)
+            alone = (v for v in self.find_values(key, [own]) if own.is_satisfied_by(v))
+            agreeing = (value for value in find(key) if agrees(Pin(key, value)))
+            chosen[key] = value = next(chain(agreeing, find(key), alone), None)
+            edges += self.get_dependencies(Pin(key, value)) if value else ()
+        return Resolution(self, {key: value for key, value in chosen.items() if value}, [], edges)
+
+    def _get_turn(self, edge: BaseRequirement) -> tuple[bool, bool, bool]:
+        project = self.catalog.projects.find_framework(edge.identifier.name)
+        is_pinned = isinstance(
+            asked := edge.requirement or edge.description, Requirement
+        ) and is_exact(asked)
+        return project is not None, bool(project and not project.built_against), not is_pinned
+
+    def _has_release(self, requirement: Requirement) -> bool:
+        project = self.catalog.projects.normalize(requirement.name)
+        releases = self.catalog.list_releases(project, self.environment.platform)
+        return any(matches_release(requirement, version) for version in releases)
+
+    def _ask(self, name: str) -> bool:
+        """Return whether an ordinary package is followed, and the index answers for it."""
+        if not self._is_followed(name):
+            return False
+        try:
+            if self.finder.is_listed(parse_pep508(name)):
+                return True
+            self.unfollowed[name] = NOT_ON_INDEX
+        except GpuResolveError as error:
+            self.unfollowed[name] = str(error)
+        return False
+
+
+class IndexAccess:
+    """The connection that a whole check shares. It opens at first use, and closes at a deadline."""
+
+    def __init__(self, connect: Callable[[], "IndexClient"], seconds: float) -> None:
+        self._connect, self._seconds = connect, seconds
+        self._timer: threading.Timer | None = None
+
+    @cached_property
+    def _client(self) -> "IndexClient":
+        client = self._connect()
+        self._timer = threading.Timer(self._seconds, client.close)
+        self._timer.start()
+        return client
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._client.close()
+
+    def make_finder(self, manifest: Manifest, environment: Environment) -> "IndexFinder":
+        """Return a finder that searches the indexes that a file names, or else the user's own."""
+        from gpuresolve.finder.index import IndexFinder
+        from gpuresolve.finder.source import IndexSource
+        from gpuresolve.inputs.indexes import Indexes
+        from gpuresolve.inputs.variables import Variables
+        from gpuresolve.net.settings import get_index_urls
+
+        http, variables = self._client.http, Variables()
+        indexes = Indexes(manifest, http.index_config, variables)
+        main, *further = get_index_urls(indexes.addresses)
+        entries = (*manifest.requirements, *manifest.sources)
+        tied = [
+            e for e in entries if environment.is_applicable(e.requirement) and not e.requirement.url
+        ]
+        scope = indexes.build_search_scope(main, further, tied)
+        http.credentials.add_secrets(variables.values)
+        overrides = group_by_name(manifest.overrides)
+        finder = IndexFinder(
+            IndexSource(self._client, scope, environment.runtime.platform, environment.catalog),
+            {name: [entry.requirement for entry in own] for name, own in overrides.items()},
+            prereleases=manifest.has_option("--pre"),
+        )
+        finder.pinned = {
+            canonicalize_name(e.requirement.name) for e in tied if is_exact(e.requirement)
+        }
+        return finder
