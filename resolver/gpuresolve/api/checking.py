@@ -19,8 +19,8 @@ from gpuresolve.check.loader import check_shadowing, check_system_clashes, find_
 from gpuresolve.check.probe import run_frameworks
 from gpuresolve.check.report import CheckReport, check_environment
 from gpuresolve.compat.issues import PackageIssue
-from gpuresolve.environment.contents import Environment, InstalledLibrary, IssueLog
 from gpuresolve.environment.loading import LoadOptions, load_environment, load_specs
+from gpuresolve.environment.packages import Environment, InstalledLibrary, IssueLog
 from gpuresolve.environment.prefix import Prefix, find_active_prefix, find_prefix, load_prefix
 from gpuresolve.environment.resolution import IndexAccess
 from gpuresolve.errors import InputError

@@ -12,7 +12,7 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.issues import PackageIssue
 from gpuresolve.compat.rules import check_candidate, check_companion
 from gpuresolve.compat.targets import describe_ambiguity, list_possible_targets, normalize_target
-from gpuresolve.environment.contents import Environment, IssueLog, Package
+from gpuresolve.environment.packages import Environment, IssueLog, Package
 from gpuresolve.model.candidate import CPU, Candidate, Provision
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import Target

@@ -11,7 +11,7 @@ from packaging.version import Version
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.python import evaluate_marker, get_default_python
 from gpuresolve.environment.conda import parse_depends
-from gpuresolve.environment.contents import Environment, IssueLog, Package
+from gpuresolve.environment.packages import Environment, IssueLog, Package
 from gpuresolve.environment.wheels import is_library
 from gpuresolve.model.candidate import Candidate, Grade
 from gpuresolve.model.issue import Code, Issue

@@ -2,7 +2,7 @@
 
 from gpuresolve.catalog.extensions import Extension
 from gpuresolve.compat.rules import can_load_with
-from gpuresolve.environment.contents import Environment, IssueLog, Package
+from gpuresolve.environment.packages import Environment, IssueLog, Package
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.issue import Code, Issue, Remedy

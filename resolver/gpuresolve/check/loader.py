@@ -12,7 +12,7 @@ from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.specs import matches_release
 from gpuresolve.check.builds import is_earlier_minor
 from gpuresolve.emit.loading import LIBRARY_PATH
-from gpuresolve.environment.contents import Environment, InstalledLibrary, IssueLog
+from gpuresolve.environment.packages import Environment, InstalledLibrary, IssueLog
 from gpuresolve.environment.prefix import Prefix
 from gpuresolve.machine.this_system import read_text_or_empty
 from gpuresolve.model.candidate import Candidate, Provision

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuresolve.catalog.data import load_table
-from gpuresolve.environment.contents import Environment, IssueLog
+from gpuresolve.environment.packages import Environment, IssueLog
 from gpuresolve.environment.prefix import Prefix
 from gpuresolve.errors import ExternalError, InputError
 from gpuresolve.machine.this_system import read_text_or_empty

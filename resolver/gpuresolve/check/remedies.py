@@ -9,7 +9,7 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import can_load_with, check_candidate
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.emit.command import format_arguments, spell_out
-from gpuresolve.environment.contents import Package
+from gpuresolve.environment.packages import Package
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code, Remedy

@@ -25,7 +25,7 @@ from gpuresolve.emit.report.documents import (
     remedy_document,
     target_document,
 )
-from gpuresolve.environment.contents import Environment, IssueLog, Package
+from gpuresolve.environment.packages import Environment, IssueLog, Package
 from gpuresolve.environment.variants import with_loaded_builds
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import CheckResult, Code, Issue, Remedy

@@ -10,7 +10,7 @@ from packaging.version import Version
 from gpuresolve.catalog.data import load_table
 from gpuresolve.check.builds import merge_by_code
 from gpuresolve.environment.conda import find_pinned_toolkit
-from gpuresolve.environment.contents import Environment, InstalledLibrary, IssueLog, Package
+from gpuresolve.environment.packages import Environment, InstalledLibrary, IssueLog, Package
 from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.issue import CheckResult, Code, Issue
 from gpuresolve.model.target import Host, Target

@@ -19,7 +19,7 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.specs import is_version
 from gpuresolve.catalog.variants import format_variant
 from gpuresolve.compat.rules import check_companion
-from gpuresolve.environment.contents import Environment, InstalledLibrary, Package
+from gpuresolve.environment.packages import Environment, InstalledLibrary, Package
 from gpuresolve.environment.wheels import filter_installable
 from gpuresolve.index_config import get_channel_name
 from gpuresolve.manifests.parsed import CondaSpec, InputKind, InstallStep

@@ -11,7 +11,7 @@ from packaging.version import Version
 from gpuresolve.catalog import images
 from gpuresolve.catalog.data import load_table
 from gpuresolve.compat.rules import check_companion
-from gpuresolve.environment.contents import Environment, InstalledLibrary, Package
+from gpuresolve.environment.packages import Environment, InstalledLibrary, Package
 from gpuresolve.environment.wheels import list_wheels
 from gpuresolve.manifests.docker.shell import has_unexpanded
 from gpuresolve.manifests.docker.stage import BuildStage

@@ -14,7 +14,7 @@ from gpuresolve.catalog.python import list_pythons
 from gpuresolve.catalog.specs import get_local_tag, strip_local_versions
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.environment.conda import CondaInstall
-from gpuresolve.environment.contents import Environment, Package
+from gpuresolve.environment.packages import Environment, Package
 from gpuresolve.environment.pip import PipInstall
 from gpuresolve.environment.resolution import IndexAccess
 from gpuresolve.errors import InputError

@@ -11,7 +11,7 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.python import list_pythons
 from gpuresolve.catalog.specs import is_exact
 from gpuresolve.environment.conda import parse_pin
-from gpuresolve.environment.contents import Environment, Package
+from gpuresolve.environment.packages import Environment, Package
 from gpuresolve.environment.pip_finder import PackageRequest, PipFinder
 from gpuresolve.environment.resolution import NOT_ON_INDEX, AsPipWould, IndexAccess
 from gpuresolve.environment.variants import infer_extras

@@ -13,7 +13,7 @@ from gpuresolve.catalog.specs import get_local_tag, is_exact, matches_release, r
 from gpuresolve.catalog.status import describe_gap
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.variants import is_variant, parse_cuda_variant
-from gpuresolve.environment.contents import Environment, Package
+from gpuresolve.environment.packages import Environment, Package
 from gpuresolve.environment.wheels import (
     IndexPage,
     VisibleIndexes,

@@ -22,7 +22,7 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.tags import get_glibc_floor, get_platforms
 from gpuresolve.catalog.variants import format_variant, parse_cuda_variant
 from gpuresolve.environment.conda import CondaInstall
-from gpuresolve.environment.contents import Environment, Package
+from gpuresolve.environment.packages import Environment, Package
 from gpuresolve.environment.variants import infer_extras
 from gpuresolve.environment.wheels import list_wheels, narrow_to_hashes
 from gpuresolve.errors import InputError

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.specs import is_exact, matches_release, replace_specifier
-from gpuresolve.environment.contents import Environment
+from gpuresolve.environment.packages import Environment
 from gpuresolve.environment.pip_finder import PipFinder
 from gpuresolve.errors import GpuResolveError
 from gpuresolve.finder.finder import PackageFinder

@@ -8,7 +8,7 @@ from gpuresolve.catalog.specs import is_exact
 from gpuresolve.catalog.variants import find_cuda_tag
 from gpuresolve.compat.rules import check_candidate, check_python_environment
 from gpuresolve.environment.conda import find_pinned_toolkit
-from gpuresolve.environment.contents import Environment
+from gpuresolve.environment.packages import Environment
 from gpuresolve.environment.wheels import is_same_wheel
 from gpuresolve.model.candidate import CPU, Candidate
 from gpuresolve.model.target import Target
