@@ -27,7 +27,7 @@ from gpuresolve.errors import InputError
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.inputs.choices import is_path
 from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
-from gpuresolve.machine.this_system import read_text_or_empty
+from gpuresolve.machine.local import read_text_or_empty
 from gpuresolve.model.candidate import Provision
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.origin import Origin

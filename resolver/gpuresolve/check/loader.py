@@ -14,7 +14,7 @@ from gpuresolve.check.builds import is_earlier_minor
 from gpuresolve.emit.loading import LIBRARY_PATH
 from gpuresolve.environment.packages import Environment, InstalledLibrary, IssueLog
 from gpuresolve.environment.prefix import Prefix
-from gpuresolve.machine.this_system import read_text_or_empty
+from gpuresolve.machine.local import read_text_or_empty
 from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.versions import parse_pep508

@@ -16,8 +16,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.facts import format_variant
 from gpuresolve.catalog.specs import is_version
-from gpuresolve.catalog.variants import format_variant
 from gpuresolve.compat.rules import check_companion
 from gpuresolve.environment.packages import Environment, InstalledLibrary, Package
 from gpuresolve.environment.wheels import filter_installable

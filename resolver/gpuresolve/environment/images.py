@@ -13,8 +13,7 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.compat.rules import check_companion
 from gpuresolve.environment.packages import Environment, InstalledLibrary, Package
 from gpuresolve.environment.wheels import list_wheels
-from gpuresolve.manifests.docker.shell import has_unexpanded
-from gpuresolve.manifests.docker.stage import BuildStage
+from gpuresolve.manifests.docker.shell import BuildStage, has_unexpanded
 from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.target import Host, Target
@@ -151,7 +150,7 @@ def _add_libraries(base: KnownImage, stage: BuildStage, environment: Environment
             InstalledLibrary(parse_version(stated[2] or stated[1]), "the system's packages")
         ]
     elif base.has_cudnn and base.toolkit:
-        known = (i.cudnn for i in images.cuda_images() if base.name.endswith(i.reference))
+        known = (i.cudnn for i in images.list_cuda_images() if base.name.endswith(i.reference))
         cudnn = next(known, base.cudnn)
         environment.cudnns = [InstalledLibrary(cudnn, base.name)] if cudnn else []
     elif "cudnn" not in installed:
@@ -175,7 +174,7 @@ def _check_start(
         return
     startable = [
         known
-        for known in images.cuda_images()
+        for known in images.list_cuda_images()
         if known.cuda and not any(check_driver_for_toolkit(known.cuda, host, strict=True))
     ]
     remedies = (

@@ -15,19 +15,16 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag, parse_tag
 from packaging.version import InvalidVersion, Version
 
-from gpuresolve.binaries.inspector import Measurement
-from gpuresolve.binaries.measure import measure_installed
-from gpuresolve.catalog.facts import set_fact
+from gpuresolve.binaries.inspector import Measurement, measure_installed
+from gpuresolve.catalog.facts import format_variant, parse_cuda_variant, set_fact
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.tags import get_glibc_floor, get_platforms
-from gpuresolve.catalog.variants import format_variant, parse_cuda_variant
 from gpuresolve.environment.conda import CondaInstall
 from gpuresolve.environment.packages import Environment, Package
 from gpuresolve.environment.variants import infer_extras
 from gpuresolve.environment.wheels import list_wheels, narrow_to_hashes
 from gpuresolve.errors import InputError
-from gpuresolve.machine.local import find_python_version
-from gpuresolve.machine.this_system import read_text_or_empty
+from gpuresolve.machine.local import find_python_version, read_text_or_empty
 from gpuresolve.manifests.listings import add_installed_package
 from gpuresolve.manifests.parsed import InputKind, InstallStep, Manifest
 from gpuresolve.model.candidate import (

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from packaging.version import Version
 
+from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.catalog.specs import is_exact
-from gpuresolve.catalog.variants import find_cuda_tag
 from gpuresolve.compat.rules import check_candidate, check_python_environment
 from gpuresolve.environment.conda import find_pinned_toolkit
 from gpuresolve.environment.packages import Environment
