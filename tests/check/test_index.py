@@ -74,6 +74,15 @@ def test_a_remedy_does_not_keep_a_release_that_a_package_rules_out(index, run):
     assert finding["remedies"][0]["message"].startswith("use another release of video")
 
 
+def test_a_python_that_nobody_named_hides_no_package(index, check_file):
+    index.add("legacy", "1.0", "torch==2.1.0", python="<3.11")
+    assert check_file("r.txt", "legacy", "--gpu 'RTX 5090'").codes == ["gpu-too-new"]
+
+
+def test_a_framework_that_only_another_requires_is_left_out(run):
+    assert run("tensorflow==2.12.0").builds == ["tensorflow 2.12.0 cu118"]
+
+
 def test_a_packages_own_range_can_break_a_framework(index, run):
     index.add("vision", "1.0", "numpy>=2")
     assert run("torch==2.1.0\nvision").codes == ["dependency-break"]

@@ -17,6 +17,8 @@ A100 = "--gpu A100 --python 3.11"
         ("other.toml", "[dependencies]\npytorch = '*'", "other.toml"),
         ("pyproject.toml", "[project]\n[tool.pixi.dependencies]\nx = '*'", "pyproject.toml"),
         ("uv.txt", "[tool.uv]\nconstraint-dependencies = ['torch<2']", "uv.txt"),
+        ("environment.yml", "dependencies: [python, numpy, lightning]", "lightning"),
+        ("r.txt", "vllm==0.6.3", "vllm"),
         ("r.txt", "torch==0.3.1", "torch"),
         ("r.txt", "torch==99.0", "torch"),
         ("r.txt", "torch @ https://wheels.example/torch-9.0-py3-none-any.whl", "torch"),

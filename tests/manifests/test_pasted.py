@@ -49,14 +49,14 @@ def test_a_fence_in_a_here_document_hides_no_instruction():
 @pytest.mark.parametrize(
     ("name", "text", "said"),
     [
-        ("list.txt", "Package Version\n--- ---\nsix 1.0\ntorch==1.7.1\n", "list.txt:4: warning"),
-        ("list.txt", "@EXPLICIT\npytorch=1.7.1\n", "list.txt:2: warning"),
-        ("Dockerfile", "FORM nvidia/cuda\nFROM python:3.11\n", "Dockerfile:1: warning"),
+        ("list.txt", "Package Version\n--- ---\nsix 1.0\ntorch==1.7.1\n", "list.txt:4: unchecked"),
+        ("list.txt", "@EXPLICIT\npytorch=1.7.1\n", "list.txt:2: unchecked"),
+        ("Dockerfile", "FORM nvidia/cuda\nFROM python:3.11\n", "Dockerfile:1: unchecked"),
     ],
 )
 def test_check_names_a_line_that_it_passed_over(cli, tmp_path, name, text, said):
     (tmp_path / name).write_text(text)
-    assert f"{said}: not checked" in cli("check --gpu A100", tmp_path / name).out
+    assert said in cli("check --gpu A100", tmp_path / name).out
 
 
 def test_pips_switch_against_hashes_is_taken():

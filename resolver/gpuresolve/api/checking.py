@@ -113,7 +113,8 @@ def check(
             else:
                 report.extend(checker.check_file(found))
     has_own_targets = all(isinstance(found, _ProjectOutput) for found in inputs)
-    if requirements or not (has_own_targets and report.project_targets):
+    report.uses_target = bool(requirements) or not (has_own_targets and report.project_targets)
+    if report.uses_target:
         report.issues.extend(checker.check_target())
     return report
 
@@ -210,7 +211,7 @@ class _Checker:
         except InputError as error:
             if isinstance(path, str):
                 raise
-            report, issue = CheckReport(self._target), Issue(Code.OTHER, f"not checked: {error}")
+            report, issue = CheckReport(self._target), Issue(Code.OTHER, str(error))
             report.issues.skip(Origin(str(path), 0), str(path), issue)
             return report
 

@@ -45,6 +45,8 @@ class CheckReport:
     runs: list[ProbeResult] = field(default_factory=list)
     project_targets: dict[str, Target] = field(default_factory=dict)
     """A locked project's own targets, by name, against which its outputs were checked."""
+    uses_target: bool = True
+    """Whether anything was checked against `target`, and not only against a project's own."""
     strict: bool = False
     """Whether anything unchecked counts as a problem."""
 

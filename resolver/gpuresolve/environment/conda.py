@@ -17,7 +17,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.facts import format_variant
-from gpuresolve.catalog.specs import is_version
+from gpuresolve.catalog.specs import is_exact, is_version
 from gpuresolve.compat.rules import check_companion
 from gpuresolve.environment.packages import Environment, InstalledLibrary, Package
 from gpuresolve.environment.wheels import filter_installable
@@ -27,7 +27,7 @@ from gpuresolve.model.candidate import CPU, NEUTRAL, Candidate, Provision, Sourc
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508, sort_pythons
-from gpuresolve.text import join_words
+from gpuresolve.text import join_truncated, join_words
 from gpuresolve.vendors.nvidia import tables
 from gpuresolve.vendors.nvidia.rules import check_system_toolkit
 
@@ -60,6 +60,25 @@ class CondaInstall:
             family.setdefault(environment.get_key(spec.name), spec)
         for framework, family in families.items():
             self._install_family(framework, family)
+        if self._is_request:
+            self._skip_others()
+
+    def _skip_others(self) -> None:
+        """Record the packages that may bring or limit a framework, unless one is pinned."""
+        environment, pip = self._environment, self._step.manifest.requirements
+        pinned = [s.name for s in self._specs if _parse_release(s)]
+        pinned += (entry.requirement.name for entry in pip if is_exact(entry.requirement))
+        known = {"python", "pip", *load_table("installers")["breaking_releases"]["by_package"]}
+        known.update(
+            *(self._table[key] for key in ("toolkits", "cudnns", "wants_cpu", "wants_cuda"))
+        )
+        others = [
+            s for s in self._specs if not (s.name in known or environment.is_framework(s.name))
+        ]
+        if others and not any(map(environment.is_framework, pinned)):
+            names = join_truncated(spec.name for spec in others)
+            message = f"what conda's {names} would require of a framework is unknown"
+            environment.issues.skip_part(others[0].origin, others[0].name, message)
 
     def _add_ordinary(self, spec: CondaSpec) -> None:
         environment = self._environment

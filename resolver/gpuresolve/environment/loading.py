@@ -144,7 +144,7 @@ def _build_image(text: str, environment: Environment, options: LoadOptions) -> N
     for step in stage.steps:
         _install(step, environment, options)
     for reason, origin in stage.skipped:
-        environment.issues.skip(origin, str(origin), Issue(Code.OTHER, f"not checked: {reason}"))
+        environment.issues.skip(origin, str(origin), Issue(Code.OTHER, reason))
 
 
 def _install(step: InstallStep, environment: Environment, options: LoadOptions) -> None:

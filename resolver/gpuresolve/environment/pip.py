@@ -1,7 +1,8 @@
 """Work out what one `pip install` leaves in an environment."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 
 from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
@@ -13,7 +14,13 @@ from gpuresolve.catalog.specs import is_exact
 from gpuresolve.environment.conda import parse_pin
 from gpuresolve.environment.packages import Environment, Package
 from gpuresolve.environment.pip_finder import PackageRequest, PipFinder
-from gpuresolve.environment.resolution import NOT_ON_INDEX, AsPipWould, IndexAccess
+from gpuresolve.environment.resolution import (
+    NOT_ON_INDEX,
+    AsPipWould,
+    Edge,
+    IndexAccess,
+    list_edges,
+)
 from gpuresolve.environment.variants import infer_extras
 from gpuresolve.environment.wheels import is_library, parse_wheel_version
 from gpuresolve.errors import GpuResolveError, InputError
@@ -108,14 +115,7 @@ class PipInstall:
         """Return what pip would take, or else first choices. `builds` are the frameworks'."""
         environment, requests = self._environment, self._finder.requests
         finder, is_followed = self._open_index(builds, installed)
-        python = environment.assumed_python
-        if not environment.likely_python:
-            usable = (
-                p
-                for p in (python, *reversed(list_pythons()))
-                if all(p in (b.pythons or [p]) for b in builds)
-            )
-            python = next(usable, python)
+        python = environment.runtime.python or self._choose_python(builds, finder, is_followed)
         origins = {
             strip_marker(e.requirement): e.origin for r in requests.values() for e in r.entries
         }
@@ -131,6 +131,28 @@ class PipInstall:
             return resolution
         self._note_conflict(resolution)
         return factory.choose_first()
+
+    def _choose_python(
+        self,
+        builds: Collection[Candidate],
+        finder: PackageFinder,
+        is_followed: Callable[[str], bool],
+    ) -> str:
+        """Return the likeliest Python for which all that is requested can be installed."""
+        environment = self._environment
+        followed = [request for name, request in self._finder.requests.items() if is_followed(name)]
+
+        def count_missing(python: str) -> int:
+            count = sum(python not in (build.pythons or [python]) for build in builds)
+            runtime = environment.runtime._replace(python=python)
+            for request in followed:
+                with suppress(GpuResolveError):
+                    found = finder.find_candidates(request.name, request.requirements, runtime)
+                    count += bool(finder.is_listed(request.requirements[0]) and not any(found))
+            return count
+
+        pythons = [environment.assumed_python, *(environment.pythons or reversed(list_pythons()))]
+        return next(filterfalse(count_missing, pythons), pythons[0])
 
     def _open_index(
         self, builds: Collection[Candidate], installed: Mapping[str, Package]
@@ -192,84 +214,65 @@ class PipInstall:
             return
 
     def _add_resolution(self, resolution: Resolution[AsPipWould]) -> None:
-        """Add what was chosen. A package's origin is the line that first leads to it."""
-        environment, requests, unfollowed = (
-            self._environment,
-            self._finder.requests,
-            resolution.factory.unfollowed,
-        )
-        edges = [
-            (edge.parent, stated, environment.get_key(stated.name))
-            for edge in resolution.requirements
-            if isinstance(stated := edge.requirement or edge.description, Requirement)
-            and isinstance(edge.parent, Candidate)
-            and edge.parent.name != edge.identifier.name
-        ]
-        origins = {name: request.origin for name, request in requests.items()}
-        for name in (reached := list(origins)):
-            for parent, _, child in edges:
-                if environment.get_key(parent.name) == name and child not in origins:
-                    origins[child] = origins[name]
-                    reached.append(child)
+        environment, requests = self._environment, self._finder.requests
+        edges = list_edges(resolution, environment)
         chosen = {environment.get_key(c.name): c for c in resolution.list_candidates(Kind.PACKAGE)}
-        for name in reached:
-            origin, candidate = origins[name], chosen.get(name)
-            own = [
-                (parent, r)
-                for parent, r, child in edges
-                if child == name and not parent.is_from_catalog
-            ]
-            own.sort(key=lambda edge: not is_exact(edge[1]))
-            reason = f"{own[0][0]} requires {strip_marker(own[0][1])}" if own else ""
+        for name, origin in self._trace_origins(edges).items():
+            candidate, incoming = chosen.get(name), [edge for edge in edges if edge.name == name]
+            from_index = [edge for edge in incoming if not edge.parent.is_from_catalog]
+            from_index.sort(key=lambda edge: not is_exact(edge.requirement))
+            reason = self._describe_reason(name, from_index)
             if candidate and candidate.is_from_catalog:
-                is_steered = own and (name not in requests or is_exact(own[0][1]))
-                reason = (
-                    f"{reason}, so"
-                    if is_steered
-                    else ""
-                    if name in requests
-                    else "for its companion,"
-                )
                 self._finder.add_build(
                     self._finder.get_request(name, (), origin), candidate, reason
                 )
             elif candidate:
-                on_builds = (
-                    r for p, r, child in edges if p is candidate and environment.is_framework(child)
-                )
-                self._add_release(candidate, reason, origin, tuple(on_builds))
-            elif (
-                environment.is_framework(name)
-                and not environment.get(name)
-                and name not in requests
-            ):
-                self._finder.report_missing(
-                    self._finder.get_request(name, (r for _, r in own), origin)
-                )
-            for parent, requirement in () if candidate else own:
-                self._add_range(requirement, parent, origin)
-            is_of_build = any(
-                child == name and parent.is_from_catalog for parent, _, child in edges
-            )
-            if (cause := unfollowed.get(candidate or name)) and not is_of_build:
+                own = (edge.requirement for edge in edges if edge.parent is candidate)
+                self._add_release(candidate, reason, origin, own)
+            elif not environment.is_framework(name):
+                for edge in from_index:
+                    self._add_range(edge.requirement, edge.parent, origin)
+            elif not (environment.get(name) or name in requests):
+                required = (edge.requirement for edge in from_index)
+                self._finder.report_missing(self._finder.get_request(name, required, origin))
+            cause = resolution.factory.unfollowed.get(candidate or name)
+            if cause and len(from_index) == len(incoming):
                 self._skip(name, origin, cause)
+
+    def _trace_origins(self, edges: Sequence[Edge]) -> dict[str, Origin | None]:
+        """Return the first line that leads to each package. A framework precedes its companions."""
+        get_key, get_family = self._environment.get_key, self._environment.projects.get_family
+        origins = {name: request.origin for name, request in self._finder.requests.items()}
+        for parent in (reached := list(origins)):
+            for edge in edges:
+                if edge.name not in origins and get_key(edge.parent.name) == parent:
+                    origins[edge.name] = origins[parent]
+                    reached.append(edge.name)
+        ordered = (key for name in reached for key in (get_family(name), name) if key in origins)
+        return {name: origins[name] for name in ordered}
+
+    def _describe_reason(self, name: str, edges: Sequence[Edge]) -> str:
+        """Return the start of a sentence that says why the installer takes a release."""
+        request = self._finder.requests.get(name)
+        if edges and not (request and (request.is_pinned or not is_exact(edges[0].requirement))):
+            return f"{edges[0].parent} requires {strip_marker(edges[0].requirement)}, so"
+        return f"for {request or 'its companion'},"
 
     def _add_release(
         self,
         release: Candidate,
         reason: str,
         origin: Origin | None,
-        on_builds: tuple[Requirement, ...],
+        requirements: Iterable[Requirement],
     ) -> None:
-        request = self._finder.requests.get(release.name)
-        how = f"{f'for {request},' if request else f'{reason}, so'} the installer takes {release}"
+        on_builds = tuple(r for r in requirements if self._environment.is_framework(r.name))
         # PyTorch's index, which is not searched, may have another wheel of the same release.
         extension = self._environment.catalog.find_extension(release.name)
         is_certain = extension and release.is_wheel and not extension.on_variant_index
         package = Package(
             release.name,
             VersionRange.singleton(release.version),
-            how,
+            f"{reason} the installer takes {release}",
             origin,
             release.version,
             is_requested=True,

@@ -116,18 +116,20 @@ class PipFinder:
         return list(filter(self.environment.is_applicable, map(parse_pep508, texts)))
 
     def list_steering_requires(self, build: Candidate) -> list[Requirement]:
-        """Return the requirements that the resolver must meet. Of inferred ones, only the GPU's."""
-        known, overridden = (
-            build.evidence.get("requires"),
-            group_by_name(self._step.manifest.overrides),
-        )
+        """Return the requirements that the resolver must meet. Of inferred ones, only the GPU's.
+
+        One on another framework, as TensorFlow once had on JAX, says nothing about the GPU.
+        """
+        known, get_family = build.evidence.get("requires"), self._catalog.projects.get_family
         is_certain = not (build.channel or (known and known.grade is Grade.INFERRED))
-        stated = (r for r in self.list_requires(build) if r.name not in overridden)
-        return [
-            r
-            for r in stated
-            if is_certain or is_library(r.name) or self.environment.is_framework(r.name)
-        ]
+        overridden = group_by_name(self._step.manifest.overrides)
+
+        def steers(name: str) -> bool:
+            if self.environment.is_framework(name):
+                return get_family(name) == get_family(build.project)
+            return is_certain or is_library(name)
+
+        return [r for r in self.list_requires(build) if r.name not in overridden and steers(r.name)]
 
     def find_candidates(self, request: PackageRequest) -> list[Candidate]:
         """Return the builds in the installer's order, beginning with an installed one that stays.

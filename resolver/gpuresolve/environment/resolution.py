@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -69,7 +69,7 @@ class AsPipWould(Factory):
         self.unfollowed: dict[str | Candidate, str] = {}
         """Why the requirements of a package, or of one release, are unknown."""
         self._pip, self._installed, self._is_followed = pip, pip.environment, is_followed
-        self._keeps_python = self._installed.likely_python is not None
+        self._keeps_python = self._installed.runtime.python is not None
         self._builds: dict[object, list[Candidate]] = {}
         self._interned: dict[object, Candidate] = {}
         self._listed: dict[str, bool] = {}
@@ -101,6 +101,9 @@ class AsPipWould(Factory):
             if self._installed.is_framework(requirement.name):
                 yield from self.make_requirements(requirement, package)
                 continue
+            if package and package.is_from_catalog:
+                # What a build itself requires pins no framework, so it need not be followed.
+                self._listed.setdefault(canonicalize_name(requirement.name), False)
             yield from self._require_listed(requirement, package)
             # Constraints are added here, so that the index is not asked about unused ones.
             for constraint in self._pip.list_constraints(canonicalize_name(requirement.name)):
@@ -119,7 +122,7 @@ class AsPipWould(Factory):
     ) -> Iterable[Candidate]:
         """Return a framework's builds in pip's order, or the index's releases of another package.
 
-        For a known Python, others' pins cannot bring back a build that has no file for it.
+        For a pinned Python, others' pins cannot bring back a build that has no file for it.
         """
         if not self._installed.is_framework(name):
             return super().find_candidates(name, requirements)
@@ -209,6 +212,24 @@ class AsPipWould(Factory):
         except GpuResolveError as error:
             self.unfollowed[name] = str(error)
         return False
+
+
+class Edge(NamedTuple):
+    """One chosen package's requirement on another, whose key in the environment is `name`."""
+
+    parent: Candidate
+    requirement: Requirement
+    name: str
+
+
+def list_edges(resolution: Resolution[AsPipWould], environment: Environment) -> list[Edge]:
+    return [
+        Edge(edge.parent, stated, environment.get_key(stated.name))
+        for edge in resolution.requirements
+        if isinstance(stated := edge.requirement or edge.description, Requirement)
+        and isinstance(edge.parent, Candidate)
+        and edge.parent.name != edge.identifier.name
+    ]
 
 
 class IndexAccess:

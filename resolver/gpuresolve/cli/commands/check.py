@@ -108,5 +108,5 @@ def _print_report(report: CheckReport) -> None:
     colour = Colour.RED if report.has_problems else Colour.YELLOW if unchecked else Colour.GREEN
     builds = join_truncated(dict.fromkeys(map(str, report.packages)), 6) or "no framework"
     names = [f"the target {name}" for name in report.project_targets]
-    where = join_words(names) or format_target(report.target)
+    where = join_words(names + [format_target(report.target)] * report.uses_target)
     print(paint(f"{verdict}:", colour, sys.stdout), to_one_line(f"{builds} on {where}"))
