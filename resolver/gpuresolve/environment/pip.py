@@ -305,6 +305,7 @@ class PipInstall:
             hint = None if is_known else suggest_name(name, environment.projects.by_any_name)
             if hint or cause is NOT_ON_INDEX:
                 raise InputError(f"{name!r} is not in the catalog, and {cause}", hint)
+        cause += " (the time for the index ran out; --timeout extends it)" * self._index.is_expired
         environment.issues.skip_part(origin, name, f"what {name} requires is unknown: {cause}")
 
 

@@ -246,6 +246,10 @@ class IndexAccess:
         self._timer.start()
         return client
 
+    @property
+    def is_expired(self) -> bool:
+        return self._timer is not None and not self._timer.is_alive()
+
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
