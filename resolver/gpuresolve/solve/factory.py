@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from functools import reduce
 from operator import and_
+from typing import Self
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -103,6 +104,9 @@ class Factory:
         for requirement in requirements:
             yield from self._require_listed(requirement, package)
 
+    def learn_from(self, other: Self) -> None:
+        """Take over what a solve of the same request for another Python has found out."""
+
     def get_order(self, identifier: Identifier) -> Kind:
         """Return the kind of node with which this one is decided."""
         return identifier.kind
@@ -113,6 +117,10 @@ class Factory:
         """Return the Pythons with a ready candidate for the requirements that this one lacks."""
         name = canonicalize_name(requirements[0].name)
         return self.finder.find_other_pythons(name, requirements, self.environment, above)
+
+    def list_other_pythons(self, builds: Iterable[Candidate]) -> set[str]:
+        """Return the Pythons of those builds that only this Python rules out."""
+        return set()
 
     def sort_pythons(self, available: Iterable[str]) -> list[str]:
         return sort_by_preference(available, self.environment, self.request.installer)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from copy import copy
 from functools import cache
 from itertools import takewhile, tee
+from typing import Self
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -145,6 +146,10 @@ class GpuFactory(Factory):
                 yield from self._require_running_build(package, [requirement], words)
         yield from self._provide_extras(package)
 
+    def learn_from(self, other: Self) -> None:
+        """An old Python may have only a package's placeholder release, which is no answer."""
+        self._blocked_by_framework = other._blocked_by_framework | self._blocked_by_framework
+
     def get_order(self, identifier: Identifier) -> Kind:
         is_early = identifier.kind is Kind.LIBRARY and self._planner.is_shared(identifier.name)
         return Kind.COMPANION if is_early else identifier.kind
@@ -155,9 +160,12 @@ class GpuFactory(Factory):
         if (project := self._projects.find_framework(requirements[0].name)) is None:
             return super().find_other_pythons(requirements, above)
         builds = self.policy.find_builds(project.name, requirements, prereleases=False)
+        return self.list_other_pythons(takewhile(lambda b: not above or b.version > above, builds))
+
+    def list_other_pythons(self, builds: Iterable[Candidate]) -> set[str]:
         return {
             python
-            for build in takewhile(lambda build: not above or build.version > above, builds)
+            for build in builds
             if {issue.code for issue in self.policy.check(build).errors} == {Code.PYTHON_ABI}
             for python in build.pythons
         }
