@@ -18,6 +18,7 @@ class Result:
         self.findings, self.warnings = self.document["findings"], self.document["warnings"]
         self.codes = [finding["code"] for finding in self.findings]
         self.warned = [warning["code"] for warning in self.warnings]
+        self.unchecked = [entry["name"] for entry in self.document["unchecked"]]
         self.builds = [
             f"{each['name']} {each['version']} {each['variant']}"
             for each in self.document["packages"]
@@ -27,10 +28,11 @@ class Result:
 
 
 @pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
+def in_empty_folder(tmp_path, monkeypatch, own_settings):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     monkeypatch.setenv("PYTHONNOUSERSITE", "1")
+    monkeypatch.setenv("GPURESOLVE_OFFLINE", "1")
 
 
 @pytest.fixture(scope="package")

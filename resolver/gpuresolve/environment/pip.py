@@ -1,150 +1,318 @@
-"""What one `pip install` leaves in an environment."""
+"""Work out what one `pip install` leaves in an environment."""
 
-from collections.abc import Sequence
-from functools import reduce
-from operator import and_
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import filterfalse
 
 from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier
 
-from gpuresolve.catalog.bundled import family_of, find_project
+from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.python import list_pythons
 from gpuresolve.catalog.specs import is_exact
-from gpuresolve.catalog.store import Catalog
-from gpuresolve.environment.contents import Environment, Package, key_of
-from gpuresolve.environment.matching import first_match, is_framework
-from gpuresolve.environment.offers import Offers, Want
-from gpuresolve.environment.ranges import exact_version
+from gpuresolve.environment.conda import parse_pin
+from gpuresolve.environment.packages import Environment, Package
+from gpuresolve.environment.pip_finder import PackageRequest, PipFinder
+from gpuresolve.environment.resolution import (
+    NOT_ON_INDEX,
+    AsPipWould,
+    Edge,
+    IndexAccess,
+    list_edges,
+)
 from gpuresolve.environment.variants import infer_extras
-from gpuresolve.environment.wheels import version_in
-from gpuresolve.manifests.parsed import InputKind, InstallStep, ParsedRequirement
+from gpuresolve.environment.wheels import is_library, parse_wheel_version
+from gpuresolve.errors import GpuResolveError, InputError
+from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.manifests.parsed import InputKind, InstallStep
 from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.graph import Kind
 from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.origin import Origin
+from gpuresolve.model.request import Request
+from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508, parse_specifier
+from gpuresolve.solve.explain.rejections import describe_requirement
+from gpuresolve.solve.factory import strip_marker
+from gpuresolve.solve.requirements import ImpossibleRequirement
+from gpuresolve.solve.resolver import Resolution, Resolver
+from gpuresolve.text import suggest_name
+
+_INSTALLER_TOOLS = ("pip", "wheel", "uv")
 
 
-def install_wheels(
-    step: InstallStep, contents: Environment, catalog: Catalog, variant_index: str
-) -> None:
-    wants = _wants(step, contents)
-    if wants and contents.is_image:
-        # A later command replaces, without a word, what an earlier one was asked for.
-        for package in list(contents.packages.values()):
-            contents.add(package._replace(is_requested=False))
-    offers = Offers(step, contents, catalog, variant_index)
-    families: dict[str, list[Want]] = {}
-    for want in wants.values():
-        if is_framework(want.name):
-            families.setdefault(family_of(want.name), []).append(want)
-        else:
-            _add_plain(want, step, contents)
-    before = dict(contents.packages)
-    for leader, family in families.items():
-        _install_family(leader, family, step, contents, offers)
-    infer_extras(contents, catalog)
-    if step.kind is InputKind.REQUEST:
-        for package, build in contents.builds():
-            if before.get(key_of(package.name)) is not package and not package.conda:
-                _add_requirements(package, build, step, contents, wants)
+class PipInstall:
+    def __init__(
+        self, step: InstallStep, environment: Environment, variant_index: str, index: IndexAccess
+    ) -> None:
+        self._step, self._environment, self._index = step, environment, index
+        self._finder = PipFinder(step, environment, variant_index)
 
+    def run(self) -> None:
+        environment, requests = self._environment, self._finder.requests
+        self._warn_of_markers()
+        if requests and environment.is_image:
+            # A later command silently replaces what an earlier one was asked for.
+            for package in list(environment.packages.values()):
+                environment.add(package._replace(is_requested=False))
+        before, first_choices = dict(environment.packages), {}
+        for name, request in requests.items():
+            if not environment.is_framework(name):
+                self._add_ordinary(request)
+            elif found := self._finder.find_candidates(request):
+                first_choices[name] = found[0]
+            else:
+                self._finder.report_missing(request)
+        is_resolved = self._step.kind is InputKind.REQUEST and requests
+        if is_resolved:
+            self._add_resolution(self._resolve(first_choices.values(), before))
+        for name, build in () if is_resolved else first_choices.items():
+            self._finder.add_build(requests[name], build)
+        infer_extras(environment)
+        for package, build in environment.list_builds() if is_resolved else ():
+            if (
+                before.get(environment.get_key(package.name)) is not package
+                and not package.is_conda
+            ):
+                for requirement in self._finder.list_requires(build):
+                    self._add_range(requirement, build, package.origin)
 
-def _wants(step: InstallStep, contents: Environment) -> dict[str, Want]:
-    entries: dict[str, list[ParsedRequirement]] = {}
-    for entry in step.manifest.apply_overrides(step.manifest.requirements):
-        if not contents.likely_python and _depends_on_python(entry.requirement):
-            words = (
-                f"markers are decided for Python {contents.assumed_python}; --python names yours"
+    def _warn_of_markers(self) -> None:
+        environment = self._environment
+        for requirement, origin, *_ in (
+            () if environment.likely_python else self._step.manifest.requirements
+        ):
+            if "python" in str(requirement.marker) and environment.is_framework(requirement.name):
+                message = f"markers are decided for Python {environment.assumed_python}"
+                issue = Issue(Code.OTHER, f"{message}; --python names yours")
+                environment.issues.warn(origin._replace(line=0), issue)
+
+    def _add_ordinary(self, request: PackageRequest) -> None:
+        """Add a package that is no framework, unless an installed one satisfies the request."""
+        kind, last = self._step.kind, request.requirements[-1]
+        versions = _intersect([last] if kind is InputKind.LOCK else request.requirements)
+        installed = self._environment.get(request.name)
+        if installed and not (self._step.upgrade or installed.versions.is_disjoint(versions)):
+            if installed.versions.is_subset(versions):
+                return
+            versions &= installed.versions
+        version = parse_pin(str(last.specifier))
+        if last.url:
+            version = parse_wheel_version(last.url)
+            versions = VersionRange.singleton(version) if version else VersionRange.empty()
+        asked = kind is InputKind.REQUEST
+        if asked and last.url:
+            message = f"what {request} requires is unknown"
+            self._environment.issues.skip_part(request.origin, request.name, message)
+        how = f"{request} is asked for" if asked else f"{request.name} {version} is listed"
+        package = Package(request.name, versions, how, request.origin, version, is_requested=asked)
+        self._environment.add(package)
+
+    def _resolve(
+        self, builds: Collection[Candidate], installed: Mapping[str, Package]
+    ) -> Resolution[AsPipWould]:
+        """Return what pip would take, or else first choices. `builds` are the frameworks'."""
+        environment, requests = self._environment, self._finder.requests
+        finder, is_followed = self._open_index(builds, installed)
+        python = environment.runtime.python or self._choose_python(builds, finder, is_followed)
+        origins = {
+            strip_marker(e.requirement): e.origin for r in requests.values() for e in r.entries
+        }
+        request = Request(tuple(origins), origins={r: o for r, o in origins.items() if o.path})
+        target = Target(runtime=environment.runtime._replace(python=python))
+        factory = AsPipWould(finder, request, target, pip=self._finder, is_followed=is_followed)
+        try:
+            resolution = Resolver(finder, lambda *_: factory).resolve(request, target)
+        except InputError as error:
+            environment.issues.skip_part(environment.origin, "requirements", str(error))
+            return factory.choose_first()
+        if resolution.values is not None:
+            return resolution
+        self._note_conflict(resolution)
+        return factory.choose_first()
+
+    def _choose_python(
+        self,
+        builds: Collection[Candidate],
+        finder: PackageFinder,
+        is_followed: Callable[[str], bool],
+    ) -> str:
+        """Return the likeliest Python for which all that is requested can be installed."""
+        environment = self._environment
+        followed = [request for name, request in self._finder.requests.items() if is_followed(name)]
+
+        def count_missing(python: str) -> int:
+            count = sum(python not in (build.pythons or [python]) for build in builds)
+            runtime = environment.runtime._replace(python=python)
+            for request in followed:
+                with suppress(GpuResolveError):
+                    found = finder.find_candidates(request.name, request.requirements, runtime)
+                    count += bool(finder.is_listed(request.requirements[0]) and not any(found))
+            return count
+
+        pythons = [environment.assumed_python, *(environment.pythons or reversed(list_pythons()))]
+        return next(filterfalse(count_missing, pythons), pythons[0])
+
+    def _open_index(
+        self, builds: Collection[Candidate], installed: Mapping[str, Package]
+    ) -> tuple[PackageFinder, Callable[[str], bool]]:
+        """Return the finder, and which names to follow. It has no index if none is requested.
+
+        What a framework itself requires, such as numpy, pins no framework and so stays a range.
+        """
+        environment, manifest, requests = (
+            self._environment,
+            self._step.manifest,
+            self._finder.requests,
+        )
+        ranges = {
+            environment.get_key(parse_pep508(text).name) for b in builds for text in b.requires
+        }
+        ranges |= {*load_table("installers")["breaking_releases"]["by_package"], *_INSTALLER_TOOLS}
+        ranges |= {name for name, request in requests.items() if request.url}
+        ranges |= {name for name, package in installed.items() if environment.get(name) == package}
+
+        def is_followed(name: str) -> bool:
+            return not (name in ranges or is_library(name) or environment.projects.find(name))
+
+        followed = [request for name, request in requests.items() if is_followed(name)]
+        # With hashes or --no-deps, pip installs nothing that the file does not list.
+        is_closed = manifest.has_option("--no-deps") or any(e.hashes for e in manifest.requirements)
+        try:
+            if followed and not is_closed:
+                finder = self._index.make_finder(manifest, environment)
+                runtime = environment.runtime._replace(python=environment.assumed_python)
+                for request in followed:
+                    finder.prefetch(request.requirements[0], runtime)
+                return finder, is_followed
+        except GpuResolveError as error:
+            for request in followed:
+                self._skip(request.name, request.origin, str(error))
+        return PackageFinder(environment.catalog), lambda _: False
+
+    def _note_conflict(self, resolution: Resolution[AsPipWould]) -> None:
+        """Keep the first conflict, unless it is among builds, which the checks compare better."""
+        environment = self._environment
+        for _, requirements, _ in resolution.conflicts:
+            parents = [r.parent for r in requirements if isinstance(r.parent, Candidate)]
+            if parents and all(parent.is_from_catalog for parent in parents):
+                continue
+            first = requirements[0]
+            origin = next((r.origin for r in requirements if r.origin), environment.origin)
+            if not isinstance(first, ImpossibleRequirement):
+                message = ", but ".join(dict.fromkeys(map(describe_requirement, requirements)))
+            elif environment.runtime.python:
+                message = f"{first.issue.subject}: {first.issue.message}"
+            else:
+                # It may be only the assumed Python that lacks a file.
+                self._skip(str(first.issue.subject), origin, first.issue.message)
+                return
+            environment.conflict = Issue(
+                Code.DEPENDENCY_BREAK, f"pip finds no solution: {message}", origin=origin
             )
-            contents.warn(entry.origin._replace(line=0), Issue(Code.OTHER, words))
-        if contents.applies(entry.requirement):
-            entries.setdefault(key_of(entry.requirement.name), []).append(entry)
-    return {name: Want(name, own, _limits(name, step, contents)) for name, own in entries.items()}
-
-
-def _depends_on_python(requirement: Requirement) -> bool:
-    return is_framework(requirement.name) and "python" in str(requirement.marker)
-
-
-def _limits(name: str, step: InstallStep, contents: Environment) -> list[Requirement]:
-    constraints = (
-        entry.requirement for entry in (*step.manifest.constraints, *step.manifest.overrides)
-    )
-    return [each for each in constraints if key_of(each.name) == name and contents.applies(each)]
-
-
-def _range_of(requirements: Sequence[Requirement]) -> VersionRange:
-    specifiers = (str(each.specifier).replace("===", "==") for each in requirements)
-    return reduce(and_, map(_as_range, specifiers), VersionRange.full())
-
-
-def _as_range(specifier: str) -> VersionRange:
-    try:
-        return parse_specifier(specifier).to_range()
-    except InvalidSpecifier:
-        return VersionRange.full()
-
-
-def _add_plain(want: Want, step: InstallStep, contents: Environment) -> None:
-    """A package that is there already stays, if it can."""
-    versions, there = _range_of(want.requirements), contents.get(want.name)
-    if step.kind is InputKind.LOCK:
-        versions = _range_of(want.requirements[-1:])
-    if there and not (step.upgrade or there.versions.is_disjoint(versions)):
-        if there.versions.is_subset(versions):
             return
-        versions &= there.versions
-    version = exact_version(str(want.requirements[-1].specifier))
-    if url := want.requirements[-1].url:
-        version = version_in(url)
-        versions = VersionRange.singleton(version) if version else VersionRange.empty()
-    asked = step.kind is InputKind.REQUEST
-    how = f"{want} is asked for" if asked else f"{want.name} {version} is listed"
-    contents.add(Package(want.name, versions, how, want.origin, version, is_requested=asked))
+
+    def _add_resolution(self, resolution: Resolution[AsPipWould]) -> None:
+        environment, requests = self._environment, self._finder.requests
+        edges = list_edges(resolution, environment)
+        chosen = {environment.get_key(c.name): c for c in resolution.list_candidates(Kind.PACKAGE)}
+        for name, origin in self._trace_origins(edges).items():
+            candidate, incoming = chosen.get(name), [edge for edge in edges if edge.name == name]
+            from_index = [edge for edge in incoming if not edge.parent.is_from_catalog]
+            from_index.sort(key=lambda edge: not is_exact(edge.requirement))
+            reason = self._describe_reason(name, from_index)
+            if candidate and candidate.is_from_catalog:
+                self._finder.add_build(
+                    self._finder.get_request(name, (), origin), candidate, reason
+                )
+            elif candidate:
+                own = (edge.requirement for edge in edges if edge.parent is candidate)
+                self._add_release(candidate, reason, origin, own)
+            elif not environment.is_framework(name):
+                for edge in from_index:
+                    self._add_range(edge.requirement, edge.parent, origin)
+            elif not (environment.get(name) or name in requests):
+                required = (edge.requirement for edge in from_index)
+                self._finder.report_missing(self._finder.get_request(name, required, origin))
+            cause = resolution.factory.unfollowed.get(candidate or name)
+            if cause and len(from_index) == len(incoming):
+                self._skip(name, origin, cause)
+
+    def _trace_origins(self, edges: Sequence[Edge]) -> dict[str, Origin | None]:
+        """Return the first line that leads to each package. A framework precedes its companions."""
+        get_key, get_family = self._environment.get_key, self._environment.projects.get_family
+        origins = {name: request.origin for name, request in self._finder.requests.items()}
+        for parent in (reached := list(origins)):
+            for edge in edges:
+                if edge.name not in origins and get_key(edge.parent.name) == parent:
+                    origins[edge.name] = origins[parent]
+                    reached.append(edge.name)
+        ordered = (key for name in reached for key in (get_family(name), name) if key in origins)
+        return {name: origins[name] for name in ordered}
+
+    def _describe_reason(self, name: str, edges: Sequence[Edge]) -> str:
+        """Return the start of a sentence that says why the installer takes a release."""
+        request = self._finder.requests.get(name)
+        if edges and not (request and (request.is_pinned or not is_exact(edges[0].requirement))):
+            return f"{edges[0].parent} requires {strip_marker(edges[0].requirement)}, so"
+        return f"for {request or 'its companion'},"
+
+    def _add_release(
+        self,
+        release: Candidate,
+        reason: str,
+        origin: Origin | None,
+        requirements: Iterable[Requirement],
+    ) -> None:
+        on_builds = tuple(r for r in requirements if self._environment.is_framework(r.name))
+        # PyTorch's index, which is not searched, may have another wheel of the same release.
+        extension = self._environment.catalog.find_extension(release.name)
+        is_certain = extension and release.is_wheel and not extension.on_variant_index
+        package = Package(
+            release.name,
+            VersionRange.singleton(release.version),
+            f"{reason} the installer takes {release}",
+            origin,
+            release.version,
+            is_requested=True,
+            built_against=release.built_against if is_certain else None,
+            framework_requirements=on_builds,
+        )
+        self._environment.add(package)
+
+    def _add_range(
+        self, requirement: Requirement, parent: Candidate, origin: Origin | None
+    ) -> None:
+        """Add or narrow an ordinary package whose version is left to the installer."""
+        environment = self._environment
+        name = environment.get_key(requirement.name)
+        if environment.is_framework(name):
+            return
+        versions = _intersect([requirement, *self._finder.list_constraints(name)])
+        present = environment.get(name)
+        if present and not present.versions.is_disjoint(versions):
+            environment.add(present._replace(versions=present.versions & versions))
+        elif name not in self._finder.requests and not (present and present.is_requested):
+            how, pin = f"{parent} requires {requirement}", parse_pin(str(requirement.specifier))
+            environment.add(Package(name, versions, how, origin, pin, is_requested=True))
+
+    def _skip(self, name: str, origin: Origin | None, cause: str) -> None:
+        """Record a package that was not followed. Raise InputError if it is a mistyped spec."""
+        environment = self._environment
+        if environment.is_from_specs and name in self._finder.requests:
+            is_known = environment.catalog.find_extension(name)
+            hint = None if is_known else suggest_name(name, environment.projects.by_any_name)
+            if hint or cause is NOT_ON_INDEX:
+                raise InputError(f"{name!r} is not in the catalog, and {cause}", hint)
+        cause += " (the time for the index ran out; --timeout extends it)" * self._index.is_expired
+        environment.issues.skip_part(origin, name, f"what {name} requires is unknown: {cause}")
 
 
-def _install_family(
-    leader: str, wants: list[Want], step: InstallStep, contents: Environment, offers: Offers
-) -> None:
-    led = any((project := find_project(w.name)) and not project.built_against for w in wants)
-    if step.kind is InputKind.REQUEST and not led:
-        implied = ParsedRequirement(parse_pep508(leader), wants[0].entries[0].origin)
-        wants = [*wants, Want(leader, [implied], _limits(leader, step, contents), implied=True)]
-    # pip decides pinned requirements first, then the rest in the order given.
-    wants = sorted(wants, key=lambda want: not any(map(is_exact, want.requirements)))
-    choices = {want.name: found for want in wants if (found := offers.of(want))}
-    by_name = {want.name: want for want in wants}
-    for build in first_match(list(choices.values()), _go_together):
-        want, there = by_name[key_of(build.name)], contents.get(build.name)
-        if not (there and there.build is build):
-            contents.add(Package.of(build, offers.how(want, build), want.origin))
-            offers.remark_on(want, build)
-
-
-def _go_together(companion: Candidate, leader: Candidate) -> bool:
-    """pip knows only versions: it pairs a companion with any variant of a release."""
-    return all(
-        requirement.specifier.contains(leader.full_version, prereleases=True)
-        for requirement in map(parse_pep508, companion.requires)
-        if requirement.name == leader.project
-    )
-
-
-def _add_requirements(
-    package: Package,
-    build: Candidate,
-    step: InstallStep,
-    contents: Environment,
-    wants: dict[str, Want],
-) -> None:
-    for requirement in map(parse_pep508, build.requires):
-        name = key_of(requirement.name)
-        if is_framework(name) or not contents.applies(requirement):
-            continue
-        versions = _range_of([requirement, *_limits(name, step, contents)])
-        there = contents.get(name)
-        if there and not there.versions.is_disjoint(versions):
-            contents.add(there._replace(versions=there.versions & versions))
-        elif name not in wants and not (there and there.is_requested):
-            how = f"{build} requires {requirement}"
-            version = exact_version(str(requirement.specifier))
-            contents.add(Package(name, versions, how, package.origin, version, is_requested=True))
+def _intersect(requirements: Iterable[Requirement]) -> VersionRange:
+    """Return the versions that all allow. `===` with what is no version allows any."""
+    versions = VersionRange.full()
+    for requirement in requirements:
+        with suppress(InvalidSpecifier):
+            versions &= parse_specifier(str(requirement.specifier).replace("===", "==")).to_range()
+    return versions

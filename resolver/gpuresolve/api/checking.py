@@ -1,0 +1,307 @@
+"""Check environments, files and specs against a target."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import chdir, closing
+from dataclasses import replace
+from functools import partial
+from itertools import filterfalse
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.specs import parse_spec
+from gpuresolve.check.loader import check_shadowing, check_system_clashes, find_loadable
+from gpuresolve.check.probe import run_frameworks
+from gpuresolve.check.report import CheckReport, check_environment
+from gpuresolve.compat.issues import PackageIssue
+from gpuresolve.environment.loading import LoadOptions, load_environment, load_specs
+from gpuresolve.environment.packages import Environment, InstalledLibrary, IssueLog
+from gpuresolve.environment.prefix import Prefix, find_active_prefix, find_prefix, load_prefix
+from gpuresolve.environment.resolution import IndexAccess
+from gpuresolve.errors import InputError
+from gpuresolve.index_config import IndexConfig
+from gpuresolve.inputs.choices import is_path
+from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
+from gpuresolve.machine.local import read_text_or_empty
+from gpuresolve.model.candidate import Provision
+from gpuresolve.model.issue import Code, Issue, Remedy
+from gpuresolve.model.origin import Origin
+from gpuresolve.model.request import Installer
+from gpuresolve.model.target import Target
+
+if TYPE_CHECKING:
+    from gpuresolve.api.client import Client
+    from gpuresolve.project.config import ProjectTarget
+
+_LONGEST_RUN = 86400
+_TIMEOUT = 5
+_DEADLINE = 15
+_TIMEOUTS_IN_DEADLINE = 3
+"""A check must be quick, so it waits less for an index than a plan does."""
+_ELSEWHERE = TargetOptions(gpus=[NO_GPU])
+_FILE_NAME = r"(?i)(docker|container)file.*|[\w.-]+\.(in|json|whl)"
+
+
+class CheckOptions(NamedTuple):
+    """The options of `gpuresolve check`, beside its inputs and its target."""
+
+    installer: Installer = Installer.PIP
+    """The installer of the specs. A file implies its own."""
+    strict: bool = False
+    cpu: bool = False
+    strict_driver: bool = False
+    toolkit: str | None = None
+    cudnn: str | None = None
+    """The versions that are installed on the system, or `none`."""
+    build_args: Mapping[str, str] = MappingProxyType({})
+    stage: str | None = None
+    run: bool = False
+    run_timeout: float = 180
+
+
+class _ProjectOutput(NamedTuple):
+    """A file that `gpuresolve lock` writes for one of a project's targets."""
+
+    path: Path
+    target: "ProjectTarget"
+    indexes: IndexConfig
+
+
+def check(
+    client: "Client",
+    paths: Sequence[str],
+    specs: Sequence[str],
+    given: Target | TargetOptions,
+    options: CheckOptions,
+) -> CheckReport:
+    """Return the report on paths and specs. With neither, check the active environment.
+
+    A word among the paths that can only be a spec is taken as one.
+    """
+    specs, paths = [*filter(_is_spec, paths), *specs], [*filterfalse(_is_spec, paths)]
+    machine = given if isinstance(given, TargetOptions) else _ELSEWHERE
+    if [*paths, *machine.machines].count("-") > 1:
+        raise InputError("standard input can be read only once")
+    if not 0 < options.run_timeout <= _LONGEST_RUN:
+        raise InputError(f"--run-timeout must be between 0 and {_LONGEST_RUN} seconds")
+    inputs = [found for path in paths for found in _find_inputs(path)]
+    inputs = inputs if paths or specs else [find_active_prefix()]
+    if options.run and not any(isinstance(found, Prefix) for found in inputs):
+        hint = "name its folder, or activate it"
+        raise InputError("--run needs an installed environment", hint)
+    requirements = list(map(parse_spec, specs))
+    target = given if isinstance(given, Target) else build_target(given, client.warn, False)
+    report = CheckReport(target, strict=options.strict)
+    with closing(_make_index_access(client)) as index:
+        variants, build_args = client.index_config.variant_index, options.build_args
+        loading = LoadOptions(
+            target, client.catalog, index, True, variants, build_args, options.stage
+        )
+        checker = _Checker(loading, machine, options)
+        if requirements:
+            report.extend(checker.check_specs(requirements))
+        for found in inputs:
+            if isinstance(found, Prefix):
+                report.extend(checker.check_prefix(found))
+            elif isinstance(found, _ProjectOutput):
+                report.extend(checker.check_output(found))
+            else:
+                report.extend(checker.check_file(found))
+    has_own_targets = all(isinstance(found, _ProjectOutput) for found in inputs)
+    report.uses_target = bool(requirements) or not (has_own_targets and report.project_targets)
+    if report.uses_target:
+        report.issues.extend(checker.check_target())
+    return report
+
+
+def _make_index_access(client: "Client") -> IndexAccess:
+    timeout = client.timeout or _TIMEOUT
+    hasty = replace(client, timeout=timeout, retries=client.retries or 0)
+    connect = partial(hasty.connect, client.index_config, reuse=not client.refresh)
+    return IndexAccess(connect, max(_DEADLINE, _TIMEOUTS_IN_DEADLINE * timeout))
+
+
+def _is_spec(word: str) -> bool:
+    """Return whether a word is a spec. It may also name a folder with nothing to check."""
+    if is_path(word) or re.fullmatch(_FILE_NAME, word):
+        return False
+    try:
+        parse_spec(word)
+        path = Path(word)
+        return not (path.is_dir() and (find_prefix(path) or _list_files(path)))
+    except InputError:
+        return re.match(r"[\w.-]+ *[<>=!~\[]", word) is not None
+    except OSError:
+        return True  # It is too long for a file's name.
+
+
+def _find_inputs(name: str) -> Sequence[Prefix | _ProjectOutput | Path | str]:
+    """Return the environment or the file that a name means, or else the files in its folder."""
+    path = Path(name)
+    try:
+        is_folder = name != "-" and path.is_dir()
+        is_python = re.fullmatch(r"python[\d.]*t?(\.exe)?", path.name) and path.is_file()
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {name!r}: {error}") from error
+    if (is_folder or is_python) and (prefix := find_prefix(path)):
+        return [prefix]
+    if not is_folder:
+        return [name]
+    if not (files := _list_files(path)):
+        raise InputError(
+            f"{name} is not a Python environment, and has no file that says what to install",
+            hint="name a venv, a conda prefix, a requirements file, a lock or a Dockerfile",
+        )
+    files = [file for file in files if file.stat().st_size]
+    is_locked = re.search(
+        r"(?m)^ *\[tool\.gpuresolve[].]", read_text_or_empty(path / "pyproject.toml")
+    )
+    return _find_project_inputs(path, files) if is_locked else files
+
+
+def _list_files(folder: Path) -> list[Path]:
+    table = load_table("installers")["project_files"]
+    found = (
+        file for glob in table["patterns"] + table["unsupported"] for file in folder.glob(glob)
+    )
+    return sorted({file for file in found if file.is_file()})
+
+
+def _find_project_inputs(folder: Path, files: list[Path]) -> list[_ProjectOutput | Path]:
+    """Return a locked project's outputs, and the files that they do not stand for."""
+    from gpuresolve.project.config import PROJECT_FILE, read_project
+
+    with chdir(folder):
+        project = read_project()
+    outputs, covered = [], {folder / PROJECT_FILE}
+    for target in project.targets:
+        manifest = target.manifest
+        covered |= {folder / e.origin.path for e in manifest.requirements + manifest.constraints}
+        covered |= {folder / spec.origin.path for spec in manifest.conda}
+        outputs += [
+            _ProjectOutput(folder / p, target, project.addresses) for p in target.outputs.values()
+        ]
+    covered |= {output.path for output in outputs}
+    return [*outputs, *(file for file in files if file not in covered)]
+
+
+class _Checker:
+    """Loads inputs and checks them against one target."""
+
+    def __init__(self, loading: LoadOptions, machine: TargetOptions, options: CheckOptions) -> None:
+        self._target, self._machine, self._options = loading.target, machine, options
+        self._toolkits = _parse_library(options.toolkit, "--toolkit")
+        self._cudnns = _parse_library(options.cudnn, "--cudnn")
+        has_nvidia = any(host.supported_gpus or host.driver for host in self._target.hosts)
+        wants_gpu = not options.cpu and (has_nvidia or any(v for v, _ in self._toolkits or ()))
+        self._loading = loading._replace(wants_gpu=wants_gpu)
+
+    def check_specs(self, requirements: Sequence[Requirement]) -> CheckReport:
+        return self._check(load_specs(requirements, self._options.installer, self._loading))
+
+    def check_file(self, path: Path | str) -> CheckReport:
+        """Check a file. A Path was found in a folder, so if it is unreadable the rest go on."""
+        try:
+            return self._check(load_environment(str(path), self._loading))
+        except InputError as error:
+            if isinstance(path, str):
+                raise
+            report, issue = CheckReport(self._target), Issue(Code.OTHER, str(error))
+            report.issues.skip(Origin(str(path), 0), str(path), issue)
+            return report
+
+    def check_output(self, output: _ProjectOutput) -> CheckReport:
+        """Check a project's output against its own target, unless another machine is described."""
+        path, own, indexes = output
+        machine, given, options = self._machine, self._target, self._options
+        target = _apply_overrides(own.target, machine, given) if machine.is_local else given
+        options = options._replace(
+            cpu=options.cpu or own.request.cpu,
+            strict_driver=options.strict_driver or own.request.strict_driver,
+        )
+        loading = self._loading._replace(target=target, variant_index=indexes.variant_index)
+        checker = _Checker(loading, _ELSEWHERE, options)
+        report = checker.check_file(path) if path.exists() else CheckReport(target)
+        if not path.exists():
+            message = "it does not exist; `gpuresolve lock` writes it"
+            report.issues.skip_part(Origin(str(path), 0), str(path), message)
+        return replace(report, project_targets={own.name: target} if machine.is_local else {})
+
+    def check_prefix(self, prefix: Prefix) -> CheckReport:
+        environment = load_prefix(prefix, self._target, self._loading.catalog)
+        environment.wants_gpu = self._loading.wants_gpu
+        host, log, runs = self._target.hosts[0], IssueLog(), []
+        check_shadowing(prefix, environment, log)
+        if (
+            self._machine.is_local
+            and environment.wants_gpu
+            and host.supported_gpus
+            and not host.driver
+        ):
+            message = f"{host.supported_gpus[0].name} is there, but no driver answers for it"
+            remedy = Remedy("install or reload the driver; start a container with `--gpus all`")
+            log.fail(None, Issue(Code.DRIVER_NOT_LOADED, message, (), (remedy,)))
+        if self._options.run:
+            explain = partial(self._diagnose, environment)
+            runs = run_frameworks(prefix, environment, self._options.run_timeout, explain, log)
+        return replace(self._check(environment, log), runs=runs)
+
+    def check_target(self) -> IssueLog:
+        """Return the issues of a target that has no GPU for which builds can be checked."""
+        log, target = IssueLog(), self._target
+        remedies = (Remedy("if the GPU is not to be used, check with --cpu"),)
+        for gpu in () if self._options.cpu else target.unsupported_gpus:
+            issue = PackageIssue.OTHER_VENDOR().with_prefix(gpu.name)
+            log.fail(None, replace(issue, remedies=remedies))
+        if not (self._options.cpu or target.gpus or target.unsupported_gpus):
+            message = "no NVIDIA GPU was found or described, so none was checked"
+            log.skip(None, "GPU", Issue(Code.NO_GPU_DETECTED, f"{message}; `--gpu NAME` names one"))
+        return log
+
+    def _check(self, environment: Environment, found: IssueLog | None = None) -> CheckReport:
+        """Add the system's libraries to a copy of the environment, and run the checks on it."""
+        target, host, log = self._target, self._target.hosts[0], IssueLog()
+        log.extend(environment.issues)
+        log.extend(found or IssueLog())
+        if not environment.is_image:
+            environment = replace(environment, toolkits=self._toolkits, cudnns=self._cudnns)
+        check_system_clashes(environment, log)
+        can_look = self._machine.is_local and target.gpus and target.runtime.platform.is_linux
+        must_look = any(b.libraries is Provision.SYSTEM for _, b in environment.list_builds())
+        if can_look and must_look and not environment.is_image:
+            environment.toolkits = self._toolkits or find_loadable("libcudart", host.toolkit)
+            environment.cudnns = self._cudnns or find_loadable("libcudnn", host.cudnn)
+        return check_environment(
+            environment, target, log, strict_driver=self._options.strict_driver
+        )
+
+    def _diagnose(self, environment: Environment, output: str) -> Issue | None:
+        """Return the likeliest cause that a failed probe's output shows."""
+        from gpuresolve.diagnose.diagnosis import diagnose
+
+        specs = [f"{build.name}=={build.full_version}" for _, build in environment.list_builds()]
+        machine = self._machine._replace(machines=())
+        findings = diagnose([output], specs, machine, environment.catalog).findings
+        return next((finding for finding in findings if finding.line), None)
+
+
+def _apply_overrides(target: Target, machine: TargetOptions, given: Target) -> Target:
+    """Return a project's target with the driver, platform, Python and glibc that options give."""
+    names = (name for name in ("platform", "python", "glibc") if getattr(machine, name))
+    runtime = target.runtime._replace(**{name: getattr(given.runtime, name) for name in names})
+    driver = given.hosts[0].driver
+    hosts = (host._replace(driver=driver, driver_seen=machine.driver_seen) for host in target.hosts)
+    return Target(tuple(hosts) if machine.driver else target.hosts, runtime)
+
+
+def _parse_library(text: str | None, option: str) -> list[InstalledLibrary] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"(?i:none)|[0-9]{1,2}(\.[0-9]{1,4}){0,3}", text):
+        raise InputError(f"{option} {text!r} is not a version", "write it like 11.8, or `none`")
+    return [InstalledLibrary(None if text.isalpha() else Version(text), "the system")]
