@@ -31,7 +31,7 @@ from gpuresolve.machine.local import read_text_or_empty
 from gpuresolve.model.candidate import Provision
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.origin import Origin
-from gpuresolve.model.request import Installer
+from gpuresolve.model.request import Installer, parse_installer
 from gpuresolve.model.target import Target
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ _FILE_NAME = r"(?i)(docker|container)file.*|[\w.-]+\.(in|json|whl)"
 class CheckOptions(NamedTuple):
     """The options of `gpuresolve check`, beside its inputs and its target."""
 
-    installer: Installer = Installer.PIP
+    installer: str = Installer.PIP
     """The installer of the specs. A file implies its own."""
     strict: bool = False
     cpu: bool = False
@@ -202,7 +202,9 @@ class _Checker:
         self._loading = loading._replace(wants_gpu=wants_gpu)
 
     def check_specs(self, requirements: Sequence[Requirement]) -> CheckReport:
-        return self._check(load_specs(requirements, self._options.installer, self._loading))
+        return self._check(
+            load_specs(requirements, parse_installer(self._options.installer), self._loading)
+        )
 
     def check_file(self, path: Path | str) -> CheckReport:
         """Check a file. A Path was found in a folder, so if it is unreadable the rest go on."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -24,11 +24,13 @@ from gpuresolve.manifests.parsed import Manifest
 from gpuresolve.model.plan import Additions, EvaluatedCandidate, Plan, Refusal
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Target
-from gpuresolve.text import join_words, suggest_close_matches
+from gpuresolve.text import join_words, strip_colours, suggest_close_matches
 
 if TYPE_CHECKING:
     from gpuresolve.api.projects import LockResult
     from gpuresolve.binaries.inspector import Measurement
+    from gpuresolve.check.report import CheckReport
+    from gpuresolve.diagnose.diagnosis import Diagnosis
     from gpuresolve.finder.client import IndexClient
     from gpuresolve.net.client import HttpClient
 
@@ -122,8 +124,7 @@ class Client:
         request = make_request(
             _parse_specs(requirements), self.catalog, output.installer, **choices
         )
-        paths = [str(path) for path in ([files] if isinstance(files, str | Path) else files)]
-        manifest, paths = read_manifests(paths, self.warn)
+        manifest, paths = read_manifests(_list_paths(files), self.warn)
         if manifest.conda and not (choices.get("installer") or output.installer):
             request = request._replace(installer=Installer.CONDA)
         request = request._replace(files=tuple(paths))
@@ -218,6 +219,44 @@ class Client:
             )
         return False
 
+    def check(
+        self,
+        paths: Paths = (),
+        target: Target | TargetOptions | None = None,
+        *,
+        requirements: Specs = (),
+        **options: Any,
+    ) -> "CheckReport":
+        """Return the report on environments, files and requirements; by default, the active one.
+
+        The options are the fields of `CheckOptions`, such as `strict` and `run`.
+        """
+        from gpuresolve.api.checking import CheckOptions, check
+
+        specs = list(map(str, _parse_specs(requirements)))
+        return check(
+            self, _list_paths(paths), specs, target or TargetOptions(), CheckOptions(**options)
+        )
+
+    def diagnose(
+        self,
+        log: str | Path,
+        target: Target | TargetOptions | None = None,
+        *,
+        requirements: Specs = (),
+    ) -> "Diagnosis":
+        """Return the causes of the errors in a log, which is text or the Path of a file.
+
+        `requirements` are what is installed. With no target, the log and this machine tell it.
+        """
+        from gpuresolve.diagnose.diagnosis import diagnose
+        from gpuresolve.diagnose.log import read_log
+
+        name = "" if isinstance(log, str) else "<stdin>" if str(log) == "-" else str(log)
+        chunks = [strip_colours(log)] if isinstance(log, str) else read_log(str(log))
+        specs = [requirements] if isinstance(requirements, str) else list(map(str, requirements))
+        return diagnose(chunks, specs, target or TargetOptions(), self.catalog, self.warn, name)
+
     def inspect(
         self,
         wheel: str | Path,
@@ -292,6 +331,10 @@ def _get_format(name: str) -> OutputFormat:
     if name not in FORMATS:
         raise InputError(f"{name!r} is not a format", hint=f"use {', '.join(FORMATS)}")
     return FORMATS[name]
+
+
+def _list_paths(paths: Paths) -> list[str]:
+    return [str(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
 
 
 def _parse_specs(specs: Specs) -> list[Requirement]:

@@ -51,6 +51,18 @@ class CheckReport:
     """Whether anything unchecked counts as a problem."""
 
     @property
+    def findings(self) -> list[Issue]:
+        return list(self.issues.errors)
+
+    @property
+    def warnings(self) -> list[Issue]:
+        return list(self.issues.warnings)
+
+    @property
+    def unchecked(self) -> list[Issue]:
+        return list(self.issues.unchecked)
+
+    @property
     def has_problems(self) -> bool:
         return bool(self.issues.errors or (self.strict and self.issues.unchecked))
 

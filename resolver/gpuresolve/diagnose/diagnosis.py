@@ -17,6 +17,7 @@ from gpuresolve.emit.report.documents import Document
 from gpuresolve.machine.describe import TargetOptions
 from gpuresolve.model.issue import Issue, Remedy
 from gpuresolve.model.origin import Origin
+from gpuresolve.model.target import Target
 from gpuresolve.text import join_truncated
 
 MAX_FINDINGS = 6
@@ -37,7 +38,7 @@ class Diagnosis(NamedTuple):
 def diagnose(
     log: Iterable[str],
     specs: Sequence[str],
-    options: TargetOptions,
+    options: Target | TargetOptions,
     catalog: Catalog,
     warn: Warn = lambda _: None,
     name: str = "",
@@ -45,9 +46,9 @@ def diagnose(
     """Return the diagnosis of a log, given in chunks and called `name`. `specs` are installed."""
     given = list(parse_valid_specs(specs, warn))
     facts = LogFacts(log, given=" ".join(map(str, given)))
-    target = infer_target(options, facts, warn)
+    target = options if isinstance(options, Target) else infer_target(options, facts, warn)
     packages = find_possible_builds(given, facts, target.runtime, catalog)
-    if options.is_local and not given:
+    if isinstance(options, TargetOptions) and options.is_local and not given:
         packages = use_installed_builds(packages, facts, target, catalog)
     assessment = assess_causes(facts, packages, target, catalog)
     ranked = rank_causes(facts.messages, assessment)

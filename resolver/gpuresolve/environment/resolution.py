@@ -104,10 +104,10 @@ class AsPipWould(Factory):
             if package and package.is_from_catalog:
                 # What a build itself requires pins no framework, so it need not be followed.
                 self._listed.setdefault(canonicalize_name(requirement.name), False)
-            yield from self._require_listed(requirement, package)
+            yield from self.require_listed(requirement, package)
             # Constraints are added here, so that the index is not asked about unused ones.
             for constraint in self._pip.list_constraints(canonicalize_name(requirement.name)):
-                yield from self._require_listed(constraint, None)
+                yield from self.require_listed(constraint, None)
 
     def lists_candidates(self, name: str) -> bool:
         if name not in self._listed:

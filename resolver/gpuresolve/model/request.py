@@ -8,6 +8,7 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from gpuresolve.errors import InputError
 from gpuresolve.model.origin import Origin
 
 
@@ -18,6 +19,12 @@ class Installer(StrEnum):
 
 Route = Installer
 """Its released name."""
+
+
+def parse_installer(name: str) -> Installer:
+    if name not in list(Installer):
+        raise InputError(f"{name!r} is not an installer", hint="use pip or conda")
+    return Installer(name)
 
 
 class Preferences(NamedTuple):

@@ -43,7 +43,7 @@ class Factory:
 
     def make_roots(self, requirement: Requirement) -> Iterator[BaseRequirement]:
         """Yield what one of the user's requirements stands for."""
-        yield from self._require_listed(requirement, None)
+        yield from self.require_listed(requirement, None)
 
     def make_requirements(
         self, requirement: Requirement, parent: Candidate | None
@@ -102,7 +102,7 @@ class Factory:
         self, package: Candidate, requirements: Sequence[Requirement]
     ) -> Iterator[BaseRequirement]:
         for requirement in requirements:
-            yield from self._require_listed(requirement, package)
+            yield from self.require_listed(requirement, package)
 
     def learn_from(self, other: Self) -> None:
         """Take over what a solve of the same request for another Python has found out."""
@@ -132,7 +132,7 @@ class Factory:
         itself = parse_pep508(f"{candidate.name}==={candidate.full_version}")
         return [ImpossibleRequirement(issue.with_subject(candidate), candidate, [itself])]
 
-    def _require_listed(
+    def require_listed(
         self, requirement: Requirement, parent: Candidate | None
     ) -> Iterable[BaseRequirement]:
         """Return the requirements on a package, or one that fails with why none of it matches."""

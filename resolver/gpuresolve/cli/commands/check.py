@@ -9,7 +9,6 @@ Exit status 1 means problems.
 import argparse
 import sys
 
-from gpuresolve.api.checking import CheckOptions, check
 from gpuresolve.check.report import CheckReport
 from gpuresolve.cli.console import Colour, paint
 from gpuresolve.cli.findings import print_findings
@@ -71,8 +70,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if malformed := [text for text in options.build_arg if "=" not in text]:
         raise InputError(f"--build-arg {malformed[0]!r} has no value", hint="write NAME=VALUE")
-    settings = CheckOptions(
-        installer=Installer(options.installer or Installer.PIP),
+    report = client_from(options).check(
+        options.paths,
+        description_from(options),
+        requirements=options.framework,
+        installer=options.installer or Installer.PIP,
         strict=options.strict,
         cpu=options.cpu,
         strict_driver=options.strict_driver,
@@ -83,8 +85,6 @@ def run(options: argparse.Namespace) -> int:
         run=options.run,
         run_timeout=options.run_timeout,
     )
-    machine = description_from(options)
-    report = check(client_from(options), options.paths, options.framework, machine, settings)
     if options.json:
         sys.stdout.write(json_text(report.to_document()))
     else:

@@ -2,13 +2,12 @@
 
 import argparse
 import sys
+from pathlib import Path
 
-from gpuresolve.catalog.store import Catalog
+from gpuresolve.api.client import Client
 from gpuresolve.cli.console import Colour, print_labelled, warn
 from gpuresolve.cli.findings import print_findings
 from gpuresolve.cli.target_options import add_target_options, description_from
-from gpuresolve.diagnose.diagnosis import diagnose
-from gpuresolve.diagnose.log import read_log
 from gpuresolve.errors import InputError
 from gpuresolve.text import json_text
 
@@ -39,9 +38,8 @@ def run(options: argparse.Namespace) -> int:
         raise InputError("standard input cannot be both the log and --machine")
     if options.log == "-" and sys.stdin.isatty():
         print_labelled("hint", "paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter)")
-    machine, name = description_from(options), "<stdin>" if options.log == "-" else options.log
-    log = read_log(options.log)
-    diagnosis = diagnose(log, options.framework, machine, Catalog.default(), warn, name)
+    client, machine = Client(warn=warn), description_from(options)
+    diagnosis = client.diagnose(Path(options.log), machine, requirements=options.framework)
     findings = diagnosis.findings
     if options.json:
         print(json_text(diagnosis.to_document()), end="")
