@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from benchmarks.harness import GPURESOLVE, Figure, run_once
 from gpuresolve.api.inspection import choose_wheel
 from gpuresolve.binaries.inspector import measure_link
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.target import Platform
 from gpuresolve.net.client import HttpClient
@@ -29,7 +30,10 @@ def figures() -> Iterator[Figure]:
             mock.patch.dict(os.environ, empty_cache),
             HttpClient(IndexConfig(inherit=True)) as client,
         ):
-            measure_link(client, choose_wheel(client, Requirement(SPEC), Platform.LINUX_64, None))
+            measure_link(
+                client,
+                choose_wheel(client, Requirement(SPEC), Platform.LINUX_64, None, Catalog.default()),
+            )
         yield Figure(f"`inspect {SPEC}`, received", client.transport.bytes_received / 1e6, "MB", 5)
 
         for mebibytes in (16, 2048):

@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from e2e.support.programs import run
 from gpuresolve.api.inspection import choose_wheel
 from gpuresolve.binaries.scan import scan_library
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.target import Platform
 from gpuresolve.net.archives import open_wheel
@@ -39,7 +40,7 @@ def saved_to(file, chunks):
 def test_the_scan_counts_what_cuobjdump_counts(cuobjdump, work, note, spec, member):
     library = work.folder / "library.so"
     with HttpClient(IndexConfig(inherit=True), timeout=120) as client:
-        link = choose_wheel(client, Requirement(spec), Platform.LINUX_64, None)
+        link = choose_wheel(client, Requirement(spec), Platform.LINUX_64, None, Catalog.default())
         with open_wheel(client, link) as wheel, library.open("wb") as file:
             scan = scan_library(saved_to(file, wheel.iter_chunks(member)))
     ours = Counter(

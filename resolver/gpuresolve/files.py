@@ -12,13 +12,13 @@ from gpuresolve.text import decode
 MAX_INPUT_BYTES = 16 * 2**20
 
 
-def read_text(path: str | Path, limit: int = MAX_INPUT_BYTES) -> str:
-    """Return the contents of a text file, or of standard input for `-`."""
+def read_text(path: str | Path, limit: int = MAX_INPUT_BYTES, *, root: Path = Path()) -> str:
+    """Return the contents of a text file relative to `root`, or of standard input for `-`."""
     try:
         if str(path) == "-":
             data = sys.stdin.buffer.read(limit + 1)
         else:
-            with Path(path).open("rb") as file:
+            with (root / path).open("rb") as file:
                 data = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
@@ -60,10 +60,10 @@ def write_atomically(contents: Mapping[Path, str | bytes]) -> None:
                 temporary.unlink()
 
 
-def write_outputs(contents: Mapping[Path, str | bytes]) -> None:
+def write_outputs(contents: Mapping[Path, str | bytes], root: Path = Path()) -> None:
     """Write all of the user's output files or none. Raise InputError on failure."""
     try:
-        write_atomically(contents)
+        write_atomically({root / path: content for path, content in contents.items()})
     except OSError as error:
         names = ", ".join(map(str, contents))
         raise InputError(f"cannot write {names}: {error.strerror}") from error

@@ -1,8 +1,11 @@
 import hashlib
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from gpuresolve import Client
 from tests.support.index_server import status
 from tests.support.wheels import wheel
 
@@ -195,6 +198,8 @@ def test_machines_at_odds_are_named_with_a_split(project):
         ("linux-64", "linux64", ":8: 'linux64' is not a platform"),
         ("linux-64", "win-64", ":14: a Dockerfile needs Linux"),
         ('"A100"', '"A1OO0"', ":11: "),
+        ("cpu = true", 'cpu = true\ncuda = "x"', ":18: cpu, cuda and variant exclude each other"),
+        ("driver = 470", 'channel = "mine"', ":13: the channel must be"),
         ("cpu = true", "", ":16: the target ci describes no machine"),
         ("cpu = true", 'cpu = true\nfiles = ["gone.txt"]', ":18: there is no file gone.txt"),
         ('["pylock"]', '["pylok"]', ":18: 'pylok' is not an output"),
@@ -226,3 +231,71 @@ def test_a_stamp_without_a_revision_stays_current_and_a_new_one_sees_more(shop, 
         digest = hashlib.sha256(body.encode()).hexdigest()
         (project.folder / name).write_text(f"{body}# sha256: {digest}\n")
     assert project.lock("--check").status == 0
+
+
+def add_files_of_every_kind(project):
+    """Name a file by a relative path in each way that a project can."""
+    for name in ("linked", "direct", "relative", "flat"):
+        wheel(name, "1").save(project.folder / name)
+    files = {
+        "deps/main.txt": "-r more.txt\n-f ../linked\nlinked\n-e ../part\n--no-binary x\n",
+        "deps/more.txt": "../direct/direct-1-py3-none-any.whl\n-f file:relative\nrelative\n",
+        "deps/environment.yml": "dependencies:\n  - pip:\n    - -r from-conda.txt\n",
+        "deps/from-conda.txt": "flat\n",
+        "part/pyproject.toml": "[project]\nname = 'part'\ndynamic = ['dependencies']\n"
+        "[tool.setuptools.dynamic]\ndependencies.file = 'needs.txt'\n",
+        "part/needs.txt": "filelock\n",
+        "node.csv": "name, driver_version\nNVIDIA A100-SXM4-40GB, 470.57.02\n",
+        "uv.toml": "",
+    }
+    for name, text in files.items():
+        (project.folder / name).parent.mkdir(exist_ok=True)
+        (project.folder / name).write_text(text)
+    project.edit(
+        "[tool.gpuresolve]\n",
+        "[tool.uv]\nfind-links = ['flat']\n"
+        "[tool.gpuresolve]\nfiles = ['deps/main.txt', 'deps/environment.yml']\n",
+    )
+    project.edit('gpu = "A100"\ndriver = 470', 'machine = "node.csv"')
+    project.edit(', docker = "Dockerfile"', "")
+
+
+def test_threads_lock_checkouts_from_another_folder_to_the_same_bytes(project, monkeypatch):
+    add_files_of_every_kind(project)
+    copies = [shutil.copytree(project.folder, project.folder.parent / n) for n in ("a", "b c")]
+    monkeypatch.chdir(project.folder)
+    outcome = project.lock()
+    assert outcome.status == 0, outcome.err
+    assert "deps/main.txt:4: only what ../part needs" in project.read()
+    monkeypatch.chdir(project.folder / "deps")
+    monkeypatch.setattr("os.chdir", None)
+
+    def lock(folder):
+        with Client(retries=0) as client:
+            before = client.check_project(folder)
+            return before, client.lock_project(folder), client.check_project(folder)
+
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = list(pool.map(lock, copies))
+    for folder, (before, results, after) in zip(copies, outcomes, strict=True):
+        assert before.outdated[0] == ("cluster", Path("locks/cluster.txt"), ["it is missing"])
+        assert after.is_up_to_date
+        for result in results.values():
+            for path, text in result.texts.items():
+                assert text == (folder / path).read_text() == project.read(path)
+                assert str(folder.parent) not in text
+        assert lock(folder)[1]["ci"].plan is None
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("deps/more.txt", "-r gone.txt", "deps/more.txt:1: cannot read deps/gone.txt"),
+        ("deps/more.txt", "-r main.txt", "deps/more.txt:1: deps/main.txt includes itself"),
+        ("node.csv", "", "pyproject.toml:14: node.csv is empty"),
+    ],
+)
+def test_an_error_names_files_relative_to_the_project(project, name, text, said):
+    add_files_of_every_kind(project)
+    (project.folder / name).write_text(text)
+    assert f"error: {said}" in project.lock("--check").err

@@ -27,7 +27,7 @@ from gpuresolve.model.target import Target
 from gpuresolve.text import join_words, suggest_close_matches
 
 if TYPE_CHECKING:
-    from gpuresolve.api.projects import LockResult
+    from gpuresolve.api.projects import LockResult, ProjectStatus
     from gpuresolve.binaries.inspector import Measurement
     from gpuresolve.finder.client import IndexClient
     from gpuresolve.net.client import HttpClient
@@ -127,7 +127,7 @@ class Client:
         if manifest.conda and not (choices.get("installer") or output.installer):
             request = request._replace(installer=Installer.CONDA)
         request = request._replace(files=tuple(paths))
-        inputs = asked = build_request(request, manifest, self.index_config)
+        inputs = asked = build_request(request, manifest, self.index_config, self.catalog)
         if not (inputs.request.requirements or inputs.conda.others or inputs.unhashable):
             raise InputError(
                 f"there are no requirements in {join_words(paths)}"
@@ -201,7 +201,7 @@ class Client:
             return list(evaluate_builds(request, machines, self.catalog))
         from gpuresolve.api.index_solve import check_names, make_finder
 
-        inputs = build_request(request, Manifest(), self.index_config)
+        inputs = build_request(request, Manifest(), self.index_config, self.catalog)
         finder = make_finder(inputs, machines, self.catalog, self.connect(self.index_config))
         with suggesting_names(request, self.catalog):
             check_names(request, machines, finder)
@@ -231,11 +231,11 @@ class Client:
 
         return inspect_wheel(str(wheel), self.open_http, self.catalog, deep, platform, python)
 
-    def check_project(self, folder: str | Path | None = None) -> dict[str, dict[Path, list[str]]]:
-        """Return, by target and by output, why each lock is out of date. It needs no network."""
+    def check_project(self, folder: str | Path | None = None) -> "ProjectStatus":
+        """Return which of a project's outputs are out of date, and why. It needs no network."""
         from gpuresolve.api.projects import check_project
 
-        return check_project(folder)
+        return check_project(folder, self.catalog)
 
     def lock_project(
         self,
@@ -243,8 +243,8 @@ class Client:
         *,
         upgrade: bool = False,
         upgrade_packages: Collection[str] = (),
-    ) -> "dict[str, LockResult | None]":
-        """Write the outdated locks of all a project's targets, or none. None is up to date."""
+    ) -> "dict[str, LockResult]":
+        """Write the outdated locks of all a project's targets, or none; return each result."""
         from gpuresolve.api.projects import lock_project
 
         return lock_project(folder, self, upgrade, upgrade_packages)

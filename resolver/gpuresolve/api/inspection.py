@@ -12,7 +12,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import Version
 
 from gpuresolve.binaries.inspector import Measurement, measure_link, measure_wheel
-from gpuresolve.catalog.bundled import find_project, known_names
+from gpuresolve.catalog.projects import Project
 from gpuresolve.catalog.specs import get_local_tag, is_exact, parse_spec
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.tags import get_platforms, get_pythons, select_compatible_wheels
@@ -29,7 +29,6 @@ from gpuresolve.net.client import HttpClient
 from gpuresolve.net.links import is_local, make_link, url_to_path
 from gpuresolve.net.simple_api import fetch_variant_links, find_project_links
 from gpuresolve.refresh.settings import (
-    SourceConfig,
     list_refreshable_projects,
     load_refresh_settings,
 )
@@ -70,7 +69,7 @@ def inspect_wheel(
             return path.name, measure_wheel(wheel, path.name, deep)
     with open_http() as http:
         if url is None:
-            link = choose_wheel(http, parse_spec(text), system, python)
+            link = choose_wheel(http, parse_spec(text), system, python, catalog)
         elif made := make_link(url) or make_link(url, "download"):
             http.credentials.extract_login(url)
             link = made
@@ -84,12 +83,33 @@ def inspect_wheel(
 
 
 def choose_wheel(
-    client: HttpClient, requirement: Requirement, platform: Platform, python: str | None
+    client: HttpClient,
+    requirement: Requirement,
+    platform: Platform,
+    python: str | None,
+    catalog: Catalog,
 ) -> Link:
     """Of the newest release that has a wheel for the platform, that for the newest Python."""
-    name = _package_name(requirement)
+    name: str = canonicalize_name(requirement.name)
+    project = catalog.projects.find(name)
+    if project and name in project.aliases and not _has_source(project, name, Source.PYPI):
+        name = project.name  # `torch` for conda's `pytorch`.
+    tag = get_local_tag(requirement)
+    folders: list[str | None] = [None]
+    if tag and project and _has_source(project, name, Source.VARIANT_INDEX):
+        # A mirror that the user has set is asked before any public host.
+        is_mirrored = client.index_config.variant_index != DEFAULT_VARIANT_INDEX
+        folders = [tag] if is_mirrored else [None, tag]
     seen: list[_Wheel] | None = None
-    for wheels in _listings(client, name, get_local_tag(requirement)):
+    for folder in folders:
+        links = (
+            fetch_variant_links(client, folder, name)
+            if folder
+            else find_project_links(client, name)
+        )
+        if links is None:
+            continue
+        wheels = list(_wheels(links, name, folder))
         seen = [*(seen or ()), *wheels]
         fitting = [
             wheel
@@ -98,43 +118,19 @@ def choose_wheel(
         ]
         if finals := [wheel for wheel in fitting if not wheel.version.is_prerelease] or fitting:
             return _best(finals, platform, python)
-    if seen is None and get_local_tag(requirement) and find_project(name):
+    if seen is None and tag and project:
         raise InputError(f"no index has {requirement}", hint=f"see `gpuresolve list {name}`")
     if seen is None:
-        hint = suggest_close_matches(name, set(known_names()) - {name})
+        hint = suggest_close_matches(name, catalog.projects.by_any_name.keys() - {name})
         raise InputError(f"no index has a package named {name}", hint=hint)
-    raise _why_none(requirement, seen, platform, python)
+    raise _why_none(requirement, seen, platform, python, project)
 
 
-def _package_name(requirement: Requirement) -> str:
-    """`torch` for conda's `pytorch`."""
-    name = canonicalize_name(requirement.name)
-    project = find_project(name)
-    is_on_pypi = any(feed.source is Source.PYPI for feed in _feeds(name))
-    return project.name if project and name in project.aliases and not is_on_pypi else name
-
-
-def _feeds(package: str) -> list[SourceConfig]:
-    project = find_project(package)
-    if not project or project.name not in list_refreshable_projects():
-        return []
-    return [feed for feed in load_refresh_settings(project.name).sources if feed.package == package]
-
-
-def _listings(client: HttpClient, name: str, tag: str | None) -> Iterator[list[_Wheel]]:
-    """A mirror that the user has set is asked before any public host."""
-    folders: list[str | None] = [None]
-    if tag and any(feed.source is Source.VARIANT_INDEX for feed in _feeds(name)):
-        is_mirrored = client.index_config.variant_index != DEFAULT_VARIANT_INDEX
-        folders = [tag] if is_mirrored else [None, tag]
-    for folder in folders:
-        links = (
-            fetch_variant_links(client, folder, name)
-            if folder
-            else find_project_links(client, name)
-        )
-        if links is not None:
-            yield list(_wheels(links, name, folder))
+def _has_source(project: Project, package: str, source: Source) -> bool:
+    """Return whether the catalog reads one of a project's packages from this kind of source."""
+    is_refreshed = project.name in list_refreshable_projects()
+    configs = load_refresh_settings(project.name).sources if is_refreshed else ()
+    return any(config.package == package and config.source is source for config in configs)
 
 
 def _wheels(links: list[Link], name: str, folder: str | None) -> Iterator[_Wheel]:
@@ -185,7 +181,11 @@ def _best(wheels: list[_Wheel], platform: Platform, python: str | None) -> Link:
 
 
 def _why_none(
-    requirement: Requirement, wheels: list[_Wheel], platform: Platform, python: str | None
+    requirement: Requirement,
+    wheels: list[_Wheel],
+    platform: Platform,
+    python: str | None,
+    project: Project | None,
 ) -> InputError:
     admitted = _admitted(requirement, wheels)
     if here := [wheel for wheel in admitted if platform in get_platforms(wheel.tags)]:
@@ -199,7 +199,6 @@ def _why_none(
     if versions := sorted({wheel.version for wheel in wheels if not wheel.link.yanked}):
         hint = f"the newest are {join_words(versions[-_NAMES_IN_A_HINT:])}"
         return InputError(f"no wheel matches {requirement}", hint=hint)
-    project = find_project(requirement.name)
     packages = project.packages[-_NAMES_IN_A_HINT:] if project else ()
     hint = f"name its package, such as {join_words(packages, 'or')}" if packages else None
     return InputError(f"{requirement.name} has no wheels on the index", hint=hint)

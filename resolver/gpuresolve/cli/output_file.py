@@ -1,13 +1,12 @@
-"""The file that `-o` names: whether an output may go there, and what it replaces."""
+"""Check that an output may go to the file that `-o` names, and write it there."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gpuresolve.catalog.data import load_table
-from gpuresolve.cli.console import warn
 from gpuresolve.emit.formats import fault_in_name, is_generated
 from gpuresolve.errors import InputError
 from gpuresolve.files import write_outputs
@@ -27,7 +26,7 @@ def check_name(path: Path, form: str | None) -> None:
     for name in (path.name, Path(os.path.realpath(path)).name) if path.is_file() else [path.name]:
         formats = _formats_for(name)
         if formats is not None and form not in formats:
-            fitting = join_words((f"`--emit {each}`" for each in formats), "or")
+            fitting = join_words((f"`--emit {other}`" for other in formats), "or")
             raise InputError(
                 f"{name} is the name of another kind of file than {form or 'a summary'}",
                 hint="give -o another name" + (f", or use {fitting}" if formats else ""),
@@ -44,7 +43,7 @@ def is_merged_into(path: Path | None, form: str | None) -> bool:
     return form == "uv" and path is not None and path.name.lower() == "pyproject.toml"
 
 
-def write_output(path: Path, text: str, form: str | None) -> None:
+def write_output(path: Path, text: str, form: str | None, warn: Callable[[str], None]) -> None:
     """Write the file, and warn if that replaces one that gpuresolve did not write."""
     is_foreign = not is_merged_into(path, form) and _is_foreign(path)
     write_outputs({path: text})

@@ -26,7 +26,12 @@ def format_header(
         "",
         *facts(plan),
         *(f"Warning ({issue.code}): {issue.message}" for issue in warnings_for(plan, form)),
-        *(f"Note: {line}" for line in advice(plan, sets_library_path=form in ("conda", "docker"))),
+        *(
+            f"Note: {line}"
+            for line in advice(
+                plan, settings.catalog, sets_library_path=form in ("conda", "docker")
+            )
+        ),
         *usage,
     ]
     return [f"# {to_one_line(line)}".rstrip() for line in lines]

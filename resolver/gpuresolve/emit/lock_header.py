@@ -11,7 +11,6 @@ from gpuresolve.finder.listing import get_file_glibc
 from gpuresolve.model.candidate import Source
 from gpuresolve.model.plan import Plan, ResolvedPackage
 from gpuresolve.net.links import is_local, url_to_path
-from gpuresolve.redaction import redact_url
 
 LOCK_FORMAT = 1
 
@@ -49,15 +48,12 @@ def check_prebuilt(plan: Plan) -> None:
             )
 
 
-def relative_path(url: str, folder: Path | None) -> str | None:
-    """A file of the project as seen from its lock, which must hold wherever it is checked out."""
-    if folder is None or not (is_local(url) and url_to_path(url).is_relative_to(Path.cwd())):
+def find_relative_path(url: str, options: RenderOptions) -> str | None:
+    """Return the path from a project's lock to one of its files, which holds in any checkout."""
+    if not (options.root and is_local(url) and url_to_path(url).is_relative_to(options.root)):
         return None
-    return "./" + Path(os.path.relpath(url_to_path(url), folder.resolve())).as_posix()
-
-
-def address_in(url: str, folder: Path | None) -> str:
-    return relative_path(url, folder) or redact_url(url)
+    folder = (options.root / str(options.file_name)).parent.resolve()
+    return "./" + Path(os.path.relpath(url_to_path(url), folder)).as_posix()
 
 
 def check_links(plan: Plan, packages: Iterable[ResolvedPackage]) -> None:

@@ -19,7 +19,7 @@ class RenderOptions(NamedTuple):
     """A lock for a Dockerfile to install from."""
     command: str | None = None
     """The command that regenerates the output, where that is not the plan's own."""
-    folder: Path | None = None
-    """Where a project's lock lies. Files on this disk are then named relative to it."""
+    root: Path | None = None
+    """The folder of the project that has this output. A lock names its files by relative paths."""
     merge_into: Path | None = None
     """The pyproject.toml that uv's settings go into."""

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from packaging.ranges import VersionRange
 from packaging.requirements import InvalidRequirement, Requirement
 
-from gpuresolve.catalog.bundled import find_project, project_name
 from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.projects import Role
+from gpuresolve.catalog.projects import Projects, Role
 from gpuresolve.catalog.specs import get_local_tag, parse_spec, strip_local_versions
 from gpuresolve.manifests.parsed import CondaSpec, LocatedText, Manifest, ParsedRequirement
 from gpuresolve.model.issue import Code, Issue
@@ -31,11 +30,11 @@ class CondaInputs(NamedTuple):
     remarks: list[Issue]
 
 
-def conda_inputs(manifest: Manifest, route: Installer) -> CondaInputs:
+def conda_inputs(manifest: Manifest, route: Installer, projects: Projects) -> CondaInputs:
     requirements, others, toolkits = [], [], []
     python = python_range = None
     for spec in manifest.conda:
-        project = find_project(spec.name)
+        project = projects.find(spec.name)
         if spec.name == "python":
             minor = re.fullmatch(r"(?:==)?(\d\.\d+)(\.\d+)?(\.\*)?", spec.version or "")
             python = minor[1] if minor else None
@@ -56,7 +55,9 @@ def conda_inputs(manifest: Manifest, route: Installer) -> CondaInputs:
     ]
     cpu = any(spec.name == _CPU_SWITCH for spec in manifest.conda)
     replaced = {
-        entry: by for entry in (*requirements, *constraints) if (by := _replacing(entry, manifest))
+        entry: by
+        for entry in (*requirements, *constraints)
+        if (by := _replacing(entry, manifest, projects))
     }
     remarks = [
         Issue(
@@ -82,10 +83,14 @@ def channels_of(manifest: Manifest) -> list[LocatedText]:
     ]
 
 
-def _replacing(conda: ParsedRequirement, manifest: Manifest) -> ParsedRequirement | None:
+def _replacing(
+    conda: ParsedRequirement, manifest: Manifest, projects: Projects
+) -> ParsedRequirement | None:
     """Return the `pip:` line that conda's package cannot meet. pip runs last, and so wins."""
-    name, versions = project_name(conda.requirement.name), _releases_of(conda.requirement)
-    same = (each for each in manifest.requirements if project_name(each.requirement.name) == name)
+    name, versions = projects.normalize(conda.requirement.name), _releases_of(conda.requirement)
+    same = (
+        each for each in manifest.requirements if projects.normalize(each.requirement.name) == name
+    )
     return next(
         (
             each

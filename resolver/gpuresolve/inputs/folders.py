@@ -21,7 +21,7 @@ def with_local_projects(manifest: Manifest) -> tuple[Manifest, list[Issue]]:
         project = None if "://" in place else _static_project(path, extras, setting)
         if project is None:
             whole.unnamed.append(setting)
-        elif (key := (path.resolve(), extras)) not in seen:
+        elif (key := ((setting.origin.root / path).resolve(), extras)) not in seen:
             seen.add(key)
             whole.requirements += project.requirements
             whole.sources += project.sources
@@ -32,14 +32,15 @@ def with_local_projects(manifest: Manifest) -> tuple[Manifest, list[Issue]]:
 
 
 def _static_project(path: Path, extras: str, asker: LocatedText) -> Manifest | None:
-    if not path.is_file():
+    root = asker.origin.root
+    if not (root / path).is_file():
         return None
-    text = read_text(path)
+    text = read_text(path, root=root)
     if not re.search(r"(?m)^\s*\[(project|tool\.poetry)\b", text):
         return None
     from gpuresolve.manifests.pyproject.parser import parse_pyproject
 
     try:
-        return parse_pyproject(text, str(path), re.findall(r"[\w.-]+", extras))
+        return parse_pyproject(text, str(path), re.findall(r"[\w.-]+", extras), folder=root)
     except InputError as error:
         raise asker.origin.make_error(str(error), error.hint) from error

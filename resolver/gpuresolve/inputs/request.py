@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from copy import copy
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -11,10 +12,10 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
-from gpuresolve.catalog.bundled import find_extension, find_framework, find_project, project_name
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.python import applies_to, format_platform_marker
 from gpuresolve.catalog.specs import get_local_tag, strip_local_versions
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.inputs.conda import CondaInputs, conda_inputs
 from gpuresolve.inputs.folders import with_local_projects
@@ -37,13 +38,13 @@ class Inputs(NamedTuple):
     unhashable: tuple[LocatedText, ...]
     """Repositories and nameless URLs, which only an installer can fetch."""
     remarks: tuple[Issue, ...]
+    catalog: Catalog
 
     @property
     def needs_index(self) -> bool:
-        overrides = (each.requirement for each in self.manifest.overrides)
-        return any(not find_project(each.name) for each in self.request.requirements) or any(
-            not find_framework(each.name) for each in overrides
-        )
+        projects, overrides = self.catalog.projects, self.manifest.overrides
+        has_other = not all(projects.find(r.name) for r in self.request.requirements)
+        return has_other or not all(projects.find_framework(e.requirement.name) for e in overrides)
 
     def list_entries(self, environment: PythonEnvironment) -> list[ParsedRequirement]:
         """Return every line about a package that applies there."""
@@ -64,26 +65,29 @@ class Inputs(NamedTuple):
         return runtime._replace(python=python)
 
 
-def build_request(request: Request, manifest: Manifest, addresses: IndexConfig) -> Inputs:
+def build_request(
+    request: Request, manifest: Manifest, config: IndexConfig, catalog: Catalog
+) -> Inputs:
     """A requirement of the request's own replaces what the files say of that project."""
     included = {entry.origin.path for entry in (*manifest.requirements, *manifest.constraints)}
     manifest, remarks = with_local_projects(manifest)
-    conda = conda_inputs(manifest, request.installer)
-    own = {project_name(each.name) for each in request.requirements}
+    projects, choosable = catalog.projects, partial(_choosable, catalog, remarks)
+    conda = conda_inputs(manifest, request.installer, projects)
+    own = {projects.normalize(each.name) for each in request.requirements}
     entries = [
-        _choosable(entry, remarks)
+        choosable(entry)
         for entry in (*conda.requirements, *manifest.apply_overrides(manifest.requirements))
-        if project_name(entry.requirement.name) not in own
+        if projects.normalize(entry.requirement.name) not in own
     ]
     repositories = [entry for entry in entries if _is_repository(entry.requirement.url)]
     manifest.requirements = [entry for entry in entries if entry not in repositories]
     manifest.constraints = [
-        _choosable(entry, remarks)
+        choosable(entry)
         for entry in (*manifest.constraints, *conda.constraints)
-        if not (is_of_earlier_plan(entry) and find_project(entry.requirement.name))
+        if not (is_of_earlier_plan(entry) and projects.find(entry.requirement.name))
     ]
-    manifest.overrides = [_choosable(entry, remarks) for entry in manifest.overrides]
-    manifest.sources = [_choosable(entry, remarks) for entry in manifest.sources]
+    manifest.overrides = [choosable(entry) for entry in manifest.overrides]
+    manifest.sources = [choosable(entry) for entry in manifest.sources]
     remarks += _ignored_options(manifest)
     from_files = dict.fromkeys(entry.requirement for entry in manifest.requirements)
     ranges = [] if conda.python_range is None else [conda.python_range]
@@ -98,13 +102,13 @@ def build_request(request: Request, manifest: Manifest, addresses: IndexConfig) 
         cpu=request.cpu or conda.cpu,
     )
     variables = Variables()
-    indexes = Indexes(manifest, addresses, variables)
+    indexes = Indexes(manifest, config, variables)
     unhashable = (
         *manifest.unnamed,
         *(LocatedText(str(each.requirement), each.origin) for each in repositories),
     )
     remarks += (*conda.remarks, *indexes.remarks())
-    return Inputs(request, manifest, indexes, variables, conda, unhashable, tuple(remarks))
+    return Inputs(request, manifest, indexes, variables, conda, unhashable, tuple(remarks), catalog)
 
 
 def is_of_earlier_plan(constraint: ParsedRequirement) -> bool:
@@ -117,11 +121,13 @@ def _is_repository(url: str | None) -> bool:
     return bool(re.match(r"(git|hg|svn|bzr)[+:]", url or ""))
 
 
-def _choosable(entry: ParsedRequirement, remarks: list[Issue]) -> ParsedRequirement:
+def _choosable(
+    catalog: Catalog, remarks: list[Issue], entry: ParsedRequirement
+) -> ParsedRequirement:
     """The entry without what would take the choice of a build out of the plan's hands."""
     requirement = copy(entry.requirement)
-    extension = find_extension(requirement.name)
-    if find_framework(requirement.name) and requirement.url:
+    extension = catalog.find_extension(requirement.name)
+    if catalog.projects.find_framework(requirement.name) and requirement.url:
         filename = unquote(re.split(r"[?#]", requirement.url)[0].rpartition("/")[2])
         try:
             version = parse_wheel_filename(filename)[1]

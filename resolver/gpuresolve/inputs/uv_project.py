@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.markers import InvalidMarker, Marker
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.bundled import find_framework, find_project
+from gpuresolve.catalog.projects import Projects
 from gpuresolve.catalog.python import evaluate_marker, list_pythons
 from gpuresolve.files import read_text
 from gpuresolve.index_config import IndexConfig
@@ -44,7 +44,7 @@ class UvProject:
         self.manifest = _parse_whole(root, self.text, path)
         """With every extra and group, since uv locks them all."""
 
-    def limits(self) -> Manifest:
+    def limits(self, projects: Projects) -> Manifest:
         """Return what a plan must agree with. Its frameworks only limit those asked for."""
         limits = deepcopy(self.manifest)
         limits.constraints = [each for each in limits.constraints if not is_of_earlier_plan(each)]
@@ -55,12 +55,12 @@ class UvProject:
             limits.requirements = parse_pyproject(self.text, str(self.path)).requirements
             limits.sources, limits.unnamed = [], []
         limits.requirements = [
-            each for each in limits.requirements if not find_project(each.requirement.name)
+            each for each in limits.requirements if not projects.find(each.requirement.name)
         ]
         limits.constraints += (
             each._replace(index_url=None)
             for each in (*stated, *limits.overrides)
-            if find_framework(each.requirement.name) or not each.requirement.url
+            if projects.find_framework(each.requirement.name) or not each.requirement.url
         )
         return limits
 
@@ -141,7 +141,7 @@ def _parse_whole(root: TomlNode, text: str, path: Path) -> Manifest:
 def as_uv_solves(inputs: Inputs, request: Request, asked: Manifest, project: Path | None) -> Inputs:
     """Return the inputs within the project, and with each extra index in a tier of its own."""
     manifest, given = (
-        UvProject(project).limits() if project else Manifest(),
+        UvProject(project).limits(inputs.catalog.projects) if project else Manifest(),
         inputs.indexes.given,
     )
     if manifest.index_url and not is_variant_index(manifest.index_url.value, given):
@@ -153,7 +153,7 @@ def as_uv_solves(inputs: Inputs, request: Request, asked: Manifest, project: Pat
     if unordered := [(each,) for each in extras if each.value not in ordered]:
         manifest.index_tiers += [*unordered, (None,)]
         manifest.first_index = manifest.first_index is not False
-    return build_request(request, manifest, given)._replace(
+    return build_request(request, manifest, given, inputs.catalog)._replace(
         unhashable=inputs.unhashable, remarks=inputs.remarks
     )
 
@@ -164,7 +164,7 @@ def as_asked(plan: Plan, asked: Inputs, project: Path | None) -> Plan:
         Constraint(f"{each.requirement.name}{each.requirement.specifier}", str(each.origin))
         for each in asked.manifest.constraints
         if not (project and Path(each.origin.path).resolve() == project.resolve())
-        and not find_framework(each.requirement.name)
+        and not asked.catalog.projects.find_framework(each.requirement.name)
         and evaluate_marker(each.requirement.marker, plan.target.runtime.platform, plan.python)
     )
     plan = replace(

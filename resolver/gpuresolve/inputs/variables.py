@@ -4,8 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin
 
 from gpuresolve.errors import GpuResolveError, OutputError
 from gpuresolve.index_config import parse_location, quote_url
@@ -28,11 +27,15 @@ class Variables:
 
     def url(self, setting: LocatedText) -> str:
         """Return the URL of one file."""
-        return self._remember(setting, _expand(setting))
+        url, root = _expand(setting), setting.origin.root
+        if root.is_absolute() and re.match(r"file:(?!/)", url):
+            # pip takes it from the working folder, which for a project is the project's.
+            url = urljoin(f"{root.as_uri()}/", url.removeprefix("file:"))
+        return self._remember(setting, url)
 
     def index(self, setting: LocatedText) -> str:
         """Return the URL of an index or a channel, which may be given as a folder."""
-        folder = Path(setting.origin.path).parent
+        folder = setting.origin.file.parent
         url = parse_location(_expand(setting), f"{setting.origin}: the address", folder)
         return self._remember(setting, url)
 

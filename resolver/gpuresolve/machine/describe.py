@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from operator import attrgetter
+from pathlib import Path
 from typing import NamedTuple
 
 from gpuresolve.catalog.gpus import find_instance, needs_arm, parse_gpu
@@ -43,6 +44,8 @@ class TargetOptions(NamedTuple):
     wsl: bool = False
     python: str | None = None
     glibc: str | None = None
+    root: Path = Path()
+    """The folder that the paths in `machines` are relative to."""
 
     @property
     def is_local(self) -> bool:
@@ -73,10 +76,22 @@ def build_target(
     return Target(hosts, runtime)
 
 
+def detect_machine(paths: Sequence[str], warn: Callable[[str], None]) -> MachineInfo:
+    """Return all that is known of the one machine in these files; with none, of this machine."""
+    machines = load_machine_files(paths) if paths else [Machine(local.detect(thorough=True))]
+    if len(machines) > 1:
+        raise InputError(
+            f"{join_words(machine.label for machine in machines[:2])} describe different machines",
+            hint="detect shows one machine at a time",
+        )
+    _report(Machine(machines[0].info), warn, need_gpu=False, alone=True)
+    return machines[0].info
+
+
 def _load_machines(options: TargetOptions) -> list[Machine]:
     if options.is_local:
         return [Machine(local.detect())]
-    machines = load_machine_files(options.machines)
+    machines = load_machine_files(options.machines, options.root)
     if options.gpus:
         gpus = _parse_gpus(options.gpus)
         args = tuple(word for name in options.gpus for word in ("--gpu", name))
@@ -212,12 +227,12 @@ def load_instance(name: str) -> Machine:
     return Machine(info, name.strip(), ("--instance", name.strip()))
 
 
-def load_machine_files(paths: Sequence[str]) -> list[Machine]:
+def load_machine_files(paths: Sequence[str], root: Path = Path()) -> list[Machine]:
     """Return the machines in the files, merging adjacent files that describe the same one."""
     machines: list[Machine] = []
     may_join = False
     for path in dict.fromkeys(paths):
-        found = _load_file(path)
+        found = _load_file(path, root)
         if may_join and len(found) == 1 and _can_merge(machines[-1].info, found[0].info):
             earlier, machine = machines.pop(), found.pop()
             info = merge_machine_info([earlier.info, machine.info])
@@ -228,9 +243,9 @@ def load_machine_files(paths: Sequence[str]) -> list[Machine]:
     return machines
 
 
-def _load_file(path: str) -> list[Machine]:
+def _load_file(path: str, root: Path) -> list[Machine]:
     label = "standard input" if path == "-" else to_one_line(path)
-    text = read_text(path)
+    text = read_text(path, root=root)
     try:
         found = _read_hosts(text) or [("", info) for info in _read_machines(text)]
     except InputError as error:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import yaml
 from rattler import MatchSpec
@@ -29,7 +30,7 @@ from gpuresolve.yaml_limits import check_aliases
 _NULL = "tag:yaml.org,2002:null"
 
 
-def parse_environment(text: str, path: str) -> Manifest:
+def parse_environment(text: str, path: str, root: Path = Path()) -> Manifest:
     sections = _parse_sections(text, path)
     if "dependencies" not in sections:
         is_typo = suggest_close_matches("dependencies", sections)
@@ -38,7 +39,7 @@ def parse_environment(text: str, path: str) -> Manifest:
     manifest = Manifest()
     if channels := sections.get("channels"):
         manifest.channels = [_get_text(node, path) for node in _iter_items(channels, path)]
-    _read_other_sections(sections, path, manifest)
+    _read_other_sections(sections, path, root, manifest)
     for node in _iter_items(sections["dependencies"], path):
         if not isinstance(node, yaml.MappingNode):
             manifest.conda.append(parse_conda_spec(*_get_text(node, path)))
@@ -48,11 +49,13 @@ def parse_environment(text: str, path: str) -> Manifest:
                 raise _get_origin(key, path).make_error(
                     f"{quote_input(key.value)} cannot have entries of its own: only `pip:` does"
                 )
-            manifest.extend(_parse_pip_section(value, path))
+            manifest.extend(_parse_pip_section(value, path, root))
     return manifest
 
 
-def _read_other_sections(sections: Mapping[str, yaml.Node], path: str, manifest: Manifest) -> None:
+def _read_other_sections(
+    sections: Mapping[str, yaml.Node], path: str, root: Path, manifest: Manifest
+) -> None:
     for key, node in sections.items():
         origin = _get_origin(node, path)
         if key in ("channels", "dependencies") or _is_null(node):
@@ -62,15 +65,16 @@ def _read_other_sections(sections: Mapping[str, yaml.Node], path: str, manifest:
         elif key == "variables":
             _read_variables(node, path, manifest)
         elif key == "pip":
-            manifest.extend(_parse_pip_section(node, path))
+            manifest.extend(_parse_pip_section(node, path, root))
             message = "`pip:` is read here, but conda ignores it unless it is under `dependencies:`"
             manifest.warnings.append(LocatedText(message, origin))
         else:
             manifest.warnings.append(LocatedText(f"{quote_input(key)} is left out", origin))
 
 
-def _parse_pip_section(node: yaml.Node, path: str) -> Manifest:
-    return parse_lines(_get_text(line, path) for line in _iter_items(node, path))
+def _parse_pip_section(node: yaml.Node, path: str, root: Path) -> Manifest:
+    lines = (_get_text(line, path) for line in _iter_items(node, path))
+    return parse_lines(LocatedText(text, origin._replace(root=root)) for text, origin in lines)
 
 
 def _read_variables(node: yaml.Node, path: str, manifest: Manifest) -> None:

@@ -12,12 +12,12 @@ _TOML_TABLE = r"^[ \t]*\[(project|build-system|dependency-groups|tool\.[\w.-]+)\
 _YAML_KEY = r"(?i)^[ \t]*(dependencies|channels)[ \t]*:"
 
 
-def read_manifest(path: str | Path) -> Manifest:
+def read_manifest(path: str | Path, root: Path = Path()) -> Manifest:
     """Read a requirements file, a pyproject.toml or an environment.yml. `-` is standard input."""
-    return parse_manifest(read_text(path), str(path))
+    return parse_manifest(read_text(path, root=root), str(path), root)
 
 
-def parse_manifest(text: str, path: str) -> Manifest:
+def parse_manifest(text: str, path: str, root: Path = Path()) -> Manifest:
     """Parse a manifest, detecting its format by name or content. Parsers are imported on demand."""
     name = Path(path).name.lower()
     if name in ("setup.py", "setup.cfg", "pipfile"):
@@ -28,14 +28,14 @@ def parse_manifest(text: str, path: str) -> Manifest:
     if name.endswith(".toml") or re.search(_TOML_TABLE, text, re.M):
         from gpuresolve.manifests.pyproject.parser import parse_pyproject
 
-        return parse_pyproject(text, path)
+        return parse_pyproject(text, path, folder=root)
     if name.endswith((".yml", ".yaml")) or re.search(_YAML_KEY, text, re.M):
         from gpuresolve.manifests.conda import parse_environment
 
-        return parse_environment(text, path)
+        return parse_environment(text, path, root)
     from gpuresolve.manifests.requirements import parse_requirements
 
-    return parse_requirements(text, path)
+    return parse_requirements(text, path, root)
 
 
 def is_dockerfile(text: str, path: str) -> bool:

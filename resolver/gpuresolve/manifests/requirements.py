@@ -32,9 +32,9 @@ _HASH_DIGITS = {"sha256": 64, "sha384": 96, "sha512": 128}
 _ARCHIVE_SUFFIXES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
 
 
-def parse_requirements(text: str, path: str) -> Manifest:
+def parse_requirements(text: str, path: str, root: Path = Path()) -> Manifest:
     """Parse the text of a requirements file. Includes are relative to `path`."""
-    return parse_lines(_join_lines(text, path))
+    return parse_lines(_join_lines(text, path, root))
 
 
 def parse_lines(lines: Iterable[LocatedText]) -> Manifest:
@@ -45,14 +45,14 @@ def parse_lines(lines: Iterable[LocatedText]) -> Manifest:
     return parser.manifest
 
 
-def _join_lines(text: str, path: str) -> Iterator[LocatedText]:
+def _join_lines(text: str, path: str, root: Path) -> Iterator[LocatedText]:
     pending: list[str] = []
     for number, line in enumerate([*clean_pasted_text(text).split("\n"), ""], start=1):
         line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].rstrip()
         pending.append(line.removesuffix("\\"))
         if not line.endswith("\\"):
             if joined := "".join(pending).strip():
-                yield LocatedText(joined, Origin(path, number - len(pending) + 1))
+                yield LocatedText(joined, Origin(path, number - len(pending) + 1, root))
             pending = []
 
 
@@ -120,20 +120,20 @@ class _RequirementsParser:
             message = f"cannot include {quote_input(name)}: only files are read"
             raise origin.make_error(message, "download it, and include the copy")
         path = Path(origin.path).parent / name.replace("\\", "/")
-        real = Path(os.path.realpath(path))
-        if real in self._include_stack or real == Path(os.path.realpath(origin.path)):
+        real = Path(os.path.realpath(origin.root / path))
+        if real in self._include_stack or real == Path(os.path.realpath(origin.file)):
             raise origin.make_error(f"{path} includes itself")
         if len(self._include_stack) >= MAX_INCLUDE_DEPTH:
             raise origin.make_error(f"includes are nested more than {MAX_INCLUDE_DEPTH} deep")
         if (real, is_constraint) in self._included:
             return
         try:
-            text = read_text(path.absolute() if str(path) == "-" else path)
+            text = read_text(real if str(path) == "-" else path, root=origin.root)
         except InputError as error:
             raise origin.make_error(str(error)) from error
         self._included.add((real, is_constraint))
-        self._include_stack.append(Path(os.path.realpath(origin.path)))
-        for line in _join_lines(text, path.as_posix()):
+        self._include_stack.append(Path(os.path.realpath(origin.file)))
+        for line in _join_lines(text, path.as_posix(), origin.root):
             self.parse_line(line, is_constraint)
         self._include_stack.pop()
 
@@ -213,7 +213,7 @@ def _to_url(location: str, origin: Origin) -> str:
             return location
     except ValueError as error:
         raise origin.make_error(f"{quote_input(location)} is not a URL") from error
-    return (Path(origin.path).parent / location.replace("\\", "/")).resolve().as_uri()
+    return (origin.file.parent / location.replace("\\", "/")).resolve().as_uri()
 
 
 def _suggest_fix(text: str) -> str | None:

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 from gpuresolve.errors import InputError
@@ -36,8 +37,8 @@ _TYPE_NAMES = {
 class TomlDocument:
     """A parsed TOML file that can find the line of any value."""
 
-    def __init__(self, text: str, path: str) -> None:
-        self.path = path
+    def __init__(self, text: str, path: str, folder: Path = Path()) -> None:
+        self.path, self._folder = path, folder
         self._text = clean_pasted_text(text)
         try:
             self.root = TomlNode(self, (), tomllib.loads(self._text))
@@ -53,7 +54,7 @@ class TomlDocument:
         """Return the line of a value, or else of the nearest table that encloses it."""
         while keys and keys not in self._lines:
             keys = keys[:-1]
-        return Origin(self.path, self._lines.get(keys, 1))
+        return Origin(self.path, self._lines.get(keys, 1), self._folder)
 
     @cached_property
     def _lines(self) -> dict[Keys, int]:

@@ -1,5 +1,6 @@
 """The file and line that something came from, and errors that point there."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from gpuresolve.errors import InputError
@@ -11,6 +12,12 @@ class Origin(NamedTuple):
 
     path: str
     line: int
+    root: Path = Path()
+    """The folder that `path` is relative to, which no message shows."""
+
+    @property
+    def file(self) -> Path:
+        return self.root / self.path
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}"

@@ -1,70 +1,78 @@
-"""Whether a project's outputs are what its settings ask for. This needs no network."""
+"""Tell whether a project's outputs are what its settings ask for. This needs no network."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from copy import copy
+from itertools import filterfalse
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from gpuresolve.files import read_text
-from gpuresolve.index_config import IndexConfig
 from gpuresolve.inputs.folders import with_local_projects
 from gpuresolve.manifests.parsed import Manifest, ParsedRequirement
 from gpuresolve.model.target import DriverOS, Host
 from gpuresolve.net.links import url_to_path
-from gpuresolve.project.config import ProjectTarget
-from gpuresolve.project.stamps import Fact, fact, read_stamp
+from gpuresolve.project.config import ProjectConfig, ProjectTarget
+from gpuresolve.project.stamps import Fact, hash_text, read_stamp
 from gpuresolve.redaction import redact_url
-from gpuresolve.text import join_words
+from gpuresolve.text import join_words, to_one_line
 
 _REVISION_OF_KIND = dict.fromkeys(("override", "source", "name", "variable", "index-order"), 2)
+_KINDS_WITH_NAMES = ("requirement", "constraint", "conda", "override", "source", "variable")
 
 
-def drift(target: ProjectTarget, addresses: IndexConfig) -> dict[Path, list[str]]:
-    """What is wrong with each output that is out of date."""
-    found = {
-        path: _drift_of(path, facts_of(target, form, addresses))
-        for form, path in target.outputs.items()
-    }
-    return {path: changes for path, changes in found.items() if changes}
+class OutdatedOutput(NamedTuple):
+    target: str
+    path: Path
+    """Relative to the project."""
+    reasons: list[str]
 
 
-def facts_of(target: ProjectTarget, form: str, addresses: IndexConfig) -> list[Fact]:
-    """All that an output depends on, but for the indexes' contents and the catalog."""
-    runtime, request, is_image = target.target.runtime, target.request, form == "docker"
-    lock = target.lock_for_image
+def find_outdated(project: ProjectConfig, target: ProjectTarget) -> Iterator[OutdatedOutput]:
+    """Yield each of a target's outputs that is out of date."""
+    for form, path in target.outputs.items():
+        if reasons := _check_output(path, project.root, list_facts(project, target, form)):
+            yield OutdatedOutput(target.name, path, reasons)
+
+
+def list_facts(project: ProjectConfig, target: ProjectTarget, form: str) -> list[Fact]:
+    """Return all that an output depends on, except the indexes' contents and the catalog."""
+    environment, request, is_image = target.target.runtime, target.request, form == "docker"
     settings = {
         "output": form,
         "installer": request.installer,
-        "platform": runtime.platform,
-        "python": runtime.python,
-        "glibc": runtime.glibc,
+        "platform": environment.platform,
+        "python": environment.python,
+        "glibc": environment.glibc,
         "cpu": request.cpu and "true",
         "cuda": request.toolkit,
         "variant": request.variant,
         "strict-driver": request.strict_driver and "true",
         "channel": request.channel,
         "base-image": is_image and target.base_image,
-        "lock": is_image and lock and lock.as_posix(),
+        "lock": is_image and target.lock_for_image,
         "devel": target.devel and "true",
     }
-    words = addresses.to_arguments()
+    words, root = project.index_config.to_arguments(), project.root
     facts = [
-        *(fact(kind, value) for kind, value in settings.items() if value),
-        *sorted(fact("machine", _machine(host)) for host in target.target.hosts if host.gpus),
-        *(fact(key[2:], _portable(url)) for key, url in zip(words[::2], words[1::2], strict=True)),
-        *_listed_facts(with_local_projects(target.manifest)[0]),
+        *((kind, value) for kind, value in settings.items() if value),
+        *sorted(("machine", _describe_host(host)) for host in target.target.hosts if host.gpus),
+        *(
+            (key[2:], _make_portable(url, root))
+            for key, url in zip(words[::2], words[1::2], strict=True)
+        ),
+        *_describe_manifest(with_local_projects(target.manifest)[0], root),
     ]
-    return list(dict.fromkeys(facts))
+    return list(dict.fromkeys(Fact(kind, to_one_line(str(value)).strip()) for kind, value in facts))
 
 
-def _listed_facts(manifest: Manifest) -> Iterator[Fact]:
-    yield from (fact("requirement", _entry(each)) for each in manifest.requirements)
-    yield from (fact("constraint", _entry(each)) for each in manifest.constraints)
-    yield from (fact("conda", redact_url(spec.text)) for spec in manifest.conda)
-    for kind, settings in (
+def _describe_manifest(manifest: Manifest, root: Path) -> Iterator[tuple[str, str]]:
+    yield from (("requirement", _describe_entry(entry, root)) for entry in manifest.requirements)
+    yield from (("constraint", _describe_entry(entry, root)) for entry in manifest.constraints)
+    yield from (("conda", redact_url(spec.text)) for spec in manifest.conda)
+    for kind, texts in (
         ("requirement", manifest.unnamed),
         ("index-url", [manifest.index_url]),
         ("extra-index-url", manifest.extra_index_urls),
@@ -73,84 +81,65 @@ def _listed_facts(manifest: Manifest) -> Iterator[Fact]:
         ("conda-channel", manifest.channels),
         ("requires-python", [manifest.requires_python]),
     ):
-        yield from (fact(kind, _portable(each.value)) for each in settings if each)
-    yield from (fact("override", _entry(each)) for each in manifest.overrides)
-    yield from (fact("source", _entry(each)) for each in manifest.sources)
-    yield from (fact("name", each.value) for each in [manifest.name] if each)
-    for name, _, value in (each.value.partition("=") for each in manifest.variables):
-        yield fact("variable", f"{name} with digest {_digest(value)}")
+        yield from ((kind, _make_portable(text.value, root)) for text in texts if text)
+    yield from (("override", _describe_entry(entry, root)) for entry in manifest.overrides)
+    yield from (("source", _describe_entry(entry, root)) for entry in manifest.sources)
+    if manifest.name:
+        yield "name", manifest.name.value
+    for name, _, value in (variable.value.partition("=") for variable in manifest.variables):
+        yield "variable", f"{name} with digest {hash_text(value)[:12]}"
     if tiers := manifest.index_tiers:
-        names = ([_portable(each.value) if each else "main" for each in tier] for tier in tiers)
+        urls = ([_make_portable(i.value, root) if i else "main" for i in tier] for tier in tiers)
         rule = "first index" if manifest.first_index else "first match"
-        yield fact(
-            "index-order", f"{', then '.join(join_words(n) or 'none' for n in names)} ({rule})"
-        )
+        yield "index-order", f"{', then '.join(join_words(u) or 'none' for u in urls)} ({rule})"
 
 
-def _entry(entry: ParsedRequirement) -> str:
+def _describe_entry(entry: ParsedRequirement, root: Path) -> str:
     requirement = copy(entry.requirement)
     requirement.name = canonicalize_name(requirement.name)
-    requirement.url = requirement.url and _portable(requirement.url)
-    words = [str(requirement)]
-    if entry.index_url:
-        words.append(f"from {_portable(entry.index_url)}")
-    if entry.hashes:
-        words.append(f"with hashes {_digest(' '.join(sorted(entry.hashes)))}")
-    return " ".join(words)
+    requirement.url = requirement.url and _make_portable(requirement.url, root)
+    index = f" from {_make_portable(entry.index_url, root)}" if entry.index_url else ""
+    digest = hash_text(" ".join(sorted(entry.hashes)))[:12]
+    return f"{requirement}{index}" + (f" with hashes {digest}" if entry.hashes else "")
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
-
-
-def _machine(host: Host) -> str:
+def _describe_host(host: Host) -> str:
     gpus = join_words(sorted({f"{gpu.name} ({gpu.capability or 'unknown'})" for gpu in host.gpus}))
     system = " on Windows" if host.driver_os is DriverOS.WINDOWS else ""
     return f"{gpus}, driver {host.driver or 'unknown'}{system}"
 
 
-def _portable(address: str) -> str:
-    """Without a login, or the place of this checkout."""
+def _make_portable(address: str, root: Path) -> str:
+    """Return the address without its login, and without the folder of this checkout."""
     before, scheme, rest = address.partition("file:")
-    if not (scheme and (path := url_to_path(scheme + rest)).is_relative_to(Path.cwd())):
-        return redact_url(address)
-    return before + path.relative_to(Path.cwd()).as_posix()
+    if scheme and (path := url_to_path(scheme + rest)).is_relative_to(root):
+        return before + path.relative_to(root).as_posix()
+    return redact_url(address)
 
 
-def _drift_of(path: Path, wanted: Sequence[Fact]) -> list[str]:
-    if not path.exists():
+def _check_output(path: Path, root: Path, facts: Sequence[Fact]) -> list[str]:
+    """Return the reasons why an output is out of date."""
+    if not (root / path).exists():
         return ["it is missing"]
-    stamp = read_stamp(read_text(path), str(path))
+    stamp = read_stamp(read_text(path, root=root), str(path))
     if stamp is None:
         return ["it was not written by `gpuresolve lock`, or has lost its stamp"]
-    recorded = [each for each in wanted if _REVISION_OF_KIND.get(each.kind, 1) <= stamp.revision]
-    changes = list(_changes(stamp.facts, recorded))
+    recorded = [fact for fact in facts if _REVISION_OF_KIND.get(fact.kind, 1) <= stamp.revision]
+    changes = list(_describe_changes(stamp.facts, recorded))
     return changes if stamp.is_intact else [*changes, "it was edited after it was written"]
 
 
-def _changes(old: Sequence[Fact], new: Sequence[Fact]) -> Iterator[str]:
-    before, after = set(old), set(new)
+def _describe_changes(old: Sequence[Fact], new: Sequence[Fact]) -> Iterator[str]:
+    def get_subject(fact: Fact) -> tuple[str, str]:
+        has_name = fact.kind in _KINDS_WITH_NAMES
+        return fact.kind, re.split(r"[^\w.-]", fact.value)[0] if has_name else ""
+
     gone: dict[tuple[str, str], list[Fact]] = {}
-    for each in old:
-        if each not in after:
-            gone.setdefault(_subject(each), []).append(each)
-    for each in new:
-        if each in before:
-            continue
-        if replaced := gone.get(_subject(each)):
-            yield f"{each.kind} {replaced.pop(0).value} is now {each.value}"
+    for fact in filterfalse(set(new).__contains__, old):
+        gone.setdefault(get_subject(fact), []).append(fact)
+    for fact in filterfalse(set(old).__contains__, new):
+        if replaced := gone.get(get_subject(fact)):
+            yield f"{fact.kind} {replaced.pop(0).value} is now {fact.value}"
         else:
-            yield f"{each.kind} {each.value} was added"
-    yield from (f"{each.kind} {each.value} was removed" for left in gone.values() for each in left)
-
-
-def _subject(each: Fact) -> tuple[str, str]:
-    names_package = each.kind in (
-        "requirement",
-        "constraint",
-        "conda",
-        "override",
-        "source",
-        "variable",
-    )
-    return each.kind, re.split(r"[^\w.-]", each.value)[0] if names_package else ""
+            yield f"{fact.kind} {fact.value} was added"
+    yield from (f"{kind} {value} was removed" for facts in gone.values() for kind, value in facts)

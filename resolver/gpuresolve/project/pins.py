@@ -1,11 +1,8 @@
-"""The pins in a target's existing outputs.
-
-They are read line by line, so that a lock with a merge conflict in it still gives them up.
-"""
+"""Read the pins in a target's existing outputs."""
 
 import contextlib
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -13,7 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from gpuresolve.catalog.bundled import family_of
+from gpuresolve.catalog.projects import Projects
 from gpuresolve.files import read_text
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Preferences
@@ -28,35 +25,29 @@ _PINS = (
 _CONDA_FILE = r"^  url: \S*/([\w.-]+)-(\d[\w.+!%]*)-([\w.+%]+)\.(?:conda|tar\.bz2)$"
 
 
-def read_existing_pins(outputs: Mapping[str, Path], freed: Collection[str] = ()) -> Preferences:
-    """Without the pins of the `freed` packages. A framework and its companions move together."""
-    free = set(map(family_of, freed))
-    texts = {str(path): read_text(path) for path in outputs.values() if path.is_file()}
-    whole = "\n".join(texts.values())
+def read_existing_pins(
+    paths: Iterable[Path], root: Path, projects: Projects, upgraded: Collection[str]
+) -> Preferences:
+    """Return the outputs' pins, but not the `upgraded`. A framework and its companions go together.
+
+    They are read line by line, so that a lock with a merge conflict in it still gives them up.
+    """
+    family, free = projects.get_family, set(map(projects.get_family, upgraded))
+    texts = {str(path): read_text(path, root=root) for path in paths if (root / path).is_file()}
+    whole, builds, versions = "\n".join(texts.values()), [], {}
     stamps = filter(None, (read_stamp(text, path) for path, text in texts.items()))
-    builds = _requirements(dict.fromkeys(each for stamp in stamps for each in stamp.builds))
-    return Preferences(
-        [each for each in builds if family_of(each.name) not in free],
-        {name: version for name, version in _versions(whole) if family_of(name) not in free},
-        [
-            unquote("=".join(parts))
-            for parts in re.findall(_CONDA_FILE, whole, re.M)
-            if family_of(parts[0]) not in free
-        ],
-    )
-
-
-def _requirements(texts: Collection[str]) -> Iterator[Requirement]:
-    for text in texts:
+    for pin in dict.fromkeys(pin for stamp in stamps for pin in stamp.builds):
         with contextlib.suppress(InvalidRequirement):
-            yield Requirement(text)
-
-
-def _versions(text: str) -> Iterator[tuple[str, Version]]:
-    for pattern in _PINS:
-        for name, version in re.findall(pattern, text, re.M):
-            with contextlib.suppress(InvalidVersion):
-                yield canonicalize_name(name), Version(unquote(version))
+            builds.append(Requirement(pin))
+    for name, version in (pin for pattern in _PINS for pin in re.findall(pattern, whole, re.M)):
+        with contextlib.suppress(InvalidVersion):
+            versions[str(canonicalize_name(name))] = Version(unquote(version))
+    conda_files = re.findall(_CONDA_FILE, whole, re.M)
+    return Preferences(
+        [build for build in builds if family(build.name) not in free],
+        {name: version for name, version in versions.items() if family(name) not in free},
+        [unquote("=".join(parts)) for parts in conda_files if family(parts[0]) not in free],
+    )
 
 
 def pin_builds(plan: Plan) -> Iterator[Requirement]:

@@ -13,8 +13,10 @@ recorded, so their absence from it tells nothing.
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from packaging.requirements import Requirement
 
 from gpuresolve.errors import InputError
 from gpuresolve.text import to_one_line
@@ -37,33 +39,29 @@ class Stamp(NamedTuple):
     revision: int
 
 
-def fact(kind: str, value: object) -> Fact:
-    return Fact(kind, to_one_line(str(value)).strip())
-
-
-def stamped(text: str, facts: Iterable[Fact], builds: Sequence[object]) -> str:
-    lines = (*facts, *(fact(_KEEP, each) for each in builds))
+def add_stamp(text: str, facts: Iterable[Fact], builds: Iterable[Requirement]) -> str:
+    lines = (*facts, *((_KEEP, to_one_line(str(build))) for build in builds))
     text += f"\n# gpuresolve stamp {STAMP_VERSION}\n# revision {REVISION}\n"
     text += "".join(f"# {kind}: {value}\n" for kind, value in lines)
-    return f"{text}# {_CHECKSUM}: {_digest(text)}\n"
+    return f"{text}# {_CHECKSUM}: {hash_text(text)}\n"
 
 
 def read_stamp(text: str, path: str) -> Stamp | None:
-    """`text` has `\\n` line ends, so a checkout on Windows is no edit."""
+    """Return a text's stamp. Its line ends are normalized, so a checkout on Windows is no edit."""
     if not (start := re.search(r"^# gpuresolve stamp (\d{1,9})$", text, re.M)):
         return None
     if int(start[1]) > STAMP_VERSION:
         raise InputError(f"{path} was written by a newer gpuresolve", hint="upgrade gpuresolve")
-    lines = [Fact(*each) for each in re.findall(r"^# ([\w-]+): (.*)$", text[start.end() :], re.M)]
+    lines = [Fact(*pair) for pair in re.findall(r"^# ([\w-]+): (.*)$", text[start.end() :], re.M)]
     body, _, checksum = text.rpartition(f"# {_CHECKSUM}: ")
     revision = re.match(r"\n# revision (\d{1,9})\n", text[start.end() :])
     return Stamp(
         [line for line in lines if line.kind not in (_KEEP, _CHECKSUM)],
         [line.value for line in lines if line.kind == _KEEP],
-        checksum.strip() == _digest(body),
+        checksum.strip() == hash_text(body),
         int(revision[1]) if revision else 1,
     )
 
 
-def _digest(text: str) -> str:
+def hash_text(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()

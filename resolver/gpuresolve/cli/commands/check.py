@@ -204,7 +204,7 @@ def _document(report: Report, target: Target, runs: list[Run]) -> Document:
 
 def _package_document(package: Package) -> Document:
     unknown = {"name": package.name, "version": package.version and str(package.version)}
-    file, line = package.origin or (None, None)
+    file, line, *_ = package.origin or (None, None)
     known = build_document(package.build) if package.build else {**unknown, "variant": None}
     return {**known, "file": file or None, "line": line or None}
 

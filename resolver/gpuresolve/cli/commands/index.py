@@ -2,21 +2,17 @@
 
 import argparse
 import sys
-from collections.abc import Collection, Iterable, Sequence
-from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuresolve.catalog.bundled import find_project
-from gpuresolve.catalog.store import Catalog, Coverage, compute_coverage
+from gpuresolve.api.catalog import list_coverage, update_catalog
+from gpuresolve.catalog.store import Catalog, Coverage
 from gpuresolve.cli.console import Colour, print_labelled, warn
 from gpuresolve.cli.network_options import add_network_options, client_from
-from gpuresolve.errors import ExternalError, InputError
-from gpuresolve.refresh.settings import list_refreshable_projects, load_refresh_settings
-from gpuresolve.text import align_columns, join_words, json_text, suggest_close_matches
+from gpuresolve.errors import ExternalError
+from gpuresolve.text import align_columns, join_words, json_text
 
 if TYPE_CHECKING:
-    from gpuresolve.refresh.listings import SourceFailure
     from gpuresolve.refresh.updater import RefreshResult
 
 EXAMPLES = """\
@@ -48,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    return _update(options) if options.action == "update" else _status(options)
+    return _update(options) if options.action == "update" else _print_status(options)
 
 
 def _add_action(
@@ -60,124 +56,64 @@ def _add_action(
 
 
 def _update(options: argparse.Namespace) -> int:
-    from gpuresolve.refresh.updater import CatalogDestination, CatalogUpdater, RefreshScope
-
-    projects = _projects(options.packages, list_refreshable_projects())
-    scope = RefreshScope(
-        projects, _sources(options, projects), _day(options.as_of), options.measure
-    )
-    destination = (
-        CatalogDestination(options.into) if options.into else CatalogDestination.from_cache()
-    )
-    with client_from(options).open_http() as client:
-        refresh = CatalogUpdater(
-            client, destination, _show_progress if sys.stderr.isatty() else None
+    try:
+        update_catalog(
+            client_from(options),
+            options.packages,
+            sources=options.source or (),
+            skip_sources=options.skip_source or (),
+            measure=options.measure,
+            into=options.into,
+            as_of=options.as_of,
+            on_progress=_show_progress if sys.stderr.isatty() else None,
+            on_result=_print_result,
+            on_error=_print_error,
         )
-        try:
-            for change in refresh.run(scope):
-                _report(change)
-        except KeyboardInterrupt:
-            raise ExternalError(
-                "the update was interrupted; each package is as it was, or wholly updated",
-                hint="run it again: wheels that were read are not read twice",
-            ) from None
-        finally:
-            _report_failures(refresh.failures)
-    if failed := dict.fromkeys(failure.source for failure in refresh.failures):
+    except KeyboardInterrupt:
         raise ExternalError(
-            f"{join_words(failed)} could not be read in full; "
-            "all else is updated and nothing is lost",
-            hint="--skip-source leaves out a source that cannot be reached from here",
-        )
+            "the update was interrupted; each package is as it was, or wholly updated",
+            hint="run it again: wheels that were read are not read twice",
+        ) from None
     return 0
 
 
-def _projects(names: Sequence[str], known: Sequence[str]) -> Sequence[str]:
-    chosen = []
-    for name in names:
-        project = find_project(name)
-        chosen.append(_one_of(project.name if project else name, known, "package"))
-    return list(dict.fromkeys(chosen)) or known
-
-
-def _sources(options: argparse.Namespace, projects: Iterable[str]) -> set[str]:
-    def of(projects: Iterable[str]) -> set[str]:
-        return {
-            feed.label for project in projects for feed in load_refresh_settings(project).sources
-        }
-
-    known = of(list_refreshable_projects())
-    only = {_one_of(name, known, "source") for name in options.source or ()}
-    skipped = {_one_of(name, known, "source") for name in options.skip_source or ()}
-    return (only or of(projects)) - skipped
-
-
-def _one_of(name: str, known: Collection[str], kind: str) -> str:
-    if name not in known:
-        hint = suggest_close_matches(name, known) or f"it has {join_words(sorted(known))}"
-        raise InputError(f"the catalog has no {kind} {name!r}", hint)
-    return name
-
-
-def _day(text: str | None) -> date:
-    try:
-        day = date.today() if text is None else date.fromisoformat(text)
-    except ValueError:
-        raise InputError(f"{text!r} is not a date", hint="write it like 2026-05-19") from None
-    if day > date.today():
-        raise InputError(f"--as-of {text} lies in the future")
-    return day
-
-
 def _show_progress(doing: str, done: int, total: int) -> None:
-    """One line that overwrites itself, and is wiped at the end."""
+    """Print one line that overwrites itself, and wipe it at the end."""
     line = f"{doing}: {done} of {total}"
     print(f"{' ' * len(line) if done == total else line}\r", end="", file=sys.stderr, flush=True)
 
 
-def _report(change: "RefreshResult") -> None:
-    for contradiction in change.contradictions:
+def _print_result(result: "RefreshResult") -> None:
+    for contradiction in result.contradictions:
         print_labelled("note", contradiction)
-    for source in change.absent_from:
-        warn(f"{source} lists nothing of {change.project}; what was known of it is kept")
-    counts = {"added": len(change.added), "changed": change.changed, "yanked": change.removed}
+    for source in result.absent_from:
+        warn(f"{source} lists nothing of {result.project}; what was known of it is kept")
+    counts = {"added": len(result.added), "changed": result.changed, "yanked": result.removed}
     news = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    releases = sorted({build.version for build in change.added}, reverse=True)
+    releases = sorted({build.version for build in result.added}, reverse=True)
     named = f" (new in {join_words(releases)})" if 0 < len(releases) <= _NAMED_RELEASES else ""
-    read = f"; wheels read: {change.wheels_read}" if change.wheels_read else ""
-    summary = news or ("nothing new" if change.queried_sources else "no source asked")
-    print(f"{change.project}: {change.total} builds, {summary}{named}{read}")
+    read = f"; wheels read: {result.wheels_read}" if result.wheels_read else ""
+    summary = news or ("nothing new" if result.queried_sources else "no source asked")
+    print(f"{result.project}: {result.total} builds, {summary}{named}{read}")
 
 
-def _report_failures(failures: Sequence["SourceFailure"]) -> None:
-    """A source's first fault stands for its others, which mostly have the same cause."""
-    by_source: dict[str, list[ExternalError]] = {}
-    for source, error in failures:
-        by_source.setdefault(source, []).append(error)
-    for source, (first, *others) in by_source.items():
-        more = f" (and {len(others)} more)" if others else ""
-        print_labelled("error", f"{source}: {first}{more}", Colour.RED)
-        if first.hint:
-            print_labelled("hint", first.hint)
+def _print_error(message: str, hint: str | None) -> None:
+    print_labelled("error", message, Colour.RED)
+    if hint:
+        print_labelled("hint", hint)
 
 
-def _status(options: argparse.Namespace) -> int:
-    catalog = Catalog.default()
-    rows = list(
-        compute_coverage(catalog, _projects(options.packages, catalog.list_stored_projects()))
-    )
+def _print_status(options: argparse.Namespace) -> int:
+    rows = list_coverage(Catalog.default(), options.packages)
     if options.json:
-        sys.stdout.write(json_text({"sources": [_document(row) for row in rows]}))
-        return 0
-    table = [
-        ("package", "source", "read", "builds", "releases", "architectures"),
-        *map(_cells, rows),
-    ]
-    print(*align_columns(table), sep="\n")
+        sys.stdout.write(json_text({"sources": [_dump_coverage(row) for row in rows]}))
+    else:
+        heading = ("package", "source", "read", "builds", "releases", "architectures")
+        print(*align_columns([heading, *map(_format_cells, rows)]), sep="\n")
     return 0
 
 
-def _cells(row: Coverage) -> tuple[str, ...]:
+def _format_cells(row: Coverage) -> tuple[str, ...]:
     days = "day" if row.age_days == 1 else "days"
     return (
         row.project,
@@ -189,7 +125,7 @@ def _cells(row: Coverage) -> tuple[str, ...]:
     )
 
 
-def _document(row: Coverage) -> dict[str, object]:
+def _dump_coverage(row: Coverage) -> dict[str, object]:
     return {
         "package": row.project,
         "source": row.source,

@@ -40,12 +40,12 @@ def run(options: argparse.Namespace) -> int:
         extra = {"evidence": Grade.MEASURED, "file": filename}
         print(json_text({**found.to_dict(), **version, **extra}), end="")
     else:
-        for label, value in _rows(filename, found):
+        for label, value in _list_rows(filename, found):
             print(f"{label:<10}{to_one_line(value)}")
     return 0
 
 
-def _rows(filename: str, found: Measurement) -> Iterator[tuple[str, str]]:
+def _list_rows(filename: str, found: Measurement) -> Iterator[tuple[str, str]]:
     is_cpu = found.sass == found.ptx == () and not found.cuda
     yield "Package", f"{found.name} {found.version}"
     yield "File", filename
@@ -54,12 +54,12 @@ def _rows(filename: str, found: Measurement) -> Iterator[tuple[str, str]]:
             yield label, f"{version}{'.x' if len(version.release) == 1 else ''}"
         else:
             yield label, "none" if is_cpu else "not stated"
-    yield "SASS", _archs(found.sass)
-    yield "PTX", _archs(found.ptx)
+    yield "SASS", _format_archs(found.sass)
+    yield "PTX", _format_archs(found.ptx)
     yield "Evidence", f"{Grade.MEASURED}: {found.how}"
     for note in found.notes:
         yield "Note", note
 
 
-def _archs(archs: tuple[Arch, ...] | None) -> str:
+def _format_archs(archs: tuple[Arch, ...] | None) -> str:
     return "unknown" if archs is None else " ".join(map(str, archs)) or "none"

@@ -1,10 +1,10 @@
 """Write the lock files of every target in a project's [tool.gpuresolve], or none of them."""
 
 import argparse
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpuresolve.api.client import NoPlanError
+from gpuresolve.api.projects import ProjectStatus
 from gpuresolve.cli.console import Colour, print_labelled, print_refusal, warn
 from gpuresolve.cli.network_options import client_from
 from gpuresolve.project.config import PROJECT_FILE
@@ -52,21 +52,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     with client_from(options, with_mirrors=False) as client:
         if options.check:
-            return _print_drift(client.check_project(options.project))
+            return _print_status(client.check_project(options.project))
         try:
             results = client.lock_project(
                 options.project, upgrade=options.upgrade, upgrade_packages=options.upgrade_package
             )
         except NoPlanError as error:
-            print_labelled(
-                str(error.target_name),
-                "this target has no plan, so nothing was written",
-                Colour.RED,
-            )
+            message = "this target has no plan, so nothing was written"
+            print_labelled(str(error.target_name), message, Colour.RED)
             print_refusal(error.refusal)
             return error.exit_status
     for name, result in results.items():
-        if result is None:
+        if result.plan is None:
             print(f"{name}: up to date")
             continue
         for warning in result.plan.warnings:
@@ -76,12 +73,11 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _print_drift(by_target: Mapping[str, Mapping[Path, Sequence[str]]]) -> int:
-    if not any(by_target.values()):
-        print(f"Up to date: {join_words(by_target)}")
+def _print_status(status: ProjectStatus) -> int:
+    if status.is_up_to_date:
+        print(f"Up to date: {join_words(status.targets)}")
         return 0
-    for name, outputs in by_target.items():
-        for path, changes in outputs.items():
-            print(*(to_one_line(f"{path} ({name}): {change}") for change in changes), sep="\n")
+    for target, path, reasons in status.outdated:
+        print(*(to_one_line(f"{path} ({target}): {reason}") for reason in reasons), sep="\n")
     print_labelled("hint", "run `gpuresolve lock`")
     return 1

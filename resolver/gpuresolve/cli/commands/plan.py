@@ -111,7 +111,7 @@ def run(options: argparse.Namespace) -> int:
     )
     _remark_on(plan, options, client.catalog)
     if output:
-        write_output(output, text, form)
+        write_output(output, text, form, warn)
     else:
         sys.stdout.write(text)
     return 0

@@ -40,7 +40,7 @@ def cuda_supplies(plan: Plan, settings: RenderOptions) -> Iterator[CondaPackage]
     if compiles(plan, settings):
         yield from _compiler(cuda, plan, settings)
         yield _host_compiler(plan)
-    elif compiles_when_run(plan) and cuda.major >= conda.FIRST_SPLIT_MAJOR:
+    elif compiles_when_run(plan, settings.catalog) and cuda.major >= conda.FIRST_SPLIT_MAJOR:
         # Before that, nvcc takes another channel or NVIDIA's installer, so only --devel adds it.
         yield from _held_to(cuda, _package(conda.COMPILER, cuda, "nvcc", plan, settings))
 

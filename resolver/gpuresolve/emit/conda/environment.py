@@ -7,6 +7,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.emit.conda.cuda import BASE_CHANNEL, CondaPackage, build_tools, cuda_supplies
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import LIBRARY_PATH, library_path
@@ -47,12 +48,13 @@ def build_conda_environment(
 ) -> CondaEnvironment:
     """Without `with_cuda`, something else supplies the toolkit, its compiler and cuDNN."""
     builds = [build for build in plan.builds if build.channel]
-    depends = [spec for build in builds for spec in build.conda_depends]
     cuda = list(cuda_supplies(plan, settings)) if with_cuda else []
     limited = {parse_pep508(each.requirement).name for each in plan.constraints if each.conda}
     supplies = [*cuda, *(tool for tool in build_tools(plan) if tool.spec not in limited)]
     lines = collect_pins(plan, settings, in_conda_file=True)
-    channels = _merge_channels(_channels(builds, depends, supplies), plan.additions.channels)
+    channels = _merge_channels(
+        _channels(builds, supplies, settings.catalog), plan.additions.channels
+    )
     specs = [
         *_python(plan.python),
         *(Spec(f"{each.name}={each.version}={each.conda_builds[plan.python]}") for each in builds),
@@ -63,7 +65,7 @@ def build_conda_environment(
         *([Spec("pip")] if lines.every else []),
     ]
     needs_driver = cuda or any(build.channel == BASE_CHANNEL for build in builds)
-    path = library_path(plan, _OWN_PREFIX, holds_cuda=with_cuda)
+    path = library_path(plan, settings.catalog, _OWN_PREFIX, holds_cuda=with_cuda)
     first = plan.builds[0] if plan.builds else None
     variables = dict(plan.additions.variables)
     if path:
@@ -85,16 +87,14 @@ def _python(python: str) -> Iterator[Spec]:
 
 
 def _channels(
-    builds: Sequence[Candidate], depends: Sequence[str], supplies: Sequence[CondaPackage]
+    builds: Sequence[Candidate], supplies: Sequence[CondaPackage], catalog: Catalog
 ) -> list[str]:
     """A build's own channel comes first: else a strict solve takes another's CPU build."""
-    own = [
-        name for name in load_table("policy")["channels"] if any(b.channel == name for b in builds)
-    ]
+    own = [name for name in catalog.policy.channels if any(b.channel == name for b in builds)]
     extra = [
         row["channel"]
         for row in load_table("conda")["needs_channel"]
-        if any(spec.startswith(row["depends"]) for spec in depends)
+        if any(spec.startswith(row["depends"]) for build in builds for spec in build.conda_depends)
     ]
     named = [*own, *extra, *(supply.channel for supply in supplies)]
     return [*dict.fromkeys(name for name in named if name != BASE_CHANNEL), BASE_CHANNEL]

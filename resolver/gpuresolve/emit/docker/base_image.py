@@ -49,7 +49,7 @@ def choose_base(plan: Plan, settings: RenderOptions) -> BaseImage:
         if not re.fullmatch(_IMAGE_REFERENCE, settings.base_image, re.ASCII):
             raise InputError(f"{settings.base_image!r} is not an image's name")
         return BaseImage(settings.base_image)
-    devel = compiles(plan, settings) or compiles_when_run(plan)
+    devel = compiles(plan, settings) or compiles_when_run(plan, settings.catalog)
     needs_cuda = devel or expects_system_cuda(plan)
     if plan.request.installer is Installer.PIP:
         if (

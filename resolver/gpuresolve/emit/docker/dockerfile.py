@@ -68,7 +68,7 @@ def _secrets(plan: Plan) -> list[str]:
 def _variables(plan: Plan, settings: RenderOptions, base: BaseImage) -> Iterator[tuple[str, str]]:
     """No image activates its environment, so what that would set is set here."""
     prefix = _IMAGE_PREFIX if base.has_python else _CONDA_PREFIX
-    if path := library_path(plan, prefix, holds_cuda=not base.has_cuda):
+    if path := library_path(plan, settings.catalog, prefix, holds_cuda=not base.has_cuda):
         yield LIBRARY_PATH, f"{path}${{{LIBRARY_PATH}:+:${LIBRARY_PATH}}}"
     if compiles(plan, settings) and plan.cuda and not base.has_cuda:
         yield "CUDA_HOME", prefix

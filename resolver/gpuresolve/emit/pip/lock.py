@@ -2,19 +2,19 @@
 
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.bundled import projects
-from gpuresolve.emit.lock_header import address_in, check_prebuilt, lock_header
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.emit.lock_header import check_prebuilt, find_relative_path, lock_header
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.templating import fill, shell_line
 from gpuresolve.finder.scope import get_page_url
 from gpuresolve.model.files import LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
 from gpuresolve.net.links import is_local
+from gpuresolve.redaction import redact_url
 
 
 class _Pin(NamedTuple):
@@ -24,16 +24,15 @@ class _Pin(NamedTuple):
 
 
 def render_pip_lock(plan: Plan, settings: RenderOptions) -> str:
-    folder = settings.folder
     check_prebuilt(plan)
     needed_by: dict[str, list[str]] = {}
     for package in plan.packages:
         for name in {canonicalize_name(each.name) for each in package.requires} - {package.name}:
             needed_by.setdefault(name, []).append(package.name)
-    urls = {name: url for name, url in plan.urls.items() if not (folder and is_local(url))}
+    urls = {name: url for name, url in plan.urls.items() if not (settings.root and is_local(url))}
     pins = [
-        _pin(package, urls.get(package.name), needed_by.get(package.name, []))
-        for package in plan.packages
+        _pin(p, urls.get(p.name), needed_by.get(p.name, []), settings.catalog)
+        for p in plan.packages
     ]
     # pip keeps an installed build of the same version, whatever URL it is given.
     again = any(
@@ -46,27 +45,26 @@ def render_pip_lock(plan: Plan, settings: RenderOptions) -> str:
     text = fill(
         "requirements.lock",
         header=lock_header(plan, "pip-lock", settings, usage),
-        options=dict.fromkeys(_options(plan, settings, urls, folder)),
+        options=dict.fromkeys(_options(plan, settings, urls)),
         pins=pins,
     )
     return plan.additions.restore_variables(text)
 
 
-def _pin(package: ResolvedPackage, url: str | None, needed_by: list[str]) -> _Pin:
+def _pin(package: ResolvedPackage, url: str | None, needed_by: list[str], catalog: Catalog) -> _Pin:
     name = f"{package.name}[{','.join(package.extras)}]" if package.extras else package.name
     hashes = [str(file.sha256) for file in package.candidate.files]
     if url:
         return _Pin(f"{name} @ {url}", hashes[:1], needed_by)
     # Plain `==` also matches, and keeps, any installed `+cu110`.
-    has_twins = (
-        package.candidate.is_from_catalog and projects()[package.candidate.project].tags_variants
-    )
-    operator = "===" if has_twins and not package.candidate.full_version.local else "=="
-    return _Pin(f"{name}{operator}{package.candidate.full_version}", sorted(set(hashes)), needed_by)
+    candidate, version = package.candidate, package.candidate.full_version
+    has_variants = candidate.is_from_catalog and catalog.projects[candidate.project].tags_variants
+    operator = "===" if has_variants and not version.local else "=="
+    return _Pin(f"{name}{operator}{version}", sorted(set(hashes)), needed_by)
 
 
 def _options(
-    plan: Plan, settings: RenderOptions, urls: dict[str, str], folder: Path | None
+    plan: Plan, settings: RenderOptions, urls: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
     """A page for each package, since pip and uv disagree on what a further index may serve."""
     yield from (option for option in plan.additions.options if option[0] == "--index-url")
@@ -75,5 +73,5 @@ def _options(
         if place.kind is not LocationKind.MAIN_INDEX and package.name not in urls:
             is_file = place.kind is LocationKind.URL
             page = place.url.rpartition("/")[0] if is_file else get_page_url(place, package.name)
-            address = address_in(page, folder)
+            address = find_relative_path(page, settings) or redact_url(page)
             yield "--find-links", shlex.quote(address) if " " in address else address

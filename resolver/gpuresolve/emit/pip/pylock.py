@@ -1,6 +1,5 @@
 """A pylock.toml (PEP 751)."""
 
-from pathlib import Path
 from typing import Any
 
 import tomlkit
@@ -15,9 +14,9 @@ from gpuresolve.emit.lock_header import (
     LOCK_FORMAT,
     check_links,
     check_prebuilt,
+    find_relative_path,
     lock_facts,
     lock_header,
-    relative_path,
 )
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.templating import shell_line
@@ -30,7 +29,6 @@ from gpuresolve.redaction import redact_url
 
 
 def render_pylock(plan: Plan, settings: RenderOptions) -> str:
-    folder = settings.folder
     check_links(plan, plan.packages)
     check_prebuilt(plan)
     locked = {package.name for package in plan.packages}
@@ -39,7 +37,7 @@ def render_pylock(plan: Plan, settings: RenderOptions) -> str:
         environments=[Marker(format_platform_marker(plan.target.runtime.platform))],
         requires_python=SpecifierSet(f"=={strip_abi_flags(plan.python)}.*"),
         created_by="gpuresolve",
-        packages=[_package(package, locked, folder) for package in plan.packages],
+        packages=[_package(package, locked, settings) for package in plan.packages],
         tool={"gpuresolve": {**lock_facts(plan), "format": LOCK_FORMAT}},
     )
     lock.validate()
@@ -50,9 +48,9 @@ def render_pylock(plan: Plan, settings: RenderOptions) -> str:
     return text
 
 
-def _package(package: ResolvedPackage, locked: set[str], folder: Path | None) -> Package:
+def _package(package: ResolvedPackage, locked: set[str], settings: RenderOptions) -> Package:
     offer = package.candidate
-    files = [_file(file, folder) for file in offer.files]
+    files = [_file(file, settings) for file in offer.files]
     source: dict[str, Any]
     if package.location.kind is LocationKind.URL:
         source = {"archive": PackageArchive(**files[0])}
@@ -73,8 +71,8 @@ def _package(package: ResolvedPackage, locked: set[str], folder: Path | None) ->
     )
 
 
-def _file(link: Link, folder: Path | None) -> dict[str, Any]:
-    path = relative_path(link.url, folder)
+def _file(link: Link, settings: RenderOptions) -> dict[str, Any]:
+    path = find_relative_path(link.url, settings)
     where = {"path": path} if path else {"url": redact_url(link.url)}
     return {**where, "hashes": {"sha256": link.sha256}}
 

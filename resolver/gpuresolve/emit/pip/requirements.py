@@ -1,11 +1,11 @@
 """The requirement lines after which pip and uv take exactly the plan's wheels."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.bundled import find_project, projects
+from gpuresolve.catalog.projects import Projects
 from gpuresolve.catalog.python import evaluate_marker
 from gpuresolve.catalog.specs import replace_specifier
 from gpuresolve.emit.header import format_header
@@ -68,7 +68,7 @@ def collect_pins(plan: Plan, settings: RenderOptions, *, in_conda_file: bool = F
         ),
     ]
     added = plan.additions
-    others = [*_others(plan, added.urls), *map(PinLine, added.requirements)]
+    others = [*_others(plan, settings.catalog.projects), *map(PinLine, added.requirements)]
     return PinLines(frameworks, others, added.options, added.no_deps)
 
 
@@ -87,11 +87,13 @@ def _best_file(build: Candidate, plan: Plan, settings: RenderOptions) -> File | 
 
 
 def _pin(build: Candidate, plan: Plan, settings: RenderOptions, in_conda_file: bool) -> PinLine:
-    extras = sorted({*build.extras, *_asked_extras(build, plan)})
+    extras = sorted({*build.extras, *_asked_extras(build, plan, settings.catalog.projects)})
     name = f"{build.name}[{','.join(extras)}]" if extras else build.name
     pinned = f"{name}=={build.full_version}"
     if build.source is Source.PYPI:
-        has_twins = projects()[build.project].tags_variants and build.variant != NEUTRAL
+        has_twins = (
+            settings.catalog.projects[build.project].tags_variants and build.variant != NEUTRAL
+        )
         return PinLine(f"{name}==={build.version}" if has_twins and not in_conda_file else pinned)
     if build.source is Source.FIND_LINKS:
         return PinLine(pinned, build.location)
@@ -112,27 +114,27 @@ def _pin(build: Candidate, plan: Plan, settings: RenderOptions, in_conda_file: b
     )
 
 
-def _asked_extras(build: Candidate, plan: Plan) -> Iterator[str]:
+def _asked_extras(build: Candidate, plan: Plan, projects: Projects) -> Iterator[str]:
     for requirement in plan.request.requirements:
-        if (project := find_project(requirement.name)) and project.name == build.project:
+        if (project := projects.find(requirement.name)) and project.name == build.project:
             # The plan's own extras stand in for those that choose CUDA.
             extras = requirement.extras
             yield from (each for each in extras if canonicalize_name(each) not in project.extras)
 
 
-def _others(plan: Plan, urls: Mapping[str, str]) -> Iterator[PinLine]:
+def _others(plan: Plan, projects: Projects) -> Iterator[PinLine]:
     """The ordinary packages asked for, at the versions that the plan was solved with."""
     solved = {release.name: release.version for release in plan.releases}
     planned = {build.project for build in (*plan.builds, *plan.libraries)}
     for requirement in plan.request.requirements:
-        project = find_project(requirement.name)
+        project = projects.find(requirement.name)
         if (project and project.name in planned) or not evaluate_marker(
             requirement.marker, plan.target.runtime.platform, plan.python
         ):
             continue
         name = canonicalize_name(requirement.name)
         limit = f"=={solved[name]}" if name in solved else str(requirement.specifier)
-        url = urls.get(name, requirement.url)
+        url = plan.additions.urls.get(name, requirement.url)
         yield PinLine(str(replace_specifier(requirement, f" @ {url}" if url else limit)))
 
 

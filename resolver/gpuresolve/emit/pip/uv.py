@@ -13,7 +13,6 @@ from packaging.utils import canonicalize_name
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array
 
-from gpuresolve.catalog.bundled import find_framework
 from gpuresolve.catalog.python import format_platform_marker
 from gpuresolve.catalog.specs import replace_specifier
 from gpuresolve.emit.header import format_header
@@ -160,7 +159,7 @@ def _merge_settings(document: Table, plan: Plan, settings: RenderOptions) -> Non
     constraints.extend([each for each in wanted if each not in constraints])
     for wish in wishes:
         # A constraint such as numpy<2 says nothing of where the package comes from.
-        if wish.requirement.url or find_framework(wish.requirement.name):
+        if wish.requirement.url or settings.catalog.projects.find_framework(wish.requirement.name):
             _merge_source(uv, wish, plan)
     _merge_indexes(uv, [wish.source for wish in wishes if wish.source], plan)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.bundled import find_project, projects
 from gpuresolve.catalog.python import applies_to
 from gpuresolve.catalog.store import Catalog, describe_gap
 from gpuresolve.emit.conda.environment import (
@@ -37,7 +36,7 @@ def render_summary(plan: Plan, settings: RenderOptions) -> str:
         ("cuDNN", plan.cudnn),
         ("Driver", plan.driver_floor and driver_advice(plan)),
         *(("Constraint", f"{each.requirement} ({each.reason})") for each in plan.constraints),
-        *(("Note", line) for line in advice(plan, sets_library_path=by_conda)),
+        *(("Note", line) for line in advice(plan, settings.catalog, sets_library_path=by_conda)),
     ]
     stated = [(label, value) for label, value in rows if value]
     return fill(
@@ -80,9 +79,9 @@ def _describe_build(build: Candidate) -> str:
 
 def _newer_releases(plan: Plan, catalog: Catalog) -> Iterator[str]:
     """Why the plan is not for the newest release that was asked for."""
-    asked = [find_project(each.name) for each in plan.request.requirements]
+    asked = {catalog.projects.normalize(r.name) for r in plan.request.requirements}
     for build in plan.builds:
-        if (leader := projects()[build.project].built_against) and projects()[leader] in asked:
+        if catalog.projects[build.project].built_against in asked:
             continue  # A companion follows its framework.
         newer = [
             each

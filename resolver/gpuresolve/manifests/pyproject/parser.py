@@ -25,10 +25,14 @@ _PRIORITIES = ("default", "primary", "secondary", "supplemental", "explicit")
 
 
 def parse_pyproject(
-    text: str, path: str, extras: Sequence[str] = (), groups: Sequence[str] = ()
+    text: str,
+    path: str,
+    extras: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    folder: Path = Path(),
 ) -> Manifest:
     """Return the project's dependencies, with those of the named extras and dependency groups."""
-    root = TomlDocument(text, path).root
+    root = TomlDocument(text, path, folder).root
     poetry = root["tool"]["poetry"]
     if poetry["dependencies"] and not root["project"]["dependencies"]:
         return _read_poetry(poetry, extras, groups)
@@ -91,7 +95,8 @@ class _DependencyCollector:
         if isinstance(listing.value, dict) and listing["file"]:
             for file in listing["file"].as_list():
                 path = Path(file.origin.path).parent / file.require(str)
-                self.manifest.extend(parse_requirements(read_text(path), str(path)))
+                text = read_text(path, root=file.origin.root)
+                self.manifest.extend(parse_requirements(text, str(path), file.origin.root))
             return
         listing.get(list, [])  # Raises if it is not a list.
         for node in listing.as_list():

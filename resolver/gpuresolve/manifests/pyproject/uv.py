@@ -102,11 +102,11 @@ def _warn_of_ignored_settings(uv: TomlNode) -> Iterator[LocatedText]:
                 yield LocatedText(f"uv's {key} is not honoured here", table[key].origin)
     if uv["pip"]:
         yield LocatedText("uv's settings for `uv pip` are not honoured here", uv["pip"].origin)
-    if root := find_workspace_root(Path(uv.origin.path)):
+    if root := find_workspace_root(uv.origin.file):
         for key in filter(root.__getitem__, load_table("ignored_settings")["uv"]["inherited"]):
             message = f"its workspace's {key} is not honoured here, so uv may choose otherwise"
             yield LocatedText(message, Origin(uv.origin.path, 0))
-    if (uv_toml := Path(uv.origin.path).with_name("uv.toml")).is_file():
+    if (uv.origin.root / (uv_toml := Path(uv.origin.path).with_name("uv.toml"))).is_file():
         yield LocatedText("uv's settings in this file are not read", Origin(str(uv_toml), 1))
 
 
