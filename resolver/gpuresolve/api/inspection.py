@@ -28,10 +28,7 @@ from gpuresolve.net.archives import open_local_wheel, open_wheel
 from gpuresolve.net.client import HttpClient
 from gpuresolve.net.links import is_local, make_link, url_to_path
 from gpuresolve.net.simple_api import fetch_variant_links, find_project_links
-from gpuresolve.refresh.settings import (
-    list_refreshable_projects,
-    load_refresh_settings,
-)
+from gpuresolve.refresh.settings import list_refreshable_projects, load_refresh_settings
 from gpuresolve.text import join_words, suggest_close_matches
 
 _NAMES_IN_A_HINT = 6
@@ -89,7 +86,7 @@ def choose_wheel(
     python: str | None,
     catalog: Catalog,
 ) -> Link:
-    """Of the newest release that has a wheel for the platform, that for the newest Python."""
+    """Return the wheel for the newest Python of the newest release that fits the platform."""
     name: str = canonicalize_name(requirement.name)
     project = catalog.projects.find(name)
     if project and name in project.aliases and not _has_source(project, name, Source.PYPI):
@@ -109,21 +106,21 @@ def choose_wheel(
         )
         if links is None:
             continue
-        wheels = list(_wheels(links, name, folder))
+        wheels = list(_parse_wheels(links, name, folder))
         seen = [*(seen or ()), *wheels]
         fitting = [
             wheel
-            for wheel in _admitted(requirement, wheels)
+            for wheel in _filter_matching(requirement, wheels)
             if platform in get_platforms(wheel.tags) and (not python or python in wheel.pythons)
         ]
         if finals := [wheel for wheel in fitting if not wheel.version.is_prerelease] or fitting:
-            return _best(finals, platform, python)
+            return _choose_best(finals, platform, python)
     if seen is None and tag and project:
         raise InputError(f"no index has {requirement}", hint=f"see `gpuresolve list {name}`")
     if seen is None:
         hint = suggest_close_matches(name, catalog.projects.by_any_name.keys() - {name})
         raise InputError(f"no index has a package named {name}", hint=hint)
-    raise _why_none(requirement, seen, platform, python, project)
+    raise _explain_no_wheel(requirement, seen, platform, python, project)
 
 
 def _has_source(project: Project, package: str, source: Source) -> bool:
@@ -133,7 +130,7 @@ def _has_source(project: Project, package: str, source: Source) -> bool:
     return any(config.package == package and config.source is source for config in configs)
 
 
-def _wheels(links: list[Link], name: str, folder: str | None) -> Iterator[_Wheel]:
+def _parse_wheels(links: list[Link], name: str, folder: str | None) -> Iterator[_Wheel]:
     for link in links:
         try:
             project, version, _, tags = parse_wheel_filename(link.filename)
@@ -146,7 +143,7 @@ def _wheels(links: list[Link], name: str, folder: str | None) -> Iterator[_Wheel
             yield _Wheel(link, version, tags)
 
 
-def _admitted(requirement: Requirement, wheels: list[_Wheel]) -> list[_Wheel]:
+def _filter_matching(requirement: Requirement, wheels: list[_Wheel]) -> list[_Wheel]:
     return [
         wheel
         for wheel in wheels
@@ -155,45 +152,42 @@ def _admitted(requirement: Requirement, wheels: list[_Wheel]) -> list[_Wheel]:
     ]
 
 
-def _preference(wheel: _Wheel) -> tuple[Version, bool, bool]:
-    return (
-        Version(wheel.version.public),
-        not wheel.link.yanked,
-        not wheel.version.local,
-    )
+def _rank_wheel(wheel: _Wheel) -> tuple[Version, bool, bool]:
+    return (Version(wheel.version.public), not wheel.link.yanked, not wheel.version.local)
 
 
-def _best(wheels: list[_Wheel], platform: Platform, python: str | None) -> Link:
+def _choose_best(wheels: list[_Wheel], platform: Platform, python: str | None) -> Link:
     """Return the file that an installer takes of the preferred release."""
-    preferred = max(map(_preference, wheels))
-    release = [wheel for wheel in wheels if _preference(wheel) == preferred]
+    preferred = max(map(_rank_wheel, wheels))
+    release = [wheel for wheel in wheels if _rank_wheel(wheel) == preferred]
     # A pure wheel claims Pythons that the compiled ones lack, so it does not choose the Python.
     compiled = [wheel for wheel in release if not wheel.link.filename.endswith("-any.whl")]
-    pythons = sort_pythons(each for wheel in compiled or release for each in wheel.pythons)
-    ordinary = [each for each in pythons if not each.endswith("t")] or pythons
+    pythons = sort_pythons(minor for wheel in compiled or release for minor in wheel.pythons)
+    ordinary = [minor for minor in pythons if not minor.endswith("t")] or pythons
     links = sorted((wheel.link for wheel in release), reverse=True)
-    for each in [python] if python else ordinary[-1:]:
-        runtime = PythonEnvironment(platform, python=each)
+    for minor in [python] if python else ordinary[-1:]:
+        environment = PythonEnvironment(platform, python=minor)
         links = (
-            select_compatible_wheels(((link, link.filename) for link in links), runtime) or links
+            select_compatible_wheels(((link, link.filename) for link in links), environment)
+            or links
         )
     return links[0]
 
 
-def _why_none(
+def _explain_no_wheel(
     requirement: Requirement,
     wheels: list[_Wheel],
     platform: Platform,
     python: str | None,
     project: Project | None,
 ) -> InputError:
-    admitted = _admitted(requirement, wheels)
-    if here := [wheel for wheel in admitted if platform in get_platforms(wheel.tags)]:
-        pythons = sort_pythons(one for wheel in here for one in wheel.pythons)
+    matching = _filter_matching(requirement, wheels)
+    if here := [wheel for wheel in matching if platform in get_platforms(wheel.tags)]:
+        pythons = sort_pythons(minor for wheel in here for minor in wheel.pythons)
         message = f"{requirement} has no {platform} wheel for Python {python}"
         return InputError(message, hint=f"it has Python {join_words(pythons)}" if pythons else None)
-    if admitted:
-        others = get_platforms(tag for wheel in admitted for tag in wheel.tags)
+    if matching:
+        others = get_platforms(tag for wheel in matching for tag in wheel.tags)
         hint = f"give --platform {join_words(others, 'or')}" if others else None
         return InputError(f"{requirement} has no wheel for {platform}", hint=hint)
     if versions := sorted({wheel.version for wheel in wheels if not wheel.link.yanked}):

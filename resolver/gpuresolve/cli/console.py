@@ -1,4 +1,4 @@
-"""Writing to the terminal: results on standard output, all else on standard error."""
+"""Write to the terminal: results on standard output, all else on standard error."""
 
 import os
 import sys
@@ -19,14 +19,14 @@ class Colour(StrEnum):
 
 
 def paint(text: str, colour: Colour, stream: TextIO) -> str:
-    """Colour for a terminal that wants it. Windows' old console would print the codes."""
+    """Return the text in colour if the terminal wants it. Windows' old console shows the codes."""
     understood = os.name != "nt" or "WT_SESSION" in os.environ
     wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return f"\x1b[{colour}m{text}\x1b[0m" if understood and wanted and stream.isatty() else text
 
 
 def print_labelled(label: str, message: str, colour: Colour = Colour.CYAN) -> None:
-    """`label: message` on standard error, with nothing in it that drives the terminal."""
+    """Print `label: message` on standard error, with nothing in it that drives the terminal."""
     lines = "\n".join(map(to_one_line, message.split("\n")))
     print(f"{paint(label + ':', colour, sys.stderr)} {lines}", file=sys.stderr)
 

@@ -24,7 +24,7 @@ def check_name(path: Path, form: str | None) -> None:
             hint="add --emit pip, conda, docker or another format",
         )
     for name in (path.name, Path(os.path.realpath(path)).name) if path.is_file() else [path.name]:
-        formats = _formats_for(name)
+        formats = _find_formats(name)
         if formats is not None and form not in formats:
             fitting = join_words((f"`--emit {other}`" for other in formats), "or")
             raise InputError(
@@ -53,7 +53,7 @@ def write_output(path: Path, text: str, form: str | None, warn: Callable[[str], 
         warn(f"rename {path.name}: {fault}")
 
 
-def _formats_for(name: str) -> list[str] | None:
+def _find_formats(name: str) -> list[str] | None:
     rows = load_table("file_names")["names"]
     matching = (row for row in rows if any(fnmatchcase(name.lower(), g) for g in row["globs"]))
     return next((row["formats"] for row in matching), None)

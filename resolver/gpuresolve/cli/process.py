@@ -1,4 +1,4 @@
-"""The process around a command: its standard streams, and the signals that end it."""
+"""Set up a command's standard streams, and handle the signals that end it."""
 
 import contextlib
 import io
@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from types import FrameType
 
-_ENDING = [each for name in ("SIGTERM", "SIGHUP") if (each := getattr(signal, name, None))]
+_ENDING = [number for name in ("SIGTERM", "SIGHUP") if (number := getattr(signal, name, None))]
 
 
 class Terminated(KeyboardInterrupt):

@@ -1,4 +1,4 @@
-"""The one table of output formats."""
+"""The table of output formats, and the function that renders any of them."""
 
 import re
 from importlib import import_module
@@ -51,12 +51,12 @@ def render_plan(plan: Plan, name: str, options: RenderOptions) -> str:
 
 
 def fault_in_name(form: str | None, name: str) -> str | None:
-    """Why installers would refuse an output under this file name."""
+    """Return why installers would refuse an output under this file name, if they would."""
     if form == "pylock" and not re.fullmatch(r"pylock\.([^.]+\.)?toml", name):
         return "installers take only pylock.toml or pylock.NAME.toml"
     return None
 
 
 def is_generated(text: str) -> bool:
-    """Whether gpuresolve wrote the text: a file with its header or stamp, a plan, or a summary."""
+    """Return whether gpuresolve wrote the text: a file with a header, a plan, or a summary."""
     return any(re.search(mark, text) for mark in _MARKS)

@@ -1,29 +1,29 @@
-"""What every lock says of itself: its format, its target and the driver that it needs."""
+"""What the writers of locks share: the header, relative paths, and what cannot be locked."""
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from gpuresolve.emit.header import format_header, format_target
+from gpuresolve.emit.loading import list_source_builds
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.errors import OutputError
 from gpuresolve.finder.listing import get_file_glibc
-from gpuresolve.model.candidate import Source
 from gpuresolve.model.plan import Plan, ResolvedPackage
 from gpuresolve.net.links import is_local, url_to_path
 
 LOCK_FORMAT = 1
 
 
-def lock_header(plan: Plan, form: str, settings: RenderOptions, *install: str) -> list[str]:
-    facts = lock_facts(plan)
+def format_lock_header(plan: Plan, form: str, options: RenderOptions, *install: str) -> list[str]:
+    facts = collect_lock_facts(plan)
     glibc = f", glibc {facts['glibc-floor']} or newer" if "glibc-floor" in facts else ""
     usage = [f"Target: {facts['target']}{glibc}", f"Lock format: {LOCK_FORMAT}", *install]
-    return format_header(plan, form, settings, usage)
+    return format_header(plan, form, options, usage)
 
 
-def lock_facts(plan: Plan) -> dict[str, str]:
-    """For programs, in the place that a format has for a tool's own data."""
+def collect_lock_facts(plan: Plan) -> dict[str, str]:
+    """Return the lock's format, target and needs, for the table that a format keeps for tools."""
     # A conda lock names only the best wheel. Of the others' wheels, an installer takes any.
     named = (package.candidate.files[: 1 if plan.conda_lock else None] for package in plan.packages)
     floors = [min(filter(None, map(get_file_glibc, files)), default=None) for files in named]
@@ -40,12 +40,10 @@ def lock_facts(plan: Plan) -> dict[str, str]:
 
 
 def check_prebuilt(plan: Plan) -> None:
-    for build in plan.builds:
-        if build.source is Source.SOURCE:
-            raise OutputError(
-                f"{build} must be compiled, so no lock of wheels can install it",
-                hint="use `--emit recipe`, with `--emit conda-lock` to build in",
-            )
+    """Raise OutputError if a build has no wheel."""
+    for build in list_source_builds(plan):
+        hint = "use `--emit recipe`, with `--emit conda-lock` to build in"
+        raise OutputError(f"{build} must be compiled, so no lock of wheels can install it", hint)
 
 
 def find_relative_path(url: str, options: RenderOptions) -> str | None:

@@ -9,7 +9,7 @@ from gpuresolve.index_config import IndexConfig
 
 class RenderOptions(NamedTuple):
     catalog: Catalog
-    addresses: IndexConfig
+    index_config: IndexConfig
     base_image: str | None = None
     devel: bool = False
     """Add an nvcc that matches the plan's CUDA."""

@@ -1,4 +1,4 @@
-"""Filling the templates, and quoting what goes into them."""
+"""Fill the templates, and quote what goes into them."""
 
 import json
 import re
@@ -15,19 +15,19 @@ if TYPE_CHECKING:
     import jinja2
 
 
-def fill(template: str, **values: object) -> str:
-    """Each value that a template prints stays on its line, so none can become an instruction."""
-    return _environment().get_template(f"{template}.j2").render(values)
+def fill_template(template: str, **values: object) -> str:
+    """Return a filled template. Each value stays on its line, so none becomes an instruction."""
+    return _get_jinja().get_template(f"{template}.j2").render(values)
 
 
 def shell_word(word: str) -> str:
-    """Double quotes where they are safe, since those work on Windows too."""
+    """Quote a word, with double quotes where they are safe, since those work on Windows too."""
     if shlex.quote(word) != word and re.fullmatch(r"[\w .,:/@#<>=~*+()\[\]-]+", word):
         return f'"{word}"'
     return shlex.quote(word)
 
 
-def shell_line(words: Iterable[str]) -> str:
+def join_shell_words(words: Iterable[str]) -> str:
     return " ".join(map(shell_word, words))
 
 
@@ -43,7 +43,7 @@ def shell_address(word: str, *, for_cmd: bool = False) -> str:
     return '"' + texts[0] + "".join(f"${{{name}}}{text}" for name, text in pairs) + '"'
 
 
-def docker_word(text: str) -> str:
+def quote_for_docker(text: str) -> str:
     """Quote a value for ENV, so that Docker expands nothing in it."""
     return '"' + re.sub(r'[\\"$]', r"\\\g<0>", text) + '"'
 
@@ -58,7 +58,7 @@ def yaml_scalar(text: str) -> str:
 
 
 @cache
-def _environment() -> "jinja2.Environment":
+def _get_jinja() -> "jinja2.Environment":
     import jinja2
 
     environment = jinja2.Environment(

@@ -1,4 +1,4 @@
-"""An environment.yml's conda packages: those that a plan chooses, and the others."""
+"""Split an environment.yml's conda packages into those that a plan chooses and the others."""
 
 import re
 from typing import NamedTuple
@@ -27,51 +27,40 @@ class CondaInputs(NamedTuple):
     python: str | None
     python_range: LocatedText | None
     cpu: bool
-    remarks: list[Issue]
+    warnings: list[Issue]
 
 
-def conda_inputs(manifest: Manifest, route: Installer, projects: Projects) -> CondaInputs:
+def split_conda_specs(manifest: Manifest, installer: Installer, projects: Projects) -> CondaInputs:
     requirements, others, toolkits = [], [], []
-    python = python_range = None
+    python = pythons = None
     for spec in manifest.conda:
         project = projects.find(spec.name)
         if spec.name == "python":
             minor = re.fullmatch(r"(?:==)?(\d\.\d+)(\.\d+)?(\.\*)?", spec.version or "")
             python = minor[1] if minor else None
-            python_range = None if minor else LocatedText(_specifier(spec), spec.origin)
+            pythons = None if minor else LocatedText(_get_specifier(spec), spec.origin)
         elif project and project.role is not Role.LIBRARY:
-            requirements.append(ParsedRequirement(_framework(spec), spec.origin))
+            requirements.append(ParsedRequirement(_parse_framework(spec), spec.origin))
         elif project or spec.name in load_table("conda")["toolkit"]["packages"]:
             toolkits.append(spec)
         elif spec.name not in ("pip", _CPU_SWITCH):
             others.append(spec)
-    if others and route is Installer.PIP:
+    if others and installer is Installer.PIP:
         raise others[0].origin.make_error(
             f"{others[0].name} is a conda package, and pip's of that name may be another thing",
             "use `--emit conda` or `--emit conda-lock`, or move it to the `pip:` section",
         )
     constraints = [
-        ParsedRequirement(each, spec.origin) for spec in others if (each := _as_standard(spec))
+        ParsedRequirement(r, spec.origin) for spec in others if (r := _to_requirement(spec))
     ]
-    cpu = any(spec.name == _CPU_SWITCH for spec in manifest.conda)
-    replaced = {
-        entry: by
-        for entry in (*requirements, *constraints)
-        if (by := _replacing(entry, manifest, projects))
-    }
-    remarks = [
-        Issue(
-            Code.OTHER, f"{by.origin}: pip's {by.requirement.name} replaces that of {entry.origin}"
-        )
-        for entry, by in replaced.items()
-    ]
-    requirements, constraints = (
-        [each for each in entries if each not in replaced]
-        for entries in (requirements, constraints)
-    )
-    return CondaInputs(
-        requirements, others, constraints, toolkits, python, python_range, cpu, remarks
-    )
+    cpu, warnings = any(spec.name == _CPU_SWITCH for spec in manifest.conda), []
+    for entries in (requirements, constraints):
+        for entry in list(entries):
+            if by := _find_replacement(entry, manifest, projects):
+                entries.remove(entry)
+                message = f"pip's {by.requirement.name} replaces that of {entry.origin}"
+                warnings.append(Issue(Code.OTHER, f"{by.origin}: {message}"))
+    return CondaInputs(requirements, others, constraints, toolkits, python, pythons, cpu, warnings)
 
 
 def channels_of(manifest: Manifest) -> list[LocatedText]:
@@ -83,50 +72,43 @@ def channels_of(manifest: Manifest) -> list[LocatedText]:
     ]
 
 
-def _replacing(
+def _find_replacement(
     conda: ParsedRequirement, manifest: Manifest, projects: Projects
 ) -> ParsedRequirement | None:
     """Return the `pip:` line that conda's package cannot meet. pip runs last, and so wins."""
-    name, versions = projects.normalize(conda.requirement.name), _releases_of(conda.requirement)
-    same = (
-        each for each in manifest.requirements if projects.normalize(each.requirement.name) == name
-    )
-    return next(
-        (
-            each
-            for each in same
-            if each.requirement.url
-            or get_local_tag(each.requirement)
-            or versions.is_disjoint(_releases_of(each.requirement))
-        ),
-        None,
-    )
+    name, versions = projects.normalize(conda.requirement.name), _get_releases(conda.requirement)
+    for entry in manifest.requirements:
+        pip = entry.requirement
+        is_same = projects.normalize(pip.name) == name
+        if is_same and (pip.url or get_local_tag(pip) or versions.is_disjoint(_get_releases(pip))):
+            return entry
+    return None
 
 
-def _releases_of(requirement: Requirement) -> VersionRange:
+def _get_releases(requirement: Requirement) -> VersionRange:
     return strip_local_versions(requirement.specifier).to_range()
 
 
-def _framework(spec: CondaSpec) -> Requirement:
+def _parse_framework(spec: CondaSpec) -> Requirement:
     exact = re.fullmatch(r"==(\d[\w.]*)", spec.version or "")
     if exact and spec.build and re.fullmatch(r"[\w.*]+", spec.build):
         return parse_spec(f"{spec.name}={exact[1]}={spec.build}")
-    return Requirement(spec.name + _specifier(spec))
+    return Requirement(spec.name + _get_specifier(spec))
 
 
-def _specifier(spec: CondaSpec) -> str:
-    if (requirement := _as_standard(spec)) is None:
+def _get_specifier(spec: CondaSpec) -> str:
+    if (requirement := _to_requirement(spec)) is None:
         raise spec.origin.make_error(
             f"{spec.text!r} cannot be read as one range of versions", "write it like >=2.1,<2.4"
         )
     return str(requirement.specifier)
 
 
-def _as_standard(spec: CondaSpec) -> Requirement | None:
-    clauses = [each for each in (spec.version or "").split(",") if each not in ("", "*")]
+def _to_requirement(spec: CondaSpec) -> Requirement | None:
+    clauses = [part for part in (spec.version or "").split(",") if part not in ("", "*")]
     try:
         return Requirement(
-            spec.name + ",".join("==" * each[0].isdigit() + each for each in clauses)
+            spec.name + ",".join("==" * part[0].isdigit() + part for part in clauses)
         )
     except InvalidRequirement:
         return None

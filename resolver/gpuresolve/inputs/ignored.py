@@ -1,4 +1,4 @@
-"""The installers' settings on this machine that would change their result, but not ours.
+"""Warn of the installers' settings on this machine that change their result, but not ours.
 
 These warnings stay out of files, which must be the same on every machine.
 """

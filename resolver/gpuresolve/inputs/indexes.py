@@ -1,6 +1,7 @@
-"""The indexes and pages that a user's files name, and the order in which they are searched."""
+"""Work out which indexes and pages a user's files name, and the order in which to search them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from packaging.utils import canonicalize_name
 
@@ -15,7 +16,7 @@ from gpuresolve.redaction import strip_login
 
 
 class Indexes:
-    """`given` has the addresses from options, variables or `[tool.gpuresolve]`.
+    """The indexes of a user's files, and those `given` by options or `[tool.gpuresolve]`.
 
     The folders of PyTorch's index are left out: the plan chooses among those.
     """
@@ -24,21 +25,26 @@ class Indexes:
         self.given = given
         self._manifest, self._variables = manifest, variables
         tiers: list[list[LocatedText | None]] = [
-            [each for each in tier if not self._is_variant(each)] for tier in manifest.index_tiers
+            [index for index in tier if not self._is_variant(index)]
+            for tier in manifest.index_tiers
         ]
-        ordered = [each for tier in tiers for each in tier]
+        ordered = list(chain(*tiers))
         if any(manifest.index_tiers) and not any(tiers[:1]) and None not in ordered:
             tiers[0].append(None)  # PyTorch's index alone would lack most packages.
-        self._tiers = [[each and self._place(each) for each in tier] for tier in tiers or [[None]]]
+        self._tiers = [
+            [index and self._locate(index) for index in tier] for tier in tiers or [[None]]
+        ]
         self.main = self._choose_main()
         """The main index, unless it is pip's or the default."""
-        places = [place for tier in self._tiers for place in tier if place]
-        extras = [variables.index(each) for each in self._others(manifest.extra_index_urls)]
-        extras += (place.url for place in places if place.kind is LocationKind.INDEX)
-        self.extras = tuple(
-            url for url in dict.fromkeys([*given.extra_indexes, *extras]) if url != self.main
-        )
-        pages = map(variables.page, self._others(manifest.find_links))
+        locations = [location for tier in self._tiers for location in tier if location]
+        extras = [
+            variables.expand_index(index)
+            for index in self._drop_variants(manifest.extra_index_urls)
+        ]
+        extras += (location.url for location in locations if location.kind is LocationKind.INDEX)
+        extras = [*given.extra_indexes, *extras]
+        self.extras = tuple(url for url in dict.fromkeys(extras) if url != self.main)
+        pages = map(variables.expand_page, self._drop_variants(manifest.find_links))
         self.pages = tuple(IndexLocation(LocationKind.PAGE, url) for url in pages)
 
     @property
@@ -47,44 +53,41 @@ class Indexes:
 
     @property
     def is_unlike_pip(self) -> bool:
-        """Whether the files rank or tie indexes, which pip would merge."""
-        manifest = self._manifest
-        tied = (*manifest.requirements, *manifest.overrides, *manifest.sources)
-        indexes = (LocatedText(each.index_url, each.origin) for each in tied if each.index_url)
-        return sum(map(bool, self._tiers)) > 1 or not all(map(self._is_variant, indexes))
+        """Whether the files rank indexes or assign packages to them, where pip merges them."""
+        files = self._manifest
+        assigned = _list_assigned([*files.requirements, *files.overrides, *files.sources])
+        return sum(map(bool, self._tiers)) > 1 or bool(self._drop_variants(assigned))
 
-    def variants(self) -> list[LocatedText]:
+    def list_variant_indexes(self) -> list[LocatedText]:
         """Return the folders of PyTorch's index that the files name."""
-        manifest = self._manifest
-        tied = (*manifest.requirements, *manifest.sources)
-        named = [manifest.index_url, *manifest.extra_index_urls, *manifest.find_links]
-        named += (each for tier in manifest.index_tiers for each in tier)
-        named += (LocatedText(each.index_url, each.origin) for each in tied if each.index_url)
-        return [each for each in dict.fromkeys(named) if each and self._is_variant(each)]
+        files = self._manifest
+        named = [files.index_url, *files.extra_index_urls, *files.find_links]
+        named += chain(*files.index_tiers, _list_assigned([*files.requirements, *files.sources]))
+        return [index for index in dict.fromkeys(named) if index and self._is_variant(index)]
 
-    def remarks(self) -> Iterator[Issue]:
+    def list_warnings(self) -> Iterator[Issue]:
         own, given = self._manifest.index_url, self.given.index
         if own and given and not self._is_variant(own) and not self._is_same(own, given):
-            by = (
-                "--index-url or GPURESOLVE_INDEX_URL" if self.given.inherit else "[tool.gpuresolve]"
-            )
+            options = "--index-url or GPURESOLVE_INDEX_URL"
+            by = options if self.given.inherit else "[tool.gpuresolve]"
             yield Issue(Code.OTHER, f"{own.origin}: its index is not used: {by} replaces it")
 
-    def tied(self, entries: Sequence[ParsedRequirement]) -> dict[str, IndexLocation]:
-        """Return the places of those entries that have one of their own."""
+    def find_explicit_sources(
+        self, entries: Sequence[ParsedRequirement]
+    ) -> dict[str, IndexLocation]:
+        """Return the location of each entry that has its own URL or index."""
         found: dict[str, IndexLocation] = {}
         for entry in entries:
             name, url = canonicalize_name(entry.requirement.name), entry.requirement.url
             index = LocatedText(entry.index_url, entry.origin) if entry.index_url else None
             if url:
-                place = IndexLocation(
-                    LocationKind.URL, self._variables.url(LocatedText(url, entry.origin))
-                )
+                url = self._variables.url(LocatedText(url, entry.origin))
+                location = IndexLocation(LocationKind.URL, url)
             elif index and not self._is_variant(index):
-                place = self._place(index)
+                location = self._locate(index)
             else:
                 continue
-            if found.setdefault(name, place) != place:
+            if found.setdefault(name, location) != location:
                 raise entry.origin.make_error(f"{name} has another address on an earlier line")
         return found
 
@@ -93,61 +96,67 @@ class Indexes:
     ) -> SearchScope:
         """Return where to search, once pip's configuration has filled in the indexes."""
         main = IndexLocation(LocationKind.MAIN_INDEX, main_url)
-        ordered = [place for tier in self._tiers for place in tier]
+        ordered = list(chain(*self._tiers))
         # Extra indexes that no tier lists are merged with the main one, as in pip.
-        with_main = [
-            main,
-            *(p for url in further if (p := IndexLocation(LocationKind.INDEX, url)) not in ordered),
-        ]
+        extras = (IndexLocation(LocationKind.INDEX, url) for url in further)
+        with_main = [main, *(extra for extra in extras if extra not in ordered)]
         tiers: dict[IndexLocation, int] = {}
         for number, tier in enumerate(self._tiers):
             # Several files may each end with the main index, and then the last mention counts.
             is_last = not any(None in later for later in self._tiers[number + 1 :])
-            for place in tier:
-                members = [place] if place else with_main * is_last
-                for each in members:
-                    tiers.setdefault(main if each.url == main_url else each, number)
+            for location in tier:
+                members = [location] if location else with_main * is_last
+                for member in members:
+                    tiers.setdefault(main if member.url == main_url else member, number)
         indexes = [] if self._manifest.has_option("--no-index") else list(tiers)
-        tied = {**dict.fromkeys(self._tied_to_main(entries), main), **self.tied(entries)}
+        explicit = {
+            **dict.fromkeys(self._list_assigned_to_main(entries), main),
+            **self.find_explicit_sources(entries),
+        }
         searched = tuple(dict.fromkeys([*indexes, *self.pages]))
-        return SearchScope(main, searched, tied, tiers, bool(self._manifest.first_index))
+        return SearchScope(main, searched, explicit, tiers, bool(self._manifest.first_index))
 
     def _choose_main(self) -> str | None:
-        """Where the files do without the main index, their first one takes its place."""
+        """Return the main index. Where the files do without it, their first index is used."""
         manifest = self._manifest
-        ordered = [place for tier in self._tiers for place in tier]
-        if None not in ordered and not self._tied_to_main(manifest.sources):
+        ordered = list(chain(*self._tiers))
+        if None not in ordered and not self._list_assigned_to_main(manifest.sources):
             for tier in self._tiers:
-                if first := next(
-                    (each for each in tier if each and each.kind is LocationKind.INDEX), None
-                ):
+                if first := next((i for i in tier if i and i.kind is LocationKind.INDEX), None):
                     tier.append(None)
                     return first.url
-        own = (self._variables.index(each) for each in self._others([manifest.index_url]))
+        own = (
+            self._variables.expand_index(index)
+            for index in self._drop_variants([manifest.index_url])
+        )
         return self.given.index or next(own, None)
 
-    def _tied_to_main(self, entries: Sequence[ParsedRequirement]) -> list[str]:
+    def _list_assigned_to_main(self, entries: Sequence[ParsedRequirement]) -> list[str]:
         plain = (e for e in self._manifest.sources if not (e.index_url or e.requirement.url))
-        return [canonicalize_name(each.requirement.name) for each in plain if each in entries]
+        return [canonicalize_name(entry.requirement.name) for entry in plain if entry in entries]
 
-    def _place(self, setting: LocatedText) -> IndexLocation:
+    def _locate(self, setting: LocatedText) -> IndexLocation:
         if setting.value in self._manifest.flat_indexes:
-            return IndexLocation(LocationKind.PAGE, self._variables.page(setting))
-        return IndexLocation(LocationKind.INDEX, self._variables.index(setting))
+            return IndexLocation(LocationKind.PAGE, self._variables.expand_page(setting))
+        return IndexLocation(LocationKind.INDEX, self._variables.expand_index(setting))
 
-    def _others(self, settings: Sequence[LocatedText | None]) -> list[LocatedText]:
-        return [each for each in settings if each and not self._is_variant(each)]
+    def _drop_variants(self, settings: Sequence[LocatedText | None]) -> list[LocatedText]:
+        return [index for index in settings if index and not self._is_variant(index)]
 
     def _is_variant(self, setting: LocatedText | None) -> bool:
         return setting is not None and is_variant_index(setting.value, self.given)
 
     def _is_same(self, setting: LocatedText, url: str) -> bool:
         try:
-            return strip_login(self._variables.index(setting)) == strip_login(url)
+            return strip_login(self._variables.expand_index(setting)) == strip_login(url)
         except InputError:
             return False
 
 
-def is_variant_index(url: str, addresses: IndexConfig) -> bool:
-    roots = (DEFAULT_VARIANT_INDEX, addresses.variant_index)
+def is_variant_index(url: str, config: IndexConfig) -> bool:
+    roots = (DEFAULT_VARIANT_INDEX, config.variant_index)
     return any(f"{url}/".startswith(f"{root}/") for root in roots)
+
+
+def _list_assigned(entries: Sequence[ParsedRequirement]) -> list[LocatedText]:
+    return [LocatedText(entry.index_url, entry.origin) for entry in entries if entry.index_url]

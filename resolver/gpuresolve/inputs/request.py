@@ -1,9 +1,10 @@
-"""From the files that a user keeps to one request, and to what those files add around it."""
+"""Turn the contents of a user's files into one request, and the settings that go with it."""
 
 import re
 from collections.abc import Iterator
-from copy import copy
+from copy import copy, deepcopy
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -16,9 +17,10 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.python import applies_to, format_platform_marker
 from gpuresolve.catalog.specs import get_local_tag, strip_local_versions
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.errors import InputError
+from gpuresolve.files import read_text
 from gpuresolve.index_config import IndexConfig
-from gpuresolve.inputs.conda import CondaInputs, conda_inputs
-from gpuresolve.inputs.folders import with_local_projects
+from gpuresolve.inputs.conda import CondaInputs, split_conda_specs
 from gpuresolve.inputs.indexes import Indexes
 from gpuresolve.inputs.variables import Variables
 from gpuresolve.manifests.parsed import LocatedText, Manifest, ParsedRequirement
@@ -26,6 +28,8 @@ from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.versions import allows_python
+
+_REPOSITORY = r"(git|hg|svn|bzr)[+:]"
 
 
 class Inputs(NamedTuple):
@@ -37,7 +41,7 @@ class Inputs(NamedTuple):
     conda: CondaInputs
     unhashable: tuple[LocatedText, ...]
     """Repositories and nameless URLs, which only an installer can fetch."""
-    remarks: tuple[Issue, ...]
+    warnings: tuple[Issue, ...]
     catalog: Catalog
 
     @property
@@ -54,77 +58,75 @@ class Inputs(NamedTuple):
 
     @property
     def only_binary(self) -> set[str]:
-        values = (each.value.partition("--only-binary ")[2] for each in self.manifest.options)
+        values = (option.value.partition("--only-binary ")[2] for option in self.manifest.options)
         return {canonicalize_name(name) for value in values for name in value.split(",")}
 
-    def pin_python(self, runtime: PythonEnvironment) -> PythonEnvironment:
-        """With the Python that the files name, unless one is given."""
-        python, wanted = runtime.python or self.conda.python, self.manifest.requires_python
+    def pin_python(self, environment: PythonEnvironment) -> PythonEnvironment:
+        """Return the environment with the Python that the files name, unless it has one."""
+        python, wanted = environment.python or self.conda.python, self.manifest.requires_python
         if python and wanted and not allows_python(wanted.value, python):
             raise wanted.origin.make_error(f"the project needs Python {wanted.value}, not {python}")
-        return runtime._replace(python=python)
+        return environment._replace(python=python)
 
 
 def build_request(
     request: Request, manifest: Manifest, config: IndexConfig, catalog: Catalog
 ) -> Inputs:
-    """A requirement of the request's own replaces what the files say of that project."""
+    """Return the inputs. A typed requirement replaces what the files say of that project."""
     included = {entry.origin.path for entry in (*manifest.requirements, *manifest.constraints)}
-    manifest, remarks = with_local_projects(manifest)
-    projects, choosable = catalog.projects, partial(_choosable, catalog, remarks)
-    conda = conda_inputs(manifest, request.installer, projects)
-    own = {projects.normalize(each.name) for each in request.requirements}
+    manifest, warnings = expand_local_projects(manifest)
+    projects, unpin = catalog.projects, partial(_unpin_build, catalog, warnings)
+    conda = split_conda_specs(manifest, request.installer, projects)
+    own = {projects.normalize(r.name) for r in request.requirements}
     entries = [
-        choosable(entry)
+        unpin(entry)
         for entry in (*conda.requirements, *manifest.apply_overrides(manifest.requirements))
         if projects.normalize(entry.requirement.name) not in own
     ]
-    repositories = [entry for entry in entries if _is_repository(entry.requirement.url)]
+    repositories = [e for e in entries if re.match(_REPOSITORY, e.requirement.url or "")]
     manifest.requirements = [entry for entry in entries if entry not in repositories]
     manifest.constraints = [
-        choosable(entry)
+        unpin(entry)
         for entry in (*manifest.constraints, *conda.constraints)
-        if not (is_of_earlier_plan(entry) and projects.find(entry.requirement.name))
+        if not (is_from_earlier_plan(entry) and projects.find(entry.requirement.name))
     ]
-    manifest.overrides = [choosable(entry) for entry in manifest.overrides]
-    manifest.sources = [choosable(entry) for entry in manifest.sources]
-    remarks += _ignored_options(manifest)
+    manifest.overrides = [unpin(entry) for entry in manifest.overrides]
+    manifest.sources = [unpin(entry) for entry in manifest.sources]
+    warnings += _warn_of_ignored_options(manifest)
     from_files = dict.fromkeys(entry.requirement for entry in manifest.requirements)
-    ranges = [] if conda.python_range is None else [conda.python_range]
-    ranges += filter(None, [manifest.requires_python])
+    ranges = filter(None, [conda.python_range, manifest.requires_python])
     located = (*manifest.overrides, *manifest.constraints, *manifest.requirements)
     request = request._replace(
         origins={entry.requirement: entry.origin for entry in located},
         included_files=frozenset(included),
         requirements=(*request.requirements, *from_files),
-        constraints=(*(each.requirement for each in manifest.constraints), *map(_python, ranges)),
+        constraints=(
+            *(e.requirement for e in manifest.constraints),
+            *map(_parse_python_range, ranges),
+        ),
         from_files=frozenset(from_files),
         cpu=request.cpu or conda.cpu,
     )
     variables = Variables()
     indexes = Indexes(manifest, config, variables)
-    unhashable = (
-        *manifest.unnamed,
-        *(LocatedText(str(each.requirement), each.origin) for each in repositories),
+    by_url = (LocatedText(str(entry.requirement), entry.origin) for entry in repositories)
+    unhashable = (*manifest.unnamed, *by_url)
+    warnings += (*conda.warnings, *indexes.list_warnings())
+    return Inputs(
+        request, manifest, indexes, variables, conda, unhashable, tuple(warnings), catalog
     )
-    remarks += (*conda.remarks, *indexes.remarks())
-    return Inputs(request, manifest, indexes, variables, conda, unhashable, tuple(remarks), catalog)
 
 
-def is_of_earlier_plan(constraint: ParsedRequirement) -> bool:
-    """Whether `--emit uv` wrote it, for some other machine perhaps."""
+def is_from_earlier_plan(constraint: ParsedRequirement) -> bool:
+    """Return whether `--emit uv` wrote the constraint, perhaps for another machine."""
     marker, is_in_toml = constraint.requirement.marker, constraint.origin.path.endswith(".toml")
-    return is_in_toml and any(marker == Marker(format_platform_marker(each)) for each in Platform)
+    return is_in_toml and any(marker == Marker(format_platform_marker(p)) for p in Platform)
 
 
-def _is_repository(url: str | None) -> bool:
-    return bool(re.match(r"(git|hg|svn|bzr)[+:]", url or ""))
-
-
-def _choosable(
-    catalog: Catalog, remarks: list[Issue], entry: ParsedRequirement
+def _unpin_build(
+    catalog: Catalog, warnings: list[Issue], entry: ParsedRequirement
 ) -> ParsedRequirement:
-    """The entry without what would take the choice of a build out of the plan's hands."""
+    """Return the entry without a URL or tag that would take the choice of a build from the plan."""
     requirement = copy(entry.requirement)
     extension = catalog.find_extension(requirement.name)
     if catalog.projects.find_framework(requirement.name) and requirement.url:
@@ -132,32 +134,68 @@ def _choosable(
         try:
             version = parse_wheel_filename(filename)[1]
         except InvalidWheelFilename:
-            raise entry.origin.make_error(
-                f"{requirement.name} is given as source, which leaves no build to choose",
-                "name a version instead",
-            ) from None
+            message = f"{requirement.name} is given as source, which leaves no build to choose"
+            raise entry.origin.make_error(message, "name a version instead") from None
         requirement.url, requirement.specifier = None, SpecifierSet(f"=={version}")
     elif extension and extension.on_variant_index and get_local_tag(requirement):
         requirement.specifier = strip_local_versions(requirement.specifier)
     else:
         return entry
     message = f"{entry.origin}: read as {requirement}, whose file the plan chooses"
-    remarks.append(Issue(Code.OTHER, message))
+    warnings.append(Issue(Code.OTHER, message))
     return entry._replace(requirement=requirement, hashes=())
 
 
-def _python(wanted: LocatedText) -> Requirement:
+def _parse_python_range(wanted: LocatedText) -> Requirement:
     try:
         return Requirement(f"python{SpecifierSet(wanted.value)}")
     except InvalidSpecifier:
-        raise wanted.origin.make_error(
-            f"{wanted.value!r} is not a range of Python versions"
-        ) from None
+        message = f"{wanted.value!r} is not a range of Python versions"
+        raise wanted.origin.make_error(message) from None
 
 
-def _ignored_options(manifest: Manifest) -> Iterator[Issue]:
+def _warn_of_ignored_options(manifest: Manifest) -> Iterator[Issue]:
     for words, origin in manifest.warnings:
         yield Issue(Code.OTHER, f"{origin}: {words}")
     for value, origin in manifest.options:
         if (name := value.partition(" ")[0]) in load_table("ignored_settings")["pip"]["options"]:
             yield Issue(Code.OTHER, f"{origin}: {name} has no effect here")
+
+
+def expand_local_projects(manifest: Manifest) -> tuple[Manifest, list[Issue]]:
+    """Return a copy with each folder, such as `-e .`, replaced by its static requirements.
+
+    No hash pins a folder, but what it needs can be locked. The warnings say so.
+    """
+    expanded, warnings = deepcopy(manifest), []
+    pending, expanded.unnamed = expanded.unnamed, []
+    seen: set[tuple[Path, str]] = set()
+    for setting in pending:
+        folder, _, extras = setting.value.removeprefix("-e ").removesuffix("]").partition("[")
+        path = Path(setting.origin.path).parent / folder.removeprefix("file:") / "pyproject.toml"
+        project = None if "://" in folder else _read_local_project(path, extras, setting)
+        if project is None:
+            expanded.unnamed.append(setting)
+        elif (key := ((setting.origin.root / path).resolve(), extras)) not in seen:
+            seen.add(key)
+            expanded.requirements += project.requirements
+            expanded.sources += project.sources
+            pending += project.unnamed
+            message = f"{setting.origin}: only what {folder} needs is included; add the folder with"
+            warnings.append(Issue(Code.OTHER, f"{message} `pip install --no-deps {setting.value}`"))
+    return expanded, warnings
+
+
+def _read_local_project(path: Path, extras: str, entry: LocatedText) -> Manifest | None:
+    root = entry.origin.root
+    if not (root / path).is_file():
+        return None
+    text = read_text(path, root=root)
+    if not re.search(r"(?m)^\s*\[(project|tool\.poetry)\b", text):
+        return None
+    from gpuresolve.manifests.pyproject.parser import parse_pyproject
+
+    try:
+        return parse_pyproject(text, str(path), re.findall(r"[\w.-]+", extras), folder=root)
+    except InputError as error:
+        raise entry.origin.make_error(str(error), error.hint) from error

@@ -1,4 +1,4 @@
-"""The project that uv's settings are merged into: what a plan must respect, so that it locks."""
+"""Read the project that uv's settings are merged into, so that a plan is one that uv can lock."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -14,7 +14,7 @@ from gpuresolve.files import read_text
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.inputs.additions import make_additions
 from gpuresolve.inputs.indexes import is_variant_index
-from gpuresolve.inputs.request import Inputs, build_request, is_of_earlier_plan
+from gpuresolve.inputs.request import Inputs, build_request, is_from_earlier_plan
 from gpuresolve.manifests.parsed import LocatedText, Manifest, ParsedRequirement
 from gpuresolve.manifests.pyproject.parser import parse_pyproject
 from gpuresolve.manifests.pyproject.uv import find_workspace_members
@@ -44,27 +44,27 @@ class UvProject:
         self.manifest = _parse_whole(root, self.text, path)
         """With every extra and group, since uv locks them all."""
 
-    def limits(self, projects: Projects) -> Manifest:
+    def build_limits(self, projects: Projects) -> Manifest:
         """Return what a plan must agree with. Its frameworks only limit those asked for."""
         limits = deepcopy(self.manifest)
-        limits.constraints = [each for each in limits.constraints if not is_of_earlier_plan(each)]
-        limits.requirements += self._members_requirements()
+        limits.constraints = [e for e in limits.constraints if not is_from_earlier_plan(e)]
+        limits.requirements += self._list_member_requirements()
         stated = limits.apply_overrides(limits.requirements)
         if self._uv["conflicts"]:
             # Its extras need not agree with each other, but a pin of ours holds for them all.
             limits.requirements = parse_pyproject(self.text, str(self.path)).requirements
             limits.sources, limits.unnamed = [], []
         limits.requirements = [
-            each for each in limits.requirements if not projects.find(each.requirement.name)
+            e for e in limits.requirements if not projects.find(e.requirement.name)
         ]
         limits.constraints += (
-            each._replace(index_url=None)
-            for each in (*stated, *limits.overrides)
-            if projects.find_framework(each.requirement.name) or not each.requirement.url
+            e._replace(index_url=None)
+            for e in (*stated, *limits.overrides)
+            if projects.find_framework(e.requirement.name) or not e.requirement.url
         )
         return limits
 
-    def _members_requirements(self) -> Iterator[ParsedRequirement]:
+    def _list_member_requirements(self) -> Iterator[ParsedRequirement]:
         """Yield what the workspace's members need of other packages than each other."""
         texts = {path: read_text(path) for path in find_workspace_members(self._uv, self.path)}
         roots = {path: TomlDocument(text, str(path)).root for path, text in texts.items()}
@@ -77,46 +77,45 @@ class UvProject:
                     yield entry
 
     def has_source_for(self, name: str) -> bool:
-        """Whether the project itself says where an ordinary package comes from."""
+        """Return whether the project itself says where an ordinary package comes from."""
         name = canonicalize_name(name)
-        urls = (each.requirement for each in self.manifest.requirements if each.requirement.url)
-        sourced = (*self._uv["sources"].get(dict, {}), *(each.name for each in urls))
+        urls = (e.requirement for e in self.manifest.requirements if e.requirement.url)
+        sourced = (*self._uv["sources"].get(dict, {}), *(r.name for r in urls))
         return name in map(canonicalize_name, sourced)
 
-    def addresses(self) -> list[str]:
+    def list_index_urls(self) -> list[str]:
         uv = self._uv
-        nodes = [each["url"] for each in uv["index"].as_list()]
-        nodes += (
-            n for key in ("index-url", "extra-index-url", "find-links") for n in uv[key].as_list()
-        )
+        nodes = [index["url"] for index in uv["index"].as_list()]
+        for key in ("index-url", "extra-index-url", "find-links"):
+            nodes += uv[key].as_list()
         return [node.require(str) for node in nodes]
 
-    def check_takes(self, plan: Plan, addresses: IndexConfig, own_environments: bool) -> None:
+    def check_plan(self, plan: Plan, config: IndexConfig, own_environments: bool) -> None:
         """Raise InputError where uv could not lock the plan's builds in this project."""
-        self._check_variant_indexes(plan, addresses)
+        self._check_variant_indexes(plan, config)
         stated = self._root["project"]["requires-python"]
         if stated and own_environments:
-            self._check_older_pythons(plan, first_python(plan), stated)
+            self._check_older_pythons(plan, find_oldest_python(plan), stated)
 
-    def _check_variant_indexes(self, plan: Plan, addresses: IndexConfig) -> None:
-        """uv takes a package only from the first index that has it."""
+    def _check_variant_indexes(self, plan: Plan, config: IndexConfig) -> None:
+        """Raise if PyTorch's index would hide a build: uv asks only the first that has the name."""
         manifest = self.manifest
         if self._uv["index-strategy"].get(str, "first-index") != "first-index":
             return
         for url, origin in filter(None, (manifest.index_url, *manifest.extra_index_urls)):
             from_pypi = [build for build in plan.builds if build.source is Source.PYPI]
-            if from_pypi and is_variant_index(url, addresses):
+            if from_pypi and is_variant_index(url, config):
                 raise origin.make_error(
                     f"uv would look for {from_pypi[0]} only on this index, which lacks it",
                     "give the index `explicit = true`, or choose its build with --variant",
                 )
 
     def _check_older_pythons(self, plan: Plan, first: str, stated: TomlNode) -> None:
-        platform = plan.target.runtime.platform
+        platform = plan.environment.platform
         environments = self._uv["environments"].as_list()
         for python in list_pythons():
             is_locked = allows_python(stated.require(str), python) and any(
-                may_hold(each.require(str), platform, [python]) for each in environments
+                can_hold(node.require(str), platform, [python]) for node in environments
             )
             if is_locked and parse_version(python) < parse_version(first):
                 raise stated.origin.make_error(
@@ -140,60 +139,51 @@ def _parse_whole(root: TomlNode, text: str, path: Path) -> Manifest:
 
 def as_uv_solves(inputs: Inputs, request: Request, asked: Manifest, project: Path | None) -> Inputs:
     """Return the inputs within the project, and with each extra index in a tier of its own."""
-    manifest, given = (
-        UvProject(project).limits(inputs.catalog.projects) if project else Manifest(),
-        inputs.indexes.given,
-    )
+    manifest = UvProject(project).build_limits(inputs.catalog.projects) if project else Manifest()
+    given = inputs.indexes.given
     if manifest.index_url and not is_variant_index(manifest.index_url.value, given):
         given = given._replace(index=None)
     manifest.extend(deepcopy(asked))
-    ordered = {each.value for tier in manifest.index_tiers for each in tier if each}
+    ordered = {index.value for tier in manifest.index_tiers for index in tier if index}
     extras = [LocatedText(url, Origin("--extra-index-url", 0)) for url in given.extra_indexes]
     extras += manifest.extra_index_urls
-    if unordered := [(each,) for each in extras if each.value not in ordered]:
+    if unordered := [(index,) for index in extras if index.value not in ordered]:
         manifest.index_tiers += [*unordered, (None,)]
         manifest.first_index = manifest.first_index is not False
-    return build_request(request, manifest, given, inputs.catalog)._replace(
-        unhashable=inputs.unhashable, remarks=inputs.remarks
-    )
+    whole = build_request(request, manifest, given, inputs.catalog)
+    return whole._replace(unhashable=inputs.unhashable, warnings=inputs.warnings)
 
 
 def as_asked(plan: Plan, asked: Inputs, project: Path | None) -> Plan:
     """Return the plan for what was asked alone. uv gets other files' constraints, not our pins."""
     constraints = (
-        Constraint(f"{each.requirement.name}{each.requirement.specifier}", str(each.origin))
-        for each in asked.manifest.constraints
-        if not (project and Path(each.origin.path).resolve() == project.resolve())
-        and not asked.catalog.projects.find_framework(each.requirement.name)
-        and evaluate_marker(each.requirement.marker, plan.target.runtime.platform, plan.python)
+        Constraint(f"{entry.requirement.name}{entry.requirement.specifier}", str(entry.origin))
+        for entry in asked.manifest.constraints
+        if not (project and Path(entry.origin.path).resolve() == project.resolve())
+        and not asked.catalog.projects.find_framework(entry.requirement.name)
+        and evaluate_marker(entry.requirement.marker, plan.environment.platform, plan.python)
     )
     plan = replace(
         plan,
         request=asked.request,
-        releases=tuple(each for each in plan.releases if each.name in plan.urls),
+        releases=tuple(release for release in plan.releases if release.name in plan.urls),
         constraints=(*plan.constraints, *constraints),
     )
-    oldest_python = plan.additions.oldest_python
-    plan = replace(plan, additions=Additions())
-    return replace(
-        plan, additions=make_additions(asked, plan)._replace(oldest_python=oldest_python)
-    )
+    additions = make_additions(asked, replace(plan, additions=Additions()))
+    return replace(plan, additions=additions._replace(oldest_python=plan.additions.oldest_python))
 
 
-def first_python(plan: Plan) -> str:
+def find_oldest_python(plan: Plan) -> str:
     """Return the oldest Python that the plan's builds and the packages asked for all have."""
     offered = [build.pythons for build in plan.builds if build.pythons] or [(plan.python,)]
     offered.append((plan.additions.oldest_python or "0",))
-    return str(
-        max(min(parse_version(strip_abi_flags(python)) for python in each) for each in offered)
-    )
+    oldest = (min(parse_version(strip_abi_flags(p)) for p in pythons) for pythons in offered)
+    return str(max(oldest))
 
 
-def may_hold(marker: str, platform: Platform, pythons: list[str] | None = None) -> bool:
-    """Whether a marker holds on the platform, for any of these Pythons or of all."""
+def can_hold(marker: str, platform: Platform, pythons: list[str] | None = None) -> bool:
+    """Return whether a marker holds on the platform for any of these Pythons, by default all."""
     try:
-        return any(
-            evaluate_marker(Marker(marker), platform, each) for each in pythons or list_pythons()
-        )
+        return any(evaluate_marker(Marker(marker), platform, p) for p in pythons or list_pythons())
     except InvalidMarker:
         return True

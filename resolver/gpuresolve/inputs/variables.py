@@ -1,4 +1,4 @@
-"""`${VARIABLES}` in a file's addresses: expanded for the network, and put back for outputs."""
+"""Expand `${VARIABLES}` in a file's addresses for the network, and put them back in outputs."""
 
 import os
 import re
@@ -33,20 +33,18 @@ class Variables:
             url = urljoin(f"{root.as_uri()}/", url.removeprefix("file:"))
         return self._remember(setting, url)
 
-    def index(self, setting: LocatedText) -> str:
+    def expand_index(self, setting: LocatedText) -> str:
         """Return the URL of an index or a channel, which may be given as a folder."""
         folder = setting.origin.file.parent
         url = parse_location(_expand(setting), f"{setting.origin}: the address", folder)
         return self._remember(setting, url)
 
-    def page(self, setting: LocatedText) -> str:
+    def expand_page(self, setting: LocatedText) -> str:
         """Return the URL of a page of links. A final slash stays: relative links depend on it."""
         url = self.url(setting)
-        return (
-            quote_url(url)
-            if url.startswith("file:")
-            else self.index(setting) + "/" * url.endswith("/")
-        )
+        if url.startswith("file:"):
+            return quote_url(url)
+        return self.expand_index(setting) + "/" * url.endswith("/")
 
     def restore(self, text: str) -> str:
         """Return the text with variables in place of their values, in each URL that it holds."""
@@ -54,25 +52,25 @@ class Variables:
             return text
         longest_first = sorted(self._written, key=len, reverse=True)
         choices = "|".join(
-            f"({_in_any_spelling(each)}){'' if each.endswith('/') else _PART_ENDS}"
-            for each in longest_first
+            f"({_make_pattern(value)}){'' if value.endswith('/') else _PART_ENDS}"
+            for value in longest_first
         )
         pattern = re.compile(f"{_PART_BEGINS}(?:{choices})")
 
-        def written(value: re.Match[str]) -> str:
-            return self._written[longest_first[(value.lastindex or 1) - 1]]
+        def put_back(match: re.Match[str]) -> str:
+            return self._written[longest_first[(match.lastindex or 1) - 1]]
 
-        return re.sub(_URL, lambda url: pattern.sub(written, url[0]), text)
+        return re.sub(_URL, lambda url: pattern.sub(put_back, url[0]), text)
 
     def check_link(self, name: str, url: str, page: str) -> None:
         """Raise OutputError if a variable is a page's whole address, and its link leads elsewhere.
 
         Nothing tells which part of such a value is the secret, and the link may repeat it.
         """
-        place = self.restore(redact_url(page))
-        if place.startswith("${") and "${" not in self.restore(redact_url(url)):
+        source = self.restore(redact_url(page))
+        if source.startswith("${") and "${" not in self.restore(redact_url(url)):
             raise OutputError(
-                f"{name} comes from {place}, and its file's URL may show a part of that value",
+                f"{name} comes from {source}, and its file's URL may show a part of that value",
                 hint="write the address out, with a variable for its secret alone",
             )
 
@@ -89,19 +87,19 @@ class Variables:
         if not re.search(VARIABLE, setting.value):
             return url
         written = redact_url(setting.value, keep_variables=True).partition("#")[0]
-        self._written[_comparable(url)] = written.rstrip("/")
+        self._written[_normalize_url(url)] = written.rstrip("/")
         if written.endswith("}") and _expand(setting).endswith("/"):
-            self._written[_comparable(url) + "/"] = written
+            self._written[_normalize_url(url) + "/"] = written
         # An index may repeat a part, such as its token, in links that lead elsewhere.
         for part in re.split(r"[/?&=]", strip_login(written)):
             if re.search(VARIABLE, part) and (
-                value := _comparable(_expand(setting._replace(value=part)))
+                value := _normalize_url(_expand(setting._replace(value=part)))
             ):
                 self._written.setdefault(value, part)
                 self.values.add(value)
                 if "://" in value:
                     folders = value.split("/")[3:]
-                    self.values.update(each for each in folders if len(each) >= _SHORTEST_TOKEN)
+                    self.values.update(name for name in folders if len(name) >= _SHORTEST_TOKEN)
         return url
 
 
@@ -126,12 +124,12 @@ def _expand(setting: LocatedText) -> str:
     return re.sub(VARIABLE, lambda match: os.environ[match[1]], setting.value)
 
 
-def _comparable(url: str) -> str:
-    """Return it as outputs and messages would begin it, without percent-encoding."""
+def _normalize_url(url: str) -> str:
+    """Return the URL as outputs and messages would begin it, without percent-encoding."""
     return unquote(redact_url(url).partition("#")[0]).strip().rstrip("/")
 
 
-def _in_any_spelling(text: str) -> str:
+def _make_pattern(text: str) -> str:
     """Return a pattern for the text, in which a server may percent-encode any character."""
     encoded = ("".join(f"%{byte:02x}" for byte in c.encode(errors="replace")) for c in text)
     return "".join(f"(?:{re.escape(c)}|(?i:{e}))" for c, e in zip(text, encoded, strict=True))

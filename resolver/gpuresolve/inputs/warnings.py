@@ -1,4 +1,4 @@
-"""Telling an outcome in terms of the user's own files."""
+"""Warn of what a user's files ask for and a plan does not follow."""
 
 import re
 from collections.abc import Iterator
@@ -13,35 +13,29 @@ from gpuresolve.model.request import Installer
 def list_file_warnings(plan: Plan, inputs: Inputs) -> tuple[list[Issue], list[Issue]]:
     """Return all the plan's warnings with those about the files; and what was not checked."""
     unchecked = []
-    for place, origin in inputs.unhashable:
-        if "://" in place:
-            unchecked.append(
-                Issue(
-                    Code.UNVERIFIED_BUILD, f"{origin}: what it needs was not checked", subject=place
-                )
-            )
+    for name, origin in inputs.unhashable:
+        if "://" in name:
+            code, message = Code.UNVERIFIED_BUILD, "what it needs was not checked"
         else:
-            unchecked.append(
-                Issue(
-                    Code.OTHER,
-                    f"{origin}: {place} is left out; install it afterwards",
-                    subject=place,
-                )
-            )
-    return [*plan.warnings, *inputs.remarks, *unchecked, *_overruled(plan, inputs)], unchecked
+            code, message = Code.OTHER, f"{name} is left out; install it afterwards"
+        unchecked.append(Issue(code, f"{origin}: {message}", subject=name))
+    return [
+        *plan.warnings,
+        *inputs.warnings,
+        *unchecked,
+        *_warn_of_overruled(plan, inputs),
+    ], unchecked
 
 
-def _overruled(plan: Plan, inputs: Inputs) -> Iterator[Issue]:
-    """What the files say and the plan does not follow."""
+def _warn_of_overruled(plan: Plan, inputs: Inputs) -> Iterator[Issue]:
+    """Yield a warning for each setting in the files that the plan overrules."""
     manifest = inputs.manifest
     planned = f"the plan has {f'CUDA {plan.cuda}' if plan.cuda else 'no CUDA'}"
-    for url, origin in inputs.indexes.variants():
+    for url, origin in inputs.indexes.list_variant_indexes():
         folder = url.partition("?")[0].rstrip("/").rpartition("/")[2]
         if not folder.endswith((".html", "whl")) and find_cuda_tag(folder) != plan.cuda:
-            insist = f"`--variant {folder}` insists on it"
-            yield Issue(
-                Code.OTHER, f"{origin} names the index of {folder}, but {planned}; {insist}"
-            )
+            message = f"{origin} names the index of {folder}, but {planned}"
+            yield Issue(Code.OTHER, f"{message}; `--variant {folder}` insists on it")
     if plan.request.installer is Installer.PIP:
         for key, settings in (("name", [manifest.name]), ("variables", manifest.variables)):
             for _, origin in filter(None, settings[:1]):

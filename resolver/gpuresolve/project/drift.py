@@ -10,7 +10,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from gpuresolve.files import read_text
-from gpuresolve.inputs.folders import with_local_projects
+from gpuresolve.inputs.request import expand_local_projects
 from gpuresolve.manifests.parsed import Manifest, ParsedRequirement
 from gpuresolve.model.target import DriverOS, Host
 from gpuresolve.net.links import url_to_path
@@ -63,7 +63,7 @@ def list_facts(project: ProjectConfig, target: ProjectTarget, form: str) -> list
             (key[2:], _make_portable(url, root))
             for key, url in zip(words[::2], words[1::2], strict=True)
         ),
-        *_describe_manifest(with_local_projects(target.manifest)[0], root),
+        *_describe_manifest(expand_local_projects(target.manifest)[0], root),
     ]
     return list(dict.fromkeys(Fact(kind, to_one_line(str(value)).strip()) for kind, value in facts))
 

@@ -1,4 +1,4 @@
-"""The channels and match specs of a plan's conda environment."""
+"""Work out the channels and specs of a plan's conda environment, and write environment.yml."""
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -8,22 +8,42 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.emit.conda.cuda import BASE_CHANNEL, CondaPackage, build_tools, cuda_supplies
 from gpuresolve.emit.header import format_header
-from gpuresolve.emit.loading import LIBRARY_PATH, library_path
+from gpuresolve.emit.loading import (
+    LIBRARY_PATH,
+    build_library_path,
+    expects_system_cuda,
+    get_nvcc_version,
+    is_for_compiling,
+    list_source_builds,
+    needs_compiler_at_run_time,
+)
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import PinLines, collect_pins
-from gpuresolve.emit.templating import fill, shell_line
+from gpuresolve.emit.templating import fill_template, join_shell_words
 from gpuresolve.errors import OutputError
 from gpuresolve.index_config import get_channel_name
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_pep508, strip_abi_flags
+from gpuresolve.vendors.nvidia.conda import (
+    COMPILER,
+    FIRST_SPLIT_MAJOR,
+    LIBRARIES,
+    find_conda_package,
+    get_newest_gcc,
+)
 
+BASE_CHANNEL = "conda-forge"
 # The loader takes $ORIGIN for the folder of the program that it starts. A file cannot know where
 # its environment will lie, and this way the system's own programs keep the system's libraries.
 _OWN_PREFIX = "$ORIGIN/.."
+
+
+class CondaPackage(NamedTuple):
+    spec: str
+    channel: str = BASE_CHANNEL
 
 
 class Spec(NamedTuple):
@@ -34,7 +54,7 @@ class Spec(NamedTuple):
 class CondaEnvironment(NamedTuple):
     name: str
     channels: list[str]
-    """By name, in order; `Addresses.channel` says where each is."""
+    """By name, in order; `IndexConfig.format_channel` says where each is."""
     specs: list[Spec]
     pins: PinLines
     override_cuda: Version | None
@@ -44,59 +64,49 @@ class CondaEnvironment(NamedTuple):
 
 
 def build_conda_environment(
-    plan: Plan, settings: RenderOptions, *, with_cuda: bool = True
+    plan: Plan, options: RenderOptions, *, with_cuda: bool = True
 ) -> CondaEnvironment:
-    """Without `with_cuda`, something else supplies the toolkit, its compiler and cuDNN."""
+    """Return the environment. Without `with_cuda`, an image has the toolkit, nvcc and cuDNN."""
     builds = [build for build in plan.builds if build.channel]
-    cuda = list(cuda_supplies(plan, settings)) if with_cuda else []
-    limited = {parse_pep508(each.requirement).name for each in plan.constraints if each.conda}
-    supplies = [*cuda, *(tool for tool in build_tools(plan) if tool.spec not in limited)]
-    lines = collect_pins(plan, settings, in_conda_file=True)
+    cuda = list(_list_cuda_packages(plan, options)) if with_cuda else []
+    limited = {parse_pep508(c.requirement).name for c in plan.constraints if c.conda}
+    packages = [*cuda, *(tool for tool in list_build_tools(plan) if tool.spec not in limited)]
+    pins = collect_pins(plan, options, in_conda_file=True)
     channels = _merge_channels(
-        _channels(builds, supplies, settings.catalog), plan.additions.channels
+        _list_channels(builds, packages, options.catalog), plan.additions.channels
     )
     specs = [
-        *_python(plan.python),
-        *(Spec(f"{each.name}={each.version}={each.conda_builds[plan.python]}") for each in builds),
-        *_toolkit_of(builds, channels),
-        *(Spec(supply.spec) for supply in supplies),
-        *(Spec(each.requirement, each.reason) for each in plan.constraints if each.conda),
+        Spec(f"python={strip_abi_flags(plan.python)}"),
+        *[Spec("python-freethreading")] * plan.python.endswith("t"),
+        *(Spec(f"{b.name}={b.version}={b.conda_builds[plan.python]}") for b in builds),
+        *_list_toolkit_specs(builds, channels),
+        *(Spec(package.spec) for package in packages),
+        *(Spec(c.requirement, c.reason) for c in plan.constraints if c.conda),
         *map(Spec, plan.additions.conda_specs),
-        *([Spec("pip")] if lines.every else []),
+        *([Spec("pip")] if pins.lines else []),
     ]
     needs_driver = cuda or any(build.channel == BASE_CHANNEL for build in builds)
-    path = library_path(plan, settings.catalog, _OWN_PREFIX, holds_cuda=with_cuda)
+    path = build_library_path(plan, options.catalog, _OWN_PREFIX, holds_cuda=with_cuda)
     first = plan.builds[0] if plan.builds else None
     variables = dict(plan.additions.variables)
     if path:
         variables[LIBRARY_PATH] = ":".join(filter(None, [path, variables.get(LIBRARY_PATH)]))
-    return CondaEnvironment(
-        plan.additions.name or (f"{first.project}-{first.variant}" if first else "gpuresolve"),
-        channels,
-        list(dict.fromkeys(specs)),
-        lines,
-        plan.cuda if needs_driver else None,
-        variables,
-    )
+    name = plan.additions.name or (f"{first.project}-{first.variant}" if first else "gpuresolve")
+    unique, override = list(dict.fromkeys(specs)), plan.cuda if needs_driver else None
+    return CondaEnvironment(name, channels, unique, pins, override, variables)
 
 
-def _python(python: str) -> Iterator[Spec]:
-    yield Spec(f"python={strip_abi_flags(python)}")
-    if python.endswith("t"):
-        yield Spec("python-freethreading")
-
-
-def _channels(
-    builds: Sequence[Candidate], supplies: Sequence[CondaPackage], catalog: Catalog
+def _list_channels(
+    builds: Sequence[Candidate], packages: Sequence[CondaPackage], catalog: Catalog
 ) -> list[str]:
-    """A build's own channel comes first: else a strict solve takes another's CPU build."""
+    """Return the channels, a build's own first: else a strict solve takes another's CPU build."""
     own = [name for name in catalog.policy.channels if any(b.channel == name for b in builds)]
     extra = [
         row["channel"]
         for row in load_table("conda")["needs_channel"]
         if any(spec.startswith(row["depends"]) for build in builds for spec in build.conda_depends)
     ]
-    named = [*own, *extra, *(supply.channel for supply in supplies)]
+    named = [*own, *extra, *(package.channel for package in packages)]
     return [*dict.fromkeys(name for name in named if name != BASE_CHANNEL), BASE_CHANNEL]
 
 
@@ -112,8 +122,8 @@ def _merge_channels(planned: Sequence[str], own: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*leading, *planned[:-1], *before_base, BASE_CHANNEL, *own]))
 
 
-def _toolkit_of(builds: Sequence[Candidate], channels: Sequence[str]) -> Iterator[Spec]:
-    """Name the toolkit that a conda build depends on, so that the file shows its CUDA."""
+def _list_toolkit_specs(builds: Sequence[Candidate], channels: Sequence[str]) -> Iterator[Spec]:
+    """Yield the toolkit that a conda build depends on, so that the file shows its CUDA."""
     table = load_table("conda")["toolkit"]
     for build in builds:
         for spec in build.conda_depends:
@@ -123,35 +133,92 @@ def _toolkit_of(builds: Sequence[Candidate], channels: Sequence[str]) -> Iterato
                 yield Spec(f"{f'{BASE_CHANNEL}::' if shadowed else ''}{name}={build.cuda}")
 
 
-def render_environment(plan: Plan, settings: RenderOptions) -> str:
+def _list_cuda_packages(plan: Plan, options: RenderOptions) -> Iterator[CondaPackage]:
+    """Yield the toolkit, cuDNN and compilers that the builds need and do not bring.
+
+    Raises OutputError where no known channel has one of them.
+    """
+
+    def pin(project: str, cuda: Version, *, with_headers: bool = False) -> Iterator[CondaPackage]:
+        package = find_conda_package(options.catalog, project, plan.environment.platform, cuda)
+        if package is None:
+            is_nvcc = project == COMPILER
+            raise _make_missing_error(
+                f"{'nvcc' if is_nvcc else 'CUDA'} {cuda}", plan, compiler=is_nvcc
+            )
+        yield CondaPackage(f"{package.name}={cuda}", package.location)
+        if cuda.major >= FIRST_SPLIT_MAJOR:
+            yield CondaPackage(f"cuda-version={cuda}")
+        for name in load_table("conda")["compiler"]["beside"][package.name] if with_headers else ():
+            yield CondaPackage(f"{name}={cuda}", package.location)
+
+    if plan.toolkit and expects_system_cuda(plan):
+        yield from pin(LIBRARIES, plan.toolkit)
+    if cudnn := plan.cudnn_supply:
+        if not cudnn.channel:
+            raise _make_missing_error(f"cuDNN {cudnn.version}", plan)
+        yield CondaPackage(f"{cudnn.name}={cudnn.version}", cudnn.channel)
+    if (cuda := get_nvcc_version(plan)) is None:
+        return
+    if is_for_compiling(plan, options):
+        yield from pin(COMPILER, cuda, with_headers=True)
+        yield _choose_host_compiler(plan)
+    elif needs_compiler_at_run_time(plan, options.catalog) and cuda.major >= FIRST_SPLIT_MAJOR:
+        # Before that, nvcc takes another channel or NVIDIA's installer, so only --devel adds it.
+        yield from pin(COMPILER, cuda)
+
+
+def list_build_tools(plan: Plan) -> Iterator[CondaPackage]:
+    """Yield what else it takes to compile the plan's source builds."""
+    for build in list_source_builds(plan):
+        yield from map(CondaPackage, load_table("recipes")["projects"][build.project]["conda"])
+        yield _choose_host_compiler(plan)
+
+
+def _choose_host_compiler(plan: Plan) -> CondaPackage:
+    platform, cuda = plan.environment.platform, get_nvcc_version(plan)
+    if not (cuda and platform.is_linux):
+        return CondaPackage("cxx-compiler")
+    return CondaPackage(f"gxx_{platform}<{get_newest_gcc(cuda) + 1}")
+
+
+def _make_missing_error(what: str, plan: Plan, *, compiler: bool = False) -> OutputError:
+    form = "recipe" if list_source_builds(plan) else "pip"
+    also = ", and `--emit recipe` for the compiler's settings" if compiler and form == "pip" else ""
+    return OutputError(
+        f"no known conda channel has {what} for {plan.environment.platform}",
+        hint=f"use `--emit {form}`, with {what} from NVIDIA's installer{also}",
+    )
+
+
+def render_environment(plan: Plan, options: RenderOptions) -> str:
     if plan.additions.no_deps:
         raise OutputError(
             "an override needs pip's --no-deps, which an environment.yml cannot hold",
             hint="use `--emit conda-lock`",
         )
-    conda = build_conda_environment(plan, settings)
-    create = ["conda", "env", "create", "--file", settings.file_name or "environment.yml"]
-    channels = [settings.addresses.format_channel(name) for name in conda.channels]
-    return fill(
+    conda = build_conda_environment(plan, options)
+    create = ["conda", "env", "create", "--file", options.file_name or "environment.yml"]
+    channels = [options.index_config.format_channel(name) for name in conda.channels]
+    usage = [f"Install: {add_cuda_override(plan, conda, join_shell_words(create))}"]
+    return fill_template(
         "environment.yml",
-        header=format_header(
-            plan, "conda", settings, [f"Install: {conda_command(plan, conda, shell_line(create))}"]
-        ),
+        header=format_header(plan, "conda", options, usage),
         conda=conda,
         sets_library_path=conda.variables != plan.additions.variables,
         channels=channels if "defaults" in conda.channels else [*channels, "nodefaults"],
     )
 
 
-def conda_command(plan: Plan, conda: CondaEnvironment, command: str) -> str:
-    """A conda command that works where conda sees no driver too, as on a login node."""
+def add_cuda_override(plan: Plan, conda: CondaEnvironment, command: str) -> str:
+    """Return the command in a form that works where conda sees no driver, as on a login node."""
     if not conda.override_cuda:
         return command
     setting = f"CONDA_OVERRIDE_CUDA={conda.override_cuda}"
-    on_windows = plan.target.runtime.platform is Platform.WIN_64
+    on_windows = plan.environment.platform is Platform.WIN_64
     return (f'set "{setting}" && ' if on_windows else f"{setting} ") + command
 
 
-def channel_arguments(conda: CondaEnvironment, settings: RenderOptions) -> list[str]:
-    channels = map(settings.addresses.format_channel, conda.channels)
-    return ["--override-channels", *(word for each in channels for word in ("-c", each))]
+def format_channel_arguments(conda: CondaEnvironment, options: RenderOptions) -> list[str]:
+    channels = map(options.index_config.format_channel, conda.channels)
+    return ["--override-channels", *(word for channel in channels for word in ("-c", channel))]

@@ -1,4 +1,4 @@
-"""Running conda-lock for a target that is not this machine."""
+"""Run conda-lock for a target that is not this machine."""
 
 import contextlib
 import json
@@ -27,7 +27,7 @@ _UNSOLVABLE = r"(?i)could not solve|nothing provides|unsatisfiable|PackagesNotFo
 
 
 def conda_executable() -> str:
-    """Left to itself, conda-lock would download one."""
+    """Return the path of a conda program. Left to itself, conda-lock would download one."""
     if chosen := os.environ.get("GPURESOLVE_CONDA"):
         if not (found := shutil.which(chosen)):
             raise InputError(f"GPURESOLVE_CONDA names {chosen}, which is not a program")
@@ -44,7 +44,7 @@ def conda_executable() -> str:
 def run_conda_lock(
     specs: Sequence[str], channels: Sequence[str], platform: Platform, virtual: Mapping[str, str]
 ) -> CondaDocument:
-    """The lock's document. Raises OutputError where the specs have no solution."""
+    """Return the lock's document. Raises OutputError where the specs have no solution."""
     files = {
         "environment.yml": {"channels": list(channels), "dependencies": list(specs)},
         "virtual-packages.yml": {"subdirs": {platform.value: {"packages": dict(virtual)}}},
@@ -89,7 +89,7 @@ def _run(command: Sequence[str], folder: Path) -> None:
         raise ExternalError(f"conda-lock did not finish in {_TIME_LIMIT // 60} minutes") from None
     if done.returncode == 0:
         return
-    said = _gist(done.stderr)
+    said = _extract_report(done.stderr)
     if re.search(_UNSOLVABLE, done.stderr):
         raise OutputError(
             f"conda finds no environment for the plan:\n{said}",
@@ -98,12 +98,12 @@ def _run(command: Sequence[str], folder: Path) -> None:
     raise ExternalError(f"conda-lock failed:\n{said}", hint="check the channels and the network")
 
 
-def _gist(output: str) -> str:
-    """The solver's own words, without conda-lock's traceback around them."""
+def _extract_report(output: str) -> str:
+    """Return the solver's own report, without conda-lock's traceback around it."""
     report: dict[str, Any] = {}
     with contextlib.suppress(ValueError):
         report = json.JSONDecoder().raw_decode(output.partition("STDOUT:\n")[2].lstrip())[0]
-    logged = [each.get("message", "") for each in report.get("log_history", ())[-2:]]
+    logged = [entry.get("message", "") for entry in report.get("log_history", ())[-2:]]
     if logged and logged[0].startswith(logged[-1]):
         del logged[1:]  # micromamba ends by repeating only the first line of its report.
     said = logged[-1:] or report.get("solver_problems") or [report.get("message")]

@@ -1,18 +1,26 @@
-"""A Dockerfile. Its layers go from the largest and most stable to the smallest."""
+"""Write a Dockerfile, with its layers from the largest and most stable to the smallest."""
 
 import re
 from collections.abc import Iterator
 
 from gpuresolve.catalog import images
 from gpuresolve.catalog.python import build_marker_environment
-from gpuresolve.emit.conda.cuda import build_tools, compiles
-from gpuresolve.emit.conda.environment import build_conda_environment, channel_arguments
-from gpuresolve.emit.docker.base_image import BaseImage, choose_base
+from gpuresolve.emit.conda.environment import (
+    build_conda_environment,
+    format_channel_arguments,
+    list_build_tools,
+)
+from gpuresolve.emit.docker.base_image import BaseImage, choose_base_image
 from gpuresolve.emit.header import format_header
-from gpuresolve.emit.loading import LIBRARY_PATH, library_path
+from gpuresolve.emit.loading import LIBRARY_PATH, build_library_path, is_for_compiling
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import PinLine, PinLines, collect_pins
-from gpuresolve.emit.templating import docker_word, fill, shell_address, shell_line
+from gpuresolve.emit.templating import (
+    fill_template,
+    join_shell_words,
+    quote_for_docker,
+    shell_address,
+)
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.redaction import VARIABLE
@@ -20,71 +28,70 @@ from gpuresolve.redaction import VARIABLE
 _IMAGE_PREFIX, _CONDA_PREFIX = "/usr/local", "/opt/env"
 
 
-def render_dockerfile(plan: Plan, settings: RenderOptions) -> str:
-    base = choose_base(plan, settings)
-    conda = (
-        None
-        if base.has_python
-        else build_conda_environment(plan, settings, with_cuda=not base.has_cuda)
-    )
+def render_dockerfile(plan: Plan, options: RenderOptions) -> str:
+    base = choose_base_image(plan, options)
+    conda = None
+    if not base.has_python:
+        conda = build_conda_environment(plan, options, with_cuda=not base.has_cuda)
     gpus = " --gpus all" if plan.cuda else ""
-    named = settings.file_name not in (None, "Dockerfile")
-    secrets = _secrets(plan)
-    words = ["docker", "build", *(["-f", str(settings.file_name)] * named)]
+    named = options.file_name not in (None, "Dockerfile")
+    secrets = _list_secrets(plan)
+    words = ["docker", "build", *(["-f", str(options.file_name)] * named)]
     words += (word for name in secrets for word in ("--secret", f"id={name},env={name}"))
-    build = shell_line([*words, "-t", "app", "."])
-    usage = [
-        *filter(None, [base.note]),
-        f"Build and run: {build} && docker run{gpus} -it app",
-    ]
-    return fill(
+    build = join_shell_words([*words, "-t", "app", "."])
+    usage = [*filter(None, [base.note]), f"Build and run: {build} && docker run{gpus} -it app"]
+    return fill_template(
         "Dockerfile",
-        header=format_header(plan, "docker", settings, usage),
+        header=format_header(plan, "docker", options, usage),
         base=base,
         micromamba_image=images.get_micromamba_image().reference,
         conda=conda,
-        channels=conda and " ".join(map(shell_address, channel_arguments(conda, settings))),
+        channels=conda and " ".join(map(shell_address, format_channel_arguments(conda, options))),
         secrets=secrets,
         no_deps=plan.additions.no_deps,
         variables=[
-            *((name, docker_word(value)) for name, value in plan.additions.variables.items()),
-            *_variables(plan, settings, base),
+            *((name, quote_for_docker(value)) for name, value in plan.additions.variables.items()),
+            *_list_variables(plan, options, base),
         ],
-        layers=_pip_layers(collect_pins(plan, settings)),
-        pip_lock=settings.lock_file if plan.request.installer is Installer.PIP else None,
-        conda_lock=settings.lock_file if plan.request.installer is Installer.CONDA else None,
+        layers=_split_layers(collect_pins(plan, options)),
+        pip_lock=options.lock_file if plan.request.installer is Installer.PIP else None,
+        conda_lock=options.lock_file if plan.request.installer is Installer.CONDA else None,
         uses_gpu=bool(plan.cuda),
     )
 
 
-def _secrets(plan: Plan) -> list[str]:
+def _list_secrets(plan: Plan) -> list[str]:
     """Return the variables in the user's addresses. An ARG would keep their values in the image."""
-    added = plan.additions
-    addresses = (*(url for _, url in added.options), *added.urls.values(), *added.requirements)
-    text = " ".join((*addresses, *added.channels, *added.conda_specs))
+    additions = plan.additions
+    addresses = (
+        *(url for _, url in additions.options),
+        *additions.urls.values(),
+        *additions.requirements,
+    )
+    text = " ".join((*addresses, *additions.channels, *additions.conda_specs))
     return sorted(set(re.findall(VARIABLE, text)))
 
 
-def _variables(plan: Plan, settings: RenderOptions, base: BaseImage) -> Iterator[tuple[str, str]]:
-    """No image activates its environment, so what that would set is set here."""
+def _list_variables(
+    plan: Plan, options: RenderOptions, base: BaseImage
+) -> Iterator[tuple[str, str]]:
+    """Yield the variables that activating the environment would set, since no image does so."""
     prefix = _IMAGE_PREFIX if base.has_python else _CONDA_PREFIX
-    if path := library_path(plan, settings.catalog, prefix, holds_cuda=not base.has_cuda):
+    if path := build_library_path(plan, options.catalog, prefix, holds_cuda=not base.has_cuda):
         yield LIBRARY_PATH, f"{path}${{{LIBRARY_PATH}:+:${LIBRARY_PATH}}}"
-    if compiles(plan, settings) and plan.cuda and not base.has_cuda:
+    if is_for_compiling(plan, options) and plan.cuda and not base.has_cuda:
         yield "CUDA_HOME", prefix
-    if compiles(plan, settings) and (not base.has_cuda or any(build_tools(plan))):
-        machine = build_marker_environment(plan.target.runtime.platform, plan.python)[
-            "platform_machine"
-        ]
-        tools = f"{prefix}/bin/{machine}-conda-linux-gnu"
+    if is_for_compiling(plan, options) and (not base.has_cuda or any(list_build_tools(plan))):
+        markers = build_marker_environment(plan.environment.platform, plan.python)
+        tools = f"{prefix}/bin/{markers['platform_machine']}-conda-linux-gnu"
         yield from (("CC", f"{tools}-gcc"), ("CXX", f"{tools}-g++"))
         yield "NVCC_PREPEND_FLAGS", f"-ccbin={tools}-g++"
 
 
-def _pip_layers(lines: PinLines) -> list[PinLines]:
-    """The frameworks, then the rest, beside pins that keep pip from replacing the first."""
+def _split_layers(lines: PinLines) -> list[PinLines]:
+    """Return the frameworks, then the rest with pins that keep pip from replacing the first."""
     layers = [lines._replace(others=[])] if lines.frameworks else []
     if lines.others:
-        kept = [PinLine(pin.once_installed or pin.requirement) for pin in lines.frameworks]
-        layers.append(lines._replace(frameworks=kept))
+        installed = [PinLine(pin.once_installed or pin.requirement) for pin in lines.frameworks]
+        layers.append(lines._replace(frameworks=installed))
     return layers

@@ -1,4 +1,4 @@
-"""A requirements file for `pip install --require-hashes`."""
+"""Write a requirements file for `pip install --require-hashes`."""
 
 import shlex
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.emit.lock_header import check_prebuilt, find_relative_path, lock_header
+from gpuresolve.emit.lock_header import check_prebuilt, find_relative_path, format_lock_header
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import fill, shell_line
+from gpuresolve.emit.templating import fill_template, join_shell_words
 from gpuresolve.finder.scope import get_page_url
 from gpuresolve.model.files import LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
@@ -17,61 +17,63 @@ from gpuresolve.net.links import is_local
 from gpuresolve.redaction import redact_url
 
 
-class _Pin(NamedTuple):
+class _HashedPin(NamedTuple):
     requirement: str
     hashes: list[str]
     needed_by: list[str]
 
 
-def render_pip_lock(plan: Plan, settings: RenderOptions) -> str:
+def render_pip_lock(plan: Plan, options: RenderOptions) -> str:
     check_prebuilt(plan)
     needed_by: dict[str, list[str]] = {}
     for package in plan.packages:
-        for name in {canonicalize_name(each.name) for each in package.requires} - {package.name}:
+        for name in {canonicalize_name(r.name) for r in package.requires} - {package.name}:
             needed_by.setdefault(name, []).append(package.name)
-    urls = {name: url for name, url in plan.urls.items() if not (settings.root and is_local(url))}
+    urls = {name: url for name, url in plan.urls.items() if not (options.root and is_local(url))}
     pins = [
-        _pin(p, urls.get(p.name), needed_by.get(p.name, []), settings.catalog)
+        _pin_package(p, urls.get(p.name), needed_by.get(p.name, []), options.catalog)
         for p in plan.packages
     ]
     # pip keeps an installed build of the same version, whatever URL it is given.
-    again = any(
-        package.name in urls and package.candidate.is_from_catalog for package in plan.packages
-    )
+    again = any(p.name in urls and p.candidate.is_from_catalog for p in plan.packages)
     words = ["pip", "install", "--require-hashes", *["--force-reinstall"] * again]
     words += ["--no-deps"] * plan.additions.no_deps
-    install = shell_line([*words, "-r", settings.file_name or "requirements.lock"])
+    install = join_shell_words([*words, "-r", options.file_name or "requirements.lock"])
     usage = f"Install, on Python {plan.python}: {install}"
-    text = fill(
+    text = fill_template(
         "requirements.lock",
-        header=lock_header(plan, "pip-lock", settings, usage),
-        options=dict.fromkeys(_options(plan, settings, urls)),
+        header=format_lock_header(plan, "pip-lock", options, usage),
+        options=dict.fromkeys(_list_index_options(plan, options, urls)),
         pins=pins,
     )
     return plan.additions.restore_variables(text)
 
 
-def _pin(package: ResolvedPackage, url: str | None, needed_by: list[str], catalog: Catalog) -> _Pin:
+def _pin_package(
+    package: ResolvedPackage, url: str | None, needed_by: list[str], catalog: Catalog
+) -> _HashedPin:
     name = f"{package.name}[{','.join(package.extras)}]" if package.extras else package.name
     hashes = [str(file.sha256) for file in package.candidate.files]
     if url:
-        return _Pin(f"{name} @ {url}", hashes[:1], needed_by)
+        return _HashedPin(f"{name} @ {url}", hashes[:1], needed_by)
     # Plain `==` also matches, and keeps, any installed `+cu110`.
     candidate, version = package.candidate, package.candidate.full_version
     has_variants = candidate.is_from_catalog and catalog.projects[candidate.project].tags_variants
     operator = "===" if has_variants and not version.local else "=="
-    return _Pin(f"{name}{operator}{version}", sorted(set(hashes)), needed_by)
+    return _HashedPin(f"{name}{operator}{version}", sorted(set(hashes)), needed_by)
 
 
-def _options(
-    plan: Plan, settings: RenderOptions, urls: dict[str, str]
+def _list_index_options(
+    plan: Plan, options: RenderOptions, urls: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
-    """A page for each package, since pip and uv disagree on what a further index may serve."""
+    """Yield a page for each package, since pip and uv differ on what an extra index may serve."""
     yield from (option for option in plan.additions.options if option[0] == "--index-url")
     for package in plan.packages:
-        place = package.location
-        if place.kind is not LocationKind.MAIN_INDEX and package.name not in urls:
-            is_file = place.kind is LocationKind.URL
-            page = place.url.rpartition("/")[0] if is_file else get_page_url(place, package.name)
-            address = find_relative_path(page, settings) or redact_url(page)
+        location = package.location
+        if location.kind is not LocationKind.MAIN_INDEX and package.name not in urls:
+            is_file = location.kind is LocationKind.URL
+            page = (
+                location.url.rpartition("/")[0] if is_file else get_page_url(location, package.name)
+            )
+            address = find_relative_path(page, options) or redact_url(page)
             yield "--find-links", shlex.quote(address) if " " in address else address

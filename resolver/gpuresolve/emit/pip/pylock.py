@@ -1,4 +1,4 @@
-"""A pylock.toml (PEP 751)."""
+"""Write a pylock.toml (PEP 751)."""
 
 from typing import Any
 
@@ -14,12 +14,12 @@ from gpuresolve.emit.lock_header import (
     LOCK_FORMAT,
     check_links,
     check_prebuilt,
+    collect_lock_facts,
     find_relative_path,
-    lock_facts,
-    lock_header,
+    format_lock_header,
 )
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import shell_line
+from gpuresolve.emit.templating import join_shell_words
 from gpuresolve.inputs.variables import check_no_variables
 from gpuresolve.model.files import Link, LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
@@ -28,73 +28,74 @@ from gpuresolve.net.links import is_local
 from gpuresolve.redaction import redact_url
 
 
-def render_pylock(plan: Plan, settings: RenderOptions) -> str:
+def render_pylock(plan: Plan, options: RenderOptions) -> str:
     check_links(plan, plan.packages)
     check_prebuilt(plan)
     locked = {package.name for package in plan.packages}
     lock = Pylock(
         lock_version=Version("1.0"),
-        environments=[Marker(format_platform_marker(plan.target.runtime.platform))],
+        environments=[Marker(format_platform_marker(plan.environment.platform))],
         requires_python=SpecifierSet(f"=={strip_abi_flags(plan.python)}.*"),
         created_by="gpuresolve",
-        packages=[_package(package, locked, settings) for package in plan.packages],
-        tool={"gpuresolve": {**lock_facts(plan), "format": LOCK_FORMAT}},
+        packages=[_convert_package(package, locked, options) for package in plan.packages],
+        tool={"gpuresolve": {**collect_lock_facts(plan), "format": LOCK_FORMAT}},
     )
     lock.validate()
-    install = shell_line(["uv", "pip", "install", "-r", settings.file_name or "pylock.toml"])
-    header = lock_header(plan, "pylock", settings, f"Install, on Python {plan.python}: {install}")
-    text = "\n".join([*header, "", _dumped(dict(lock.to_dict()))])
+    install = join_shell_words(["uv", "pip", "install", "-r", options.file_name or "pylock.toml"])
+    header = format_lock_header(
+        plan, "pylock", options, f"Install, on Python {plan.python}: {install}"
+    )
+    text = "\n".join([*header, "", _dump_toml(dict(lock.to_dict()))])
     check_no_variables(plan.additions.restore_variables(text), "pylock")
     return text
 
 
-def _package(package: ResolvedPackage, locked: set[str], settings: RenderOptions) -> Package:
-    offer = package.candidate
-    files = [_file(file, settings) for file in offer.files]
+def _convert_package(package: ResolvedPackage, locked: set[str], options: RenderOptions) -> Package:
+    candidate, location = package.candidate, package.location
+    files = [_convert_file(file, options) for file in candidate.files]
     source: dict[str, Any]
-    if package.location.kind is LocationKind.URL:
+    if location.kind is LocationKind.URL:
         source = {"archive": PackageArchive(**files[0])}
-    elif offer.is_wheel:
+    elif candidate.is_wheel:
         source = {"wheels": [PackageWheel(**file) for file in files]}
     else:
         source = {"sdist": PackageSdist(**files[0])}
-    if package.location.kind in (LocationKind.MAIN_INDEX, LocationKind.INDEX) and not is_local(
-        package.location.url
-    ):
-        source["index"] = redact_url(package.location.url)
-    needs = {canonicalize_name(each.name) for each in package.requires} & locked - {package.name}
+    is_index = location.kind in (LocationKind.MAIN_INDEX, LocationKind.INDEX)
+    if is_index and not is_local(location.url):
+        source["index"] = redact_url(location.url)
+    needs = {canonicalize_name(r.name) for r in package.requires} & locked - {package.name}
     return Package(
         name=canonicalize_name(package.name),
-        version=package.candidate.full_version,
+        version=candidate.full_version,
         dependencies=[{"name": name} for name in sorted(needs)] or None,
         **source,
     )
 
 
-def _file(link: Link, settings: RenderOptions) -> dict[str, Any]:
-    path = find_relative_path(link.url, settings)
+def _convert_file(link: Link, options: RenderOptions) -> dict[str, Any]:
+    path = find_relative_path(link.url, options)
     where = {"path": path} if path else {"url": redact_url(link.url)}
     return {**where, "hashes": {"sha256": link.sha256}}
 
 
-def _dumped(document: dict[str, Any]) -> str:
-    """Package by package, since tomlkit takes quadratic time over a long array of tables."""
+def _dump_toml(document: dict[str, Any]) -> str:
+    """Return the TOML, package by package: tomlkit takes quadratic time over a long array."""
     packages, tool = document.pop("packages"), document.pop("tool")
     parts = [document if packages else {**document, "packages": []}, {"tool": tool}]
     parts += (
-        {"packages": [{key: _inline(value) for key, value in package.items()}]}
+        {"packages": [{key: _make_inline(value) for key, value in package.items()}]}
         for package in packages
     )
     return "\n".join(map(tomlkit.dumps, parts))
 
 
-def _inline(value: object) -> object:
+def _make_inline(value: object) -> object:
     if isinstance(value, dict):
         table = tomlkit.inline_table()
-        table.update({key: _inline(each) for key, each in value.items()})
+        table.update({key: _make_inline(item) for key, item in value.items()})
         return table
     if isinstance(value, list):
         array = tomlkit.array()
-        array.extend(map(_inline, value))
+        array.extend(map(_make_inline, value))
         return array.multiline(len(value) > 1)
     return value

@@ -1,11 +1,11 @@
-"""uv's settings for a plan: printed, or merged into a pyproject.toml."""
+"""Write uv's settings for a plan, alone or merged into a pyproject.toml."""
 
 import re
 import tomllib
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import MutableMapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import tomlkit
 from packaging.requirements import Requirement
@@ -21,9 +21,10 @@ from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import PinLine, collect_pins
 from gpuresolve.errors import InputError
 from gpuresolve.inputs.indexes import is_variant_index
-from gpuresolve.inputs.uv_project import UvProject, first_python, may_hold
+from gpuresolve.inputs.uv_project import UvProject, can_hold, find_oldest_python
 from gpuresolve.inputs.variables import check_no_variables
 from gpuresolve.model.plan import Plan
+from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import strip_abi_flags
 from gpuresolve.redaction import redact_url
 
@@ -34,40 +35,33 @@ _INDEX_KEYS: dict[str, dict[str, object]] = {
     "--find-links": {"format": "flat"},
 }
 Table = MutableMapping[str, Any]
+Index = dict[str, object]
 
 
-class _Wish(NamedTuple):
-    """What uv is to do about one package, on the plan's platform."""
-
-    requirement: Requirement
-    source: dict[str, object] | None
-    """The index that it comes from."""
-
-
-def render_uv(plan: Plan, settings: RenderOptions) -> str:
-    plan = _for_uv(plan, settings)
-    if settings.merge_into:
-        return merge_into_project(plan, settings, settings.merge_into)
+def render_uv(plan: Plan, options: RenderOptions) -> str:
+    plan = _strip_logins(plan, options)
+    if options.merge_into:
+        return _merge_into_file(plan, options, options.merge_into)
     document: Table = tomlkit.document()
-    _merge_settings(document, plan, settings)
-    needed = ", ".join(_dependencies(plan, settings))
+    _merge_settings(document, plan, options)
+    needed = ", ".join(_list_dependencies(plan, options))
     usage = [
         f"Add this to pyproject.toml, whose dependencies must name: {needed}",
         f"Install: uv sync --python {plan.python}",
     ]
-    return "\n".join([*format_header(plan, "uv", settings, usage), "", tomlkit.dumps(document)])
+    return "\n".join([*format_header(plan, "uv", options, usage), "", tomlkit.dumps(document)])
 
 
-def merge_into_project(plan: Plan, settings: RenderOptions, path: Path) -> str:
-    """The file with the plan's settings in it. Those for other platforms stay."""
+def _merge_into_file(plan: Plan, options: RenderOptions, path: Path) -> str:
+    """Return the file with the plan's settings in it. Those for other platforms stay."""
     project = UvProject(path)
-    text, plan = project.text, _without_known_addresses(plan, settings, project)
+    text, plan = project.text, _drop_known_sources(plan, options, project)
     try:
         document = tomlkit.parse(text)
         uv = document.get("tool", {}).get("uv", {})
-        project.check_takes(plan, settings.addresses, _has_own_environments(uv))
-        _merge_project(document, plan, settings, project)
-        _merge_settings(document, plan, settings)
+        project.check_plan(plan, options.index_config, _has_own_environments(uv))
+        _merge_project(document, plan, options, project)
+        _merge_settings(document, plan, options)
         result = tomlkit.dumps(document)
         # Below dotted keys, tomlkit writes new tables in the wrong place.
         if tomllib.loads(result) != document.unwrap():
@@ -80,45 +74,40 @@ def merge_into_project(plan: Plan, settings: RenderOptions, path: Path) -> str:
     return result.replace("\n", "\r\n") if text and b"\r\n" in path.read_bytes() else result
 
 
-def _for_uv(plan: Plan, settings: RenderOptions) -> Plan:
-    """uv expands no variable in a pyproject.toml, and takes logins from elsewhere."""
-    added, main = plan.additions, settings.addresses.index
+def _strip_logins(plan: Plan, options: RenderOptions) -> Plan:
+    """Return the plan without logins, which uv takes from elsewhere. It expands no variable."""
+    additions, main = plan.additions, options.index_config.index
     # Without its login, a mirror would replace an index that works with one that does not.
-    is_locked = main is not None and main != redact_url(main)
-    added = added._replace(
-        options=tuple(
-            (option, redact_url(url))
-            for option, url in added.options
-            if not (option == "--index-url" and is_locked)
-        ),
-        urls={name: redact_url(url) for name, url in added.urls.items()},
-    )
-    check_no_variables(repr((added.options, added.urls)), "uv")
-    return replace(plan, additions=added)
+    needs_login = main is not None and main != redact_url(main)
+    usable = (pair for pair in additions.options if not (pair[0] == "--index-url" and needs_login))
+    indexes = tuple((option, redact_url(url)) for option, url in usable)
+    urls = {name: redact_url(url) for name, url in additions.urls.items()}
+    check_no_variables(repr((indexes, urls)), "uv")
+    return replace(plan, additions=additions._replace(options=indexes, urls=urls))
 
 
-def _without_known_addresses(plan: Plan, settings: RenderOptions, project: UvProject) -> Plan:
-    """Leave out the indexes and sources that the project has, and a second default index."""
-    added, known = plan.additions, project.addresses()
+def _drop_known_sources(plan: Plan, options: RenderOptions, project: UvProject) -> Plan:
+    """Return the plan without the indexes and sources that the project has, or a second default."""
+    additions, known = plan.additions, project.list_index_urls()
     roots = tuple(redact_url(url).rstrip("/") + "/" for url in known)
     folder = project.path.resolve().parent
     roots += tuple((folder / url).resolve().as_uri() + "/" for url in known if "://" not in url)
-    options = [
+    new = [
         (option, url)
-        for option, url in added.options
+        for option, url in additions.options
         if not (f"{url}/".startswith(roots) if option == "--find-links" else f"{url}/" in roots)
         and not (option == "--index-url" and project.manifest.index_url)
     ]
     urls = {
         name: url
-        for name, url in added.urls.items()
-        if is_variant_index(url, settings.addresses) or not project.has_source_for(name)
+        for name, url in additions.urls.items()
+        if is_variant_index(url, options.index_config) or not project.has_source_for(name)
     }
-    return replace(plan, additions=added._replace(options=tuple(options), urls=urls))
+    return replace(plan, additions=additions._replace(options=tuple(new), urls=urls))
 
 
-def _merge_project(document: Table, plan: Plan, settings: RenderOptions, old: UvProject) -> None:
-    """uv takes a source only for a package that the project itself requires."""
+def _merge_project(document: Table, plan: Plan, options: RenderOptions, old: UvProject) -> None:
+    """Add the missing dependencies: uv takes a source only for what the project itself requires."""
     path = old.path
     if "project" not in document:
         name = re.sub(r"[^a-z0-9]+", "-", path.resolve().parent.name.lower()).strip("-")
@@ -126,7 +115,7 @@ def _merge_project(document: Table, plan: Plan, settings: RenderOptions, old: Uv
     project = document["project"]
     project.setdefault("requires-python", f"=={strip_abi_flags(plan.python)}.*")
     listed = [entry.requirement for entry in old.manifest.requirements]
-    missing = [each for each in _dependencies(plan, settings) if not _is_among(each, listed)]
+    missing = [text for text in _list_dependencies(plan, options) if not _is_among(text, listed)]
     if missing and "dependencies" in project.get("dynamic", ()):
         raise InputError(f"{path}: add {', '.join(missing)} to the project's dynamic dependencies")
     if missing:
@@ -134,73 +123,73 @@ def _merge_project(document: Table, plan: Plan, settings: RenderOptions, old: Uv
 
 
 def _is_among(text: str, listed: Sequence[Requirement]) -> bool:
-    """Extras count, since one may be all that brings a framework's GPU code."""
+    """Return whether it is listed, with its extras: one may be all that brings the GPU code."""
     wanted = Requirement(text)
     name = canonicalize_name(wanted.name)
     return any(canonicalize_name(r.name) == name and wanted.extras <= r.extras for r in listed)
 
 
-def _merge_settings(document: Table, plan: Plan, settings: RenderOptions) -> None:
+def _merge_settings(document: Table, plan: Plan, options: RenderOptions) -> None:
     check_prebuilt(plan)
-    uv = _table(_table(document, "tool", is_super=True), "uv")
-    marker = format_platform_marker(plan.target.runtime.platform)
-    _merge_environment(uv, plan, settings)
-    wishes = list(_wishes(plan, settings))
+    uv = _ensure_table(_ensure_table(document, "tool", is_super=True), "uv")
+    marker = format_platform_marker(plan.environment.platform)
+    _merge_environment(uv, plan)
+    pins = collect_pins(plan, options).frameworks
+    sources = [(Requirement(pin.requirement), _make_index(pin, options)) for pin in pins]
+    sources += ((Requirement(f"{name} @ {url}"), None) for name, url in plan.additions.urls.items())
     constraints: Array = uv.setdefault("constraint-dependencies", tomlkit.array().multiline(True))
-    wanted = [
-        f"{w.requirement.name}{w.requirement.specifier}; {marker}"
-        for w in wishes
-        if w.requirement.specifier
-    ]
+    wanted = [f"{r.name}{r.specifier}; {marker}" for r, _ in sources if r.specifier]
     # The marker, spelt just so, tells the constraints of an earlier merge from the user's own.
-    earlier = {str(each) for each in constraints if each.endswith(f"; {marker}")}
+    earlier = {str(text) for text in constraints if text.endswith(f"; {marker}")}
     for stale in earlier.difference(wanted):
         constraints.remove(stale)
-    constraints.extend([each for each in wanted if each not in constraints])
-    for wish in wishes:
+    constraints.extend([text for text in wanted if text not in constraints])
+    for requirement, index in sources:
         # A constraint such as numpy<2 says nothing of where the package comes from.
-        if wish.requirement.url or settings.catalog.projects.find_framework(wish.requirement.name):
-            _merge_source(uv, wish, plan)
-    _merge_indexes(uv, [wish.source for wish in wishes if wish.source], plan)
+        if requirement.url or options.catalog.projects.find_framework(requirement.name):
+            _merge_source(uv, requirement, index, plan.environment.platform)
+    _merge_indexes(uv, [index for _, index in sources if index], plan)
 
 
 def _has_own_environments(uv: Table) -> bool:
-    """Whether the user, and no earlier merge, has chosen what uv locks for."""
-    return not all(re.fullmatch(_OWN_ENVIRONMENT, str(each)) for each in uv.get("environments", ()))
+    """Return whether the user, and not an earlier merge, has chosen what uv locks for."""
+    return not all(re.fullmatch(_OWN_ENVIRONMENT, str(text)) for text in uv.get("environments", ()))
 
 
-def _merge_environment(uv: Table, plan: Plan, settings: RenderOptions) -> None:
-    """uv would lock for every platform and Python, with builds that no plan has judged."""
+def _merge_environment(uv: Table, plan: Plan) -> None:
+    """Limit uv to the target. It would lock for other platforms too, with unchecked builds."""
     if _has_own_environments(uv):
         return
-    old = [str(each) for each in uv.get("environments", ())]
-    marker = format_platform_marker(plan.target.runtime.platform)
-    others = [each for each in old if not each.startswith(marker)]
-    new = sorted([*others, f"{marker} and python_version >= '{first_python(plan)}'"])
+    old = [str(text) for text in uv.get("environments", ())]
+    marker = format_platform_marker(plan.environment.platform)
+    others = [text for text in old if not text.startswith(marker)]
+    new = sorted([*others, f"{marker} and python_version >= '{find_oldest_python(plan)}'"])
     if new != old:
         uv["environments"] = array = tomlkit.array().multiline(True)
         array.extend(new)
 
 
-def _merge_source(uv: Table, wish: _Wish, plan: Plan) -> None:
-    name, platform = canonicalize_name(wish.requirement.name), plan.target.runtime.platform
+def _merge_source(
+    uv: Table, requirement: Requirement, index: Index | None, platform: Platform
+) -> None:
+    name = canonicalize_name(requirement.name)
     marker = format_platform_marker(platform)
-    key = next((each for each in uv.get("sources", {}) if canonicalize_name(each) == name), name)
+    key = next((key for key in uv.get("sources", {}) if canonicalize_name(key) == name), name)
     old = uv.get("sources", {}).get(key, [])
-    old = [dict(each.unwrap()) for each in (old if isinstance(old, list) else [old])]
+    old = [dict(source.unwrap()) for source in (old if isinstance(old, list) else [old])]
     elsewhere = marker.replace("==", "!=").replace(" and ", " or ")
     new = []
     # uv refuses sources whose markers overlap, so an older one gives way on this platform.
-    for each in old:
-        own = each.get("marker")
-        if own and not may_hold(own, platform):
-            new.append(each)
+    for source in old:
+        own = source.get("marker")
+        if own and not can_hold(own, platform):
+            new.append(source)
         elif own != marker and _has_own_environments(uv):
-            new.append({**each, "marker": f"({own}) and ({elsewhere})" if own else elsewhere})
-    if wish.requirement.url:
-        new.append({"url": wish.requirement.url, "marker": marker})
-    elif wish.source:
-        new.append({"index": wish.source["name"], "marker": marker})
+            new.append({**source, "marker": f"({own}) and ({elsewhere})" if own else elsewhere})
+    if requirement.url:
+        new.append({"url": requirement.url, "marker": marker})
+    elif index:
+        new.append({"index": index["name"], "marker": marker})
     if sorted(map(str, new)) == sorted(map(str, old)):
         return
     if new:
@@ -208,18 +197,16 @@ def _merge_source(uv: Table, wish: _Wish, plan: Plan) -> None:
         for source in new:
             array.append(table := tomlkit.inline_table())
             table.update(source)
-        _table(uv, "sources")[key] = array.multiline(len(new) > 1)
+        _ensure_table(uv, "sources")[key] = array.multiline(len(new) > 1)
     else:
         del uv["sources"][key]
 
 
-def _merge_indexes(uv: Table, wanted: list[dict[str, object]], plan: Plan) -> None:
+def _merge_indexes(uv: Table, wanted: list[Index], plan: Plan) -> None:
     for option, url in plan.additions.options:
         wanted.append({"url": url, **_INDEX_KEYS.get(option, {})})
-    sources = [
-        each if isinstance(each, list) else [each] for each in uv.get("sources", {}).values()
-    ]
-    used = {source.get("index") for each in sources for source in each}
+    lists = (s if isinstance(s, list) else [s] for s in uv.get("sources", {}).values())
+    used = {source.get("index") for sources in lists for source in sources}
     names = {index.get("name"): index for index in wanted if "name" in index}
     indexes = uv.get("index", tomlkit.aot())
     for old in list(indexes):
@@ -237,38 +224,28 @@ def _merge_indexes(uv: Table, wanted: list[dict[str, object]], plan: Plan) -> No
         uv.pop("index", None)
 
 
-def _wishes(plan: Plan, settings: RenderOptions) -> Iterator[_Wish]:
-    lines = collect_pins(plan, settings)
-    for pin in lines.frameworks:
-        yield _Wish(Requirement(pin.requirement), _index_of(pin, settings))
-    for name, url in plan.additions.urls.items():
-        yield _Wish(Requirement(f"{name} @ {url}"), None)
-
-
-def _index_of(pin: PinLine, settings: RenderOptions) -> dict[str, object] | None:
+def _make_index(pin: PinLine, options: RenderOptions) -> Index | None:
     if pin.find_links is None:
         return None
     requirement = Requirement(pin.requirement)
     variant = str(requirement.specifier).rpartition("+")[2]
     name = _INDEX_PREFIX + "-".join(re.findall(r"\w+", variant))
-    if pin.find_links.startswith(settings.addresses.get_variant_url().partition("?")[0]):
+    if pin.find_links.startswith(options.index_config.get_variant_url().partition("?")[0]):
         url = pin.find_links.replace(f"/{requirement.name}/", "", 1)
         return {"name": name, "url": url, "explicit": True}
     return {"name": f"{name}-links", "url": pin.find_links, "format": "flat", "explicit": True}
 
 
-def _dependencies(plan: Plan, settings: RenderOptions) -> list[str]:
-    """As the project would list them: its constraints and sources do the pinning."""
-    lines = collect_pins(replace(plan, constraints=(), libraries=(), releases=()), settings)
+def _list_dependencies(plan: Plan, options: RenderOptions) -> list[str]:
+    """Return them as a project would list them: its constraints and sources do the pinning."""
+    lines = collect_pins(replace(plan, constraints=(), libraries=(), releases=()), options)
     builds = [str(replace_specifier(Requirement(pin.requirement), "")) for pin in lines.frameworks]
     # A URL that names no package is something that no project can list.
-    others = [
-        pin.requirement for pin in lines.others if not re.match(r"[\w+]+://", pin.requirement)
-    ]
-    return [*builds, *others]
+    others = (pin.requirement for pin in lines.others)
+    return [*builds, *(text for text in others if not re.match(r"[\w+]+://", text))]
 
 
-def _table(parent: Table, key: str, *, is_super: bool = False) -> Table:
+def _ensure_table(parent: Table, key: str, *, is_super: bool = False) -> Table:
     if key not in parent:
         parent[key] = tomlkit.table(is_super or None)
     table: Table = parent[key]

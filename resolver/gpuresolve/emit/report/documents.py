@@ -1,4 +1,4 @@
-"""Plans and refusals as JSON documents. Programs rely on these keys."""
+"""Describe plans and refusals as JSON documents. Programs rely on these keys."""
 
 from collections.abc import Iterable
 
@@ -17,73 +17,71 @@ def render_json(plan: Plan, options: RenderOptions) -> str:
 
 
 def outcome_document(outcome: Plan | Refusal) -> Document:
-    """A refusal has every key of a plan, empty or null."""
+    """Return the document. That of a refusal has every key of a plan, empty or null."""
     plan = outcome if isinstance(outcome, Plan) else Plan(outcome.request, outcome.target, "", ())
+    remedies = outcome.remedies if isinstance(outcome, Refusal) else ()
     return {
         "status": "resolved" if plan is outcome else "unsatisfiable",
         "target": target_document(plan.target),
         "installer": plan.request.installer,
-        "python": _text(plan.python),
-        "cuda": _text(plan.cuda),
-        "cudnn": _text(plan.cudnn),
-        "driver_floor": _text(plan.driver_floor),
-        "driver_recommended": _text(plan.driver_recommended),
-        "driver_last_branch": _text(plan.driver_last_branch),
+        "python": _to_text(plan.python),
+        "cuda": _to_text(plan.cuda),
+        "cudnn": _to_text(plan.cudnn),
+        "driver_floor": _to_text(plan.driver_floor),
+        "driver_recommended": _to_text(plan.driver_recommended),
+        "driver_last_branch": _to_text(plan.driver_last_branch),
         "packages": [build_document(package) for package in (*plan.builds, *plan.named_releases)],
-        "libraries": [{"name": each.name, "version": str(each.version)} for each in plan.libraries],
-        "dependencies": [
-            {"name": each.name, "version": str(each.version)} for each in plan.releases
-        ],
-        "constraints": list(dict.fromkeys(each.requirement for each in plan.constraints)),
-        "warnings": [
-            {"code": warning.code, "message": warning.message} for warning in plan.warnings
-        ],
+        "libraries": [{"name": c.name, "version": str(c.version)} for c in plan.libraries],
+        "dependencies": [{"name": c.name, "version": str(c.version)} for c in plan.releases],
+        "constraints": list(dict.fromkeys(c.requirement for c in plan.constraints)),
+        "warnings": list(map(_dump_issue, plan.warnings)),
         "unchecked": [{"name": issue.build, "message": issue.message} for issue in plan.unchecked],
-        "rejected": [_rejection_document(each) for each in outcome.rejected],
-        "outranked": [_rejection_document(each) for each in plan.outranked],
-        "remedies": [
-            remedy_document(each)
-            for each in (outcome.remedies if isinstance(outcome, Refusal) else ())
-        ],
+        "rejected": [{"build": i.build, **_dump_issue(i)} for i in outcome.rejected],
+        "outranked": [{"build": i.build, **_dump_issue(i)} for i in plan.outranked],
+        "remedies": list(map(remedy_document, remedies)),
     }
 
 
-def survey_document(target: Target, standings: Iterable[EvaluatedCandidate]) -> Document:
+def survey_document(target: Target, rows: Iterable[EvaluatedCandidate]) -> Document:
     return {
         "target": target_document(target),
         "builds": [
             {
                 **build_document(build),
-                "cuda": _text(build.cuda),
-                "cudnn": _text(build.cudnn),
+                "cuda": _to_text(build.cuda),
+                "cudnn": _to_text(build.cudnn),
                 "pythons": list(build.pythons),
                 "frameworks": [str(framework) for framework in frameworks],
-                "runs": not verdict.errors,
-                "reasons": [_reason_document(reason) for reason in verdict.errors],
-                "warnings": [_reason_document(warning) for warning in verdict.warnings],
+                "runs": not result.errors,
+                "reasons": [_dump_issue(error) for error in result.errors],
+                "warnings": [_dump_issue(warning) for warning in result.warnings],
             }
-            for build, verdict, frameworks in standings
+            for build, result, frameworks in rows
         ],
     }
 
 
 def target_document(target: Target) -> Document:
-    """`driver` is the oldest among the machines."""
+    """Return the document, whose `driver` is the oldest among the machines."""
     drivers = [host.driver for host in target.hosts if host.driver]
     return {
-        "gpus": [gpu for host in target.hosts for gpu in _gpu_documents(host)],
-        "driver": _text(min(drivers, default=None)),
+        "gpus": [gpu for host in target.hosts for gpu in _dump_gpus(host)],
+        "driver": _to_text(min(drivers, default=None)),
         "platform": target.runtime.platform,
-        "glibc": _text(target.runtime.glibc),
+        "glibc": _to_text(target.runtime.glibc),
         "machines": [
-            {"name": _text(host.label), "gpus": _gpu_documents(host), "driver": _text(host.driver)}
+            {
+                "name": _to_text(host.label),
+                "gpus": _dump_gpus(host),
+                "driver": _to_text(host.driver),
+            }
             for host in target.hosts
         ],
     }
 
 
 def build_document(build: Candidate) -> Document:
-    """`evidence` is the grade of its architectures, or of its listing where that is weaker."""
+    """Return the document. `evidence` grades its architectures, or its listing if weaker."""
     listing, archs = build.evidence.get("listing"), build.evidence.get("archs")
     deciding = listing if listing and (listing.grade is Grade.INFERRED or not archs) else archs
     return {
@@ -104,17 +102,13 @@ def remedy_document(remedy: Remedy) -> Document:
     return {"message": remedy.message, "args": remedy.args and list(remedy.args)}
 
 
-def _reason_document(reason: Issue) -> Document:
-    return {"code": reason.code, "message": reason.message}
+def _dump_issue(issue: Issue) -> Document:
+    return {"code": issue.code, "message": issue.message}
 
 
-def _rejection_document(rejection: Issue) -> Document:
-    return {"build": rejection.build, "code": rejection.code, "message": rejection.message}
+def _dump_gpus(host: Host) -> list[Document]:
+    return [{"name": gpu.name, "compute_capability": _to_text(gpu.capability)} for gpu in host.gpus]
 
 
-def _gpu_documents(host: Host) -> list[Document]:
-    return [{"name": gpu.name, "compute_capability": _text(gpu.capability)} for gpu in host.gpus]
-
-
-def _text(value: object) -> str | None:
+def _to_text(value: object) -> str | None:
     return str(value) if value else None

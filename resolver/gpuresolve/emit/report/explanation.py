@@ -1,9 +1,9 @@
-"""Refusals and rejections in words for a person."""
+"""Explain refusals and rejections to a person."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpuresolve.emit.header import format_target
-from gpuresolve.emit.templating import shell_line
+from gpuresolve.emit.templating import join_shell_words
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.redaction import redact
@@ -16,9 +16,9 @@ _NEARBY_RELEASES = 3
 def refusal_lines(refusal: Refusal, *, in_full: bool = False) -> Iterator[str]:
     wanted = redact(join_truncated(refusal.request.requirements))
     yield f"no plan for {wanted} on {format_target(refusal.target)}"
-    rejected = _one_per_cause(refusal.rejected)
-    shown = rejected if in_full else _in_brief(rejected)
-    yield from map(_line, shown)
+    rejected = _deduplicate(refusal.rejected)
+    shown = rejected if in_full else _shorten(rejected)
+    yield from map(_format_rejection, shown)
     if hidden := len(rejected) - len(shown):
         yield f"  (--explain lists {hidden} more)"
 
@@ -28,42 +28,42 @@ def remedy_lines(remedy: Remedy) -> Iterator[str]:
     if remedy.args:
         # Without `--emit`, pip is the default.
         is_default = remedy.args[-2:] == ("--installer", "pip")
-        yield f"  gpuresolve {shell_line(remedy.args[:-2] if is_default else remedy.args)}"
+        yield f"  gpuresolve {join_shell_words(remedy.args[:-2] if is_default else remedy.args)}"
 
 
 def explanation_lines(plan: Plan) -> Iterator[str]:
-    """Why each other build of the chosen releases, and of the next few, lost."""
-    ruled_out = {each.build for each in plan.rejected}
-    outranked = [each for each in plan.outranked if each.build not in ruled_out]
-    losers = _one_per_cause([*outranked, *plan.rejected])
+    """Yield why each other build of the chosen releases, and of the next few, lost."""
+    ruled_out = {issue.build for issue in plan.rejected}
+    outranked = [issue for issue in plan.outranked if issue.build not in ruled_out]
+    losers = _deduplicate([*outranked, *plan.rejected])
     for build in plan.builds:
-        own = [each for each in losers if each.project == build.project]
-        releases = sorted({each.version for each in own if each.version})
+        own = [issue for issue in losers if issue.project == build.project]
+        releases = sorted({issue.version for issue in own if issue.version})
         yield f"{build} was chosen" + (" over:" if own else "; nothing else matches")
         for version in releases[:_NEARBY_RELEASES]:
-            yield from (_line(each) for each in own if each.version == version)
+            yield from (_format_rejection(issue) for issue in own if issue.version == version)
         if later := releases[_NEARBY_RELEASES:]:
             yield f"  (--emit json goes on to {later[-1]})"
 
 
-def _one_per_cause(rejections: Iterable[Issue]) -> list[Issue]:
+def _deduplicate(rejections: Iterable[Issue]) -> list[Issue]:
     first: dict[tuple[str, Code], Issue] = {}
-    for each in rejections:
-        first.setdefault((each.build, each.code), each)
+    for issue in rejections:
+        first.setdefault((issue.build, issue.code), issue)
     return list(first.values())
 
 
-def _in_brief(rejected: Sequence[Issue]) -> list[Issue]:
-    """The nearest miss, then the first rejection for each other cause."""
-    shown = [each for each in rejected if each.build == rejected[0].build]
-    codes = {Code.CPU_BUILD, *(each.code for each in shown)}
-    for each in rejected:
-        if each.code not in codes:
-            codes.add(each.code)
-            shown.append(each)
+def _shorten(rejected: Sequence[Issue]) -> list[Issue]:
+    """Return the nearest miss, then the first rejection for each other cause."""
+    shown = [issue for issue in rejected if issue.build == rejected[0].build]
+    codes = {Code.CPU_BUILD, *(issue.code for issue in shown)}
+    for issue in rejected:
+        if issue.code not in codes:
+            codes.add(issue.code)
+            shown.append(issue)
     return shown[:_REASONS_IN_BRIEF]
 
 
-def _line(rejection: Issue) -> str:
+def _format_rejection(rejection: Issue) -> str:
     code = "" if rejection.code is Code.OTHER else f" [{rejection.code}]"
     return f"  {rejection.build}: {rejection.facts.get('brief', rejection.message)}{code}"

@@ -1,4 +1,4 @@
-"""A plan in a few lines for a person, ending with the command that installs it."""
+"""Summarize a plan for a person, ending with the commands that install it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,16 +8,16 @@ from packaging.utils import canonicalize_name
 from gpuresolve.catalog.python import applies_to
 from gpuresolve.catalog.store import Catalog, describe_gap
 from gpuresolve.emit.conda.environment import (
+    add_cuda_override,
     build_conda_environment,
-    channel_arguments,
-    conda_command,
+    format_channel_arguments,
 )
-from gpuresolve.emit.header import driver_advice, format_target, regenerating_command
-from gpuresolve.emit.loading import advice
+from gpuresolve.emit.header import describe_driver, format_command, format_target
+from gpuresolve.emit.loading import list_notes, list_source_builds
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import collect_pins
-from gpuresolve.emit.templating import fill, shell_address, shell_line
-from gpuresolve.model.candidate import Candidate, Source
+from gpuresolve.emit.templating import fill_template, join_shell_words, shell_address
+from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
@@ -25,36 +25,34 @@ from gpuresolve.model.target import Platform
 from gpuresolve.text import join_truncated
 
 
-def render_summary(plan: Plan, settings: RenderOptions) -> str:
+def render_summary(plan: Plan, options: RenderOptions) -> str:
     by_conda = plan.request.installer is Installer.CONDA
     rows = [
         ("Target", format_target(plan.target)),
         *((build.project, _describe_build(build)) for build in plan.builds),
-        *_list_other_packages(plan, settings.catalog),
+        *_list_other_packages(plan, options.catalog),
         ("Python", plan.python),
         ("CUDA", plan.cuda),
         ("cuDNN", plan.cudnn),
-        ("Driver", plan.driver_floor and driver_advice(plan)),
-        *(("Constraint", f"{each.requirement} ({each.reason})") for each in plan.constraints),
-        *(("Note", line) for line in advice(plan, settings.catalog, sets_library_path=by_conda)),
+        ("Driver", plan.driver_floor and describe_driver(plan)),
+        *(("Constraint", f"{c.requirement} ({c.reason})") for c in plan.constraints),
+        *(("Note", line) for line in list_notes(plan, options.catalog, sets_library_path=by_conda)),
     ]
     stated = [(label, value) for label, value in rows if value]
-    return fill(
+    return fill_template(
         "summary.txt",
         rows=stated,
         width=max(len(label) for label, _ in stated),
-        passed_over=list(_newer_releases(plan, settings.catalog)),
+        passed_over=list(_explain_newer_releases(plan, options.catalog)),
         warnings=plan.warnings,
-        commands=list(_commands(plan, settings)),
+        commands=list(_list_commands(plan, options)),
     )
 
 
 def _list_other_packages(plan: Plan, catalog: Catalog) -> Iterator[tuple[str, str]]:
     """Yield a row for each other package that was typed or has GPU code, and one for the files'."""
     named = {release.name: str(release.version) for release in plan.named_releases}
-    libraries = {
-        library.name: str(library.version) for library in (*plan.libraries, *plan.releases)
-    }
+    versions = {c.name: str(c.version) for c in (*plan.libraries, *plan.releases)}
     listed = []
     for requirement in plan.request.requirements:
         name = canonicalize_name(requirement.name)
@@ -62,9 +60,9 @@ def _list_other_packages(plan: Plan, catalog: Catalog) -> Iterator[tuple[str, st
             continue
         if requirement not in plan.request.from_files:
             unpinned = f"{requirement.specifier or 'any release'} (not checked)"
-            named.setdefault(name, libraries.get(name, unpinned))
+            named.setdefault(name, versions.get(name, unpinned))
         elif name not in named:
-            listed.append(f"{name} {libraries.get(name, requirement.specifier)}".strip())
+            listed.append(f"{name} {versions.get(name, requirement.specifier)}".strip())
     yield from named.items()
     yield "Packages", join_truncated(dict.fromkeys(listed), 8)
 
@@ -77,71 +75,62 @@ def _describe_build(build: Candidate) -> str:
     return words
 
 
-def _newer_releases(plan: Plan, catalog: Catalog) -> Iterator[str]:
-    """Why the plan is not for the newest release that was asked for."""
+def _explain_newer_releases(plan: Plan, catalog: Catalog) -> Iterator[str]:
+    """Yield why the plan is not for the newest release that was asked for."""
     asked = {catalog.projects.normalize(r.name) for r in plan.request.requirements}
     for build in plan.builds:
         if catalog.projects[build.project].built_against in asked:
             continue  # A companion follows its framework.
-        newer = [
-            each
-            for each in plan.rejected
-            if each.project == build.project and each.version and each.version > build.version
-        ]
+        own = (issue for issue in plan.rejected if issue.project == build.project)
+        newer = [issue for issue in own if issue.version and issue.version > build.version]
         if newer:
             # Every release has a CPU build, which says least about why no GPU build fits.
-            codes = Counter(each.code for each in newer)
+            codes = Counter(issue.code for issue in newer)
             code = max(codes, key=lambda code: (code != Code.CPU_BUILD, codes[code]))
             later = f"{build.project} after {build.version}"
             if code is Code.CPU_BUILD:
-                yield f"No GPU build of {later} is known for {plan.target.runtime.platform}."
+                yield f"No GPU build of {later} is known for {plan.environment.platform}."
             else:
                 yield f"No {later} fits ({code}) among the known builds; --explain says why."
-            following = min(each.version for each in newer if each.version)
+            following = min(issue.version for issue in newer if issue.version)
             if gap := describe_gap(catalog, build.project, following):
                 yield f"{gap[0].upper()}{gap[1:]}."
 
 
-def _commands(plan: Plan, settings: RenderOptions) -> Iterator[str]:
-    compiled = [build for build in plan.builds if build.source is Source.SOURCE]
+def _list_commands(plan: Plan, options: RenderOptions) -> Iterator[str]:
+    compiled = list_source_builds(plan)
     if not compiled or len(compiled) < len(plan.builds):
-        yield from _install_commands(plan, settings)
+        yield from _list_install_commands(plan, options)
     if compiled:
-        yield regenerating_command(plan, "recipe", settings)
+        yield format_command(plan, "recipe", options)
 
 
-def _install_commands(plan: Plan, settings: RenderOptions) -> Iterator[str]:
+def _list_install_commands(plan: Plan, options: RenderOptions) -> Iterator[str]:
     def command(words: list[str], addresses: list[str]) -> str:
-        for_cmd = plan.target.runtime.platform is Platform.WIN_64
-        return " ".join(
-            [shell_line(words), *(shell_address(a, for_cmd=for_cmd) for a in addresses)]
-        )
+        for_cmd = plan.environment.platform is Platform.WIN_64
+        quoted = (shell_address(address, for_cmd=for_cmd) for address in addresses)
+        return " ".join([join_shell_words(words), *quoted])
 
     if plan.request.installer is Installer.CONDA:
-        conda = build_conda_environment(plan, settings)
-        specs = [spec.text for spec in conda.specs]
-        create = command(
-            ["conda", "create", "-n", conda.name], [*channel_arguments(conda, settings), *specs]
-        )
-        yield conda_command(plan, conda, create)
+        conda = build_conda_environment(plan, options)
+        specs = [*format_channel_arguments(conda, options), *(spec.text for spec in conda.specs)]
+        yield add_cuda_override(plan, conda, command(["conda", "create", "-n", conda.name], specs))
         for name, value in conda.variables.items():
             setting = ["conda", "env", "config", "vars", "set", "-n", conda.name]
-            yield shell_line([*setting, f"{name}={value}"])
-        if conda.pins.every:
+            yield join_shell_words([*setting, f"{name}={value}"])
+        if conda.pins.lines:
             run = ["conda", "run", "-n", conda.name, "python", "-m", "pip", "install"]
-            yield command(run + ["--no-deps"] * conda.pins.no_deps, conda.pins.arguments())
+            yield command(run + ["--no-deps"] * conda.pins.no_deps, conda.pins.arguments)
     else:
-        lines = collect_pins(plan, settings)
-        yield command([*_python(plan), "-m", "pip", "install", *lines.flags], lines.arguments())
+        lines = collect_pins(plan, options)
+        yield command(
+            [*_get_python_command(plan), "-m", "pip", "install", *lines.flags], lines.arguments
+        )
 
 
-def _python(plan: Plan) -> list[str]:
-    """Name the version unless it is the active one, so that no other Python gets the wheels."""
-    runtime = plan.target.runtime
-    if plan.python == runtime.active_python:
+def _get_python_command(plan: Plan) -> list[str]:
+    """Return the command for Python, by version unless it is active, so no other is used."""
+    if plan.python == plan.environment.active_python:
         return ["python"]
-    return (
-        ["py", f"-{plan.python}"]
-        if runtime.platform is Platform.WIN_64
-        else [f"python{plan.python}"]
-    )
+    on_windows = plan.environment.platform is Platform.WIN_64
+    return ["py", f"-{plan.python}"] if on_windows else [f"python{plan.python}"]

@@ -1,4 +1,4 @@
-"""A survey as a table of releases by variants."""
+"""Show which candidates run, as a table."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -24,24 +24,24 @@ _MARKS = {
 Rows = dict[Version, dict[str, str]]
 
 
-def table_lines(standings: Iterable[EvaluatedCandidate]) -> Iterator[str]:
-    """Variants come and go, so a long history is cut into tables that each fit a terminal."""
+def table_lines(candidates: Iterable[EvaluatedCandidate]) -> Iterator[str]:
+    """Yield tables of releases by variants. A long history is cut into some that fit a terminal."""
     rows: Rows = {}
     legend: dict[str, set[str]] = {}
-    for build, verdict, _ in standings:
-        if build.variant == CPU and verdict.errors and verdict.errors[0].code is Code.CPU_BUILD:
+    for build, result, _ in candidates:
+        if build.variant == CPU and result.errors and result.errors[0].code is Code.CPU_BUILD:
             continue
         cells = rows.setdefault(build.version, {})
         if build.variant not in cells:
-            codes = [each.code for each in verdict.errors[:1] or verdict.warnings]
+            codes = [issue.code for issue in result.errors[:1] or result.warnings]
             runs = _RUNS + "*" * bool(codes)
-            cells[build.variant] = _MARKS.get(codes[0], "no") if verdict.errors else runs
+            cells[build.variant] = _MARKS.get(codes[0], "no") if result.errors else runs
             legend.setdefault(cells[build.variant], set()).update(codes)
-    for block in _blocks(rows):
-        yield from _block_lines(block)
+    for block in _split_rows(rows):
+        yield from _format_block(block)
         yield ""
-    for mark, meanings in sorted(legend.items(), reverse=True):
-        named = ", ".join(sorted(meanings))
+    for mark, causes in sorted(legend.items(), reverse=True):
+        named = ", ".join(sorted(causes))
         yield f"{mark:7} " + (f"runs{named and f', with {named}'}" if _RUNS in mark else named)
 
 
@@ -53,16 +53,15 @@ def format_releases(rows: Iterable[EvaluatedCandidate]) -> list[str]:
             table.append((str(release.version), "no", f"{errors[0].message} [{errors[0].code}]"))
         else:
             codes = "".join(dict.fromkeys(f" [{warning.code}]" for warning in warnings))
-            table.append(
-                (str(release.version), _RUNS, (join_words(frameworks) or "no framework") + codes)
-            )
+            beside = join_words(frameworks) or "no framework"
+            table.append((str(release.version), _RUNS, beside + codes))
     return align_columns(table)
 
 
-def _blocks(rows: Rows) -> Iterator[Rows]:
+def _split_rows(rows: Rows) -> Iterator[Rows]:
     block: Rows = {}
     for version, cells in rows.items():
-        if block and len(_block_lines({**block, version: cells})[0]) > _WIDTH:
+        if block and len(_format_block({**block, version: cells})[0]) > _WIDTH:
             yield block
             block = {}
         block[version] = cells
@@ -70,8 +69,8 @@ def _blocks(rows: Rows) -> Iterator[Rows]:
         yield block
 
 
-def _block_lines(rows: Rows) -> list[str]:
-    variants = sorted({variant for cells in rows.values() for variant in cells}, key=_numerically)
+def _format_block(rows: Rows) -> list[str]:
+    variants = sorted({variant for cells in rows.values() for variant in cells}, key=_rank_variant)
     table = [
         ["release", *variants],
         *([str(v), *(cells.get(name, "-") for name in variants)] for v, cells in rows.items()),
@@ -79,5 +78,5 @@ def _block_lines(rows: Rows) -> list[str]:
     return align_columns(table)
 
 
-def _numerically(variant: str) -> tuple[list[int], str]:
+def _rank_variant(variant: str) -> tuple[list[int], str]:
     return [int(number) for number in re.findall(r"\d+", variant)], variant
