@@ -4,6 +4,7 @@ import pytest
 
 from gpuresolve.errors import InputError
 from gpuresolve.manifests.formats import parse_manifest
+from gpuresolve.model.origin import Origin
 
 ENVIRONMENT = """\
 name: app
@@ -20,8 +21,8 @@ dependencies:
 def test_specs_channels_and_the_pip_section_keep_their_lines():
     manifest = parse_manifest(ENVIRONMENT, "e.yml")
     assert [spec[1:] for spec in manifest.conda] == [
-        ("python", "3.10.*", None, None, ("e.yml", 4)),
-        ("pytorch", "==2.1.0", "*cuda*", "conda-forge", ("e.yml", 5)),
+        ("python", "3.10.*", None, None, Origin("e.yml", 4)),
+        ("pytorch", "==2.1.0", "*cuda*", "conda-forge", Origin("e.yml", 5)),
     ]
     assert [channel.value for channel in manifest.channels] == ["conda-forge", "nodefaults"]
     assert manifest.extra_index_urls[0].origin.line == 7

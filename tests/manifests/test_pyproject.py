@@ -4,6 +4,7 @@ from gpuresolve.errors import InputError
 from gpuresolve.manifests.formats import parse_manifest, read_manifest
 from gpuresolve.manifests.pyproject.parser import parse_pyproject
 from gpuresolve.manifests.toml_nodes import TomlDocument
+from gpuresolve.model.origin import Origin
 
 PROJECT = '''\
 [project]
@@ -69,8 +70,8 @@ def test_uv_sources_tie_packages_to_indexes():
         ('torch; os_name == "nt"', "https://h.example/cu121"),
         ("torch", None),
     ]
-    assert manifest.extra_index_urls == [("https://h.example/more", ("p.toml", 13))]
-    assert manifest.unnamed == [("../mine", ("p.toml", 7))]
+    assert manifest.extra_index_urls == [("https://h.example/more", Origin("p.toml", 13))]
+    assert manifest.unnamed == [("../mine", Origin("p.toml", 7))]
     assert str(manifest.constraints[0].requirement) == "numpy<2"
 
 

@@ -3,6 +3,7 @@ import pytest
 from gpuresolve.errors import InputError
 from gpuresolve.manifests.formats import read_manifest
 from gpuresolve.manifests.requirements import MAX_INCLUDE_DEPTH, parse_requirements
+from gpuresolve.model.origin import Origin
 
 DIGEST = "ab" * 32
 PLAIN = "torch==2.1.0\nnumpy>=1.20,<2\n"
@@ -36,7 +37,7 @@ def test_options_in_every_spelling():
     )
     assert manifest.index_url.value == "https://a.example/simple"
     assert [each.value for each in manifest.extra_index_urls] == ["https://${TOKEN}@b.example/"]
-    assert manifest.find_links == [("https://c.example/links.html", ("r.txt", 3))]
+    assert manifest.find_links == [("https://c.example/links.html", Origin("r.txt", 3))]
     assert [each.value for each in manifest.options] == ["--pre", "--only-binary :all:"]
 
 
@@ -75,7 +76,7 @@ def test_includes_are_relative_to_the_including_file_and_read_once(tmp_path):
     (tmp_path / "sub/b.txt").write_text("\ntorch\n")
     (tmp_path / "c.txt").write_text("numpy<2\n")
     manifest = read_manifest(tmp_path / "r.txt")
-    assert [e.origin for e in manifest.requirements] == [(str(tmp_path / "sub/b.txt"), 2)]
+    assert [e.origin for e in manifest.requirements] == [Origin(str(tmp_path / "sub/b.txt"), 2)]
     assert texts(manifest.constraints) == ["numpy<2"]
 
 

@@ -167,10 +167,8 @@ def _choose_best(wheels: list[_Wheel], platform: Platform, python: str | None) -
     links = sorted((wheel.link for wheel in release), reverse=True)
     for minor in [python] if python else ordinary[-1:]:
         environment = PythonEnvironment(platform, python=minor)
-        links = (
-            select_compatible_wheels(((link, link.filename) for link in links), environment)
-            or links
-        )
+        named = [(link, link.filename) for link in links]
+        links = select_compatible_wheels(named, environment) or links
     return links[0]
 
 

@@ -102,9 +102,8 @@ def _lock_target(
     connect: Connect,
 ) -> LockResult:
     config, lock, texts = project.index_config, target.lock_for_image, {}
-    inputs = build_request(
-        target.request._replace(preferences=pins), target.manifest, config, catalog
-    )
+    request = target.request._replace(preferences=pins)
+    inputs = build_request(request, target.manifest, config, catalog)
     options = RenderOptions(catalog, config, target.base_image, target.devel)
     options = options._replace(lock_file=lock, command="gpuresolve lock", root=project.root)
     plan = run_job(PlanJob(inputs, target.target, tuple(target.outputs), options), connect)

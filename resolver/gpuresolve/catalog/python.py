@@ -97,9 +97,7 @@ def _evaluate(marker: str, platform: Platform, python: str, patch: int, extra: s
     full = f"{strip_abi_flags(python)}.{patch}"
     stated = {"python_full_version": full, "implementation_version": full, "extra": extra}
     try:
-        return _parse_marker(marker).evaluate(
-            {**build_marker_environment(platform, python), **stated}
-        )
+        return _parse_marker(marker).evaluate(build_marker_environment(platform, python) | stated)
     except (UndefinedComparison, UndefinedEnvironmentName) as error:
         raise InputError(f"the marker `{marker}` cannot be evaluated: {error}") from None
 

@@ -1,4 +1,4 @@
-"""Write to the terminal: results on standard output, all else on standard error."""
+"""Handle a command's streams and signals. Results go to standard output, all else to stderr."""
 
 import os
 import sys

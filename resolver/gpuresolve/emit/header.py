@@ -1,11 +1,11 @@
-"""Write the comment that opens every file, and the descriptions that the summary shares."""
+"""Write the comment that opens every file: the command that repeats it, and what it is for."""
 
 from collections.abc import Iterable
 
 from gpuresolve.emit.command import format_arguments
 from gpuresolve.emit.loading import list_notes
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import join_shell_words
+from gpuresolve.emit.templating import shell_join
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
@@ -50,7 +50,7 @@ def format_command(plan: Plan, form: str, options: RenderOptions) -> str:
         words += ["--base-image", options.base_image]
     if options.devel:
         words.append("--devel")
-    return join_shell_words([*words, "--emit", form])
+    return shell_join([*words, "--emit", form])
 
 
 def describe_driver(plan: Plan) -> str:

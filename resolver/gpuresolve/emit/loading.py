@@ -24,7 +24,8 @@ def get_nvcc_version(plan: Plan) -> Version | None:
     return plan.toolkit if plan.toolkit and expects_system_cuda(plan) else plan.cuda
 
 
-def needs_compiler_at_run_time(plan: Plan, catalog: Catalog) -> bool:
+def uses_compiler(plan: Plan, catalog: Catalog) -> bool:
+    """Return whether a build uses the toolkit's compiler or headers when it runs."""
     return any(k.needs_compiler for build in plan.builds for k in catalog.find_known_issues(build))
 
 

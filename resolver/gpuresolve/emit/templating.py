@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import jinja2
 
 
-def fill_template(template: str, **values: object) -> str:
+def fill(template: str, **values: object) -> str:
     """Return a filled template. Each value stays on its line, so none becomes an instruction."""
     return _get_jinja().get_template(f"{template}.j2").render(values)
 
@@ -27,7 +27,7 @@ def shell_word(word: str) -> str:
     return shlex.quote(word)
 
 
-def join_shell_words(words: Iterable[str]) -> str:
+def shell_join(words: Iterable[str]) -> str:
     return " ".join(map(shell_word, words))
 
 

@@ -67,8 +67,8 @@ def make_request(
         Installer(next(iter(installers), Installer.PIP)),
         toolkit=None if cuda is None else _parse_toolkit(cuda),
         variant=variant,
-        cpu=choices.get("cpu") or variant == CPU,
-        strict_driver=choices.get("strict_driver", False),
+        cpu=bool(choices.get("cpu")) or variant == CPU,
+        strict_driver=bool(choices.get("strict_driver")),
         channel=channel,
     )
 

@@ -105,10 +105,9 @@ def _get_specifier(spec: CondaSpec) -> str:
 
 
 def _to_requirement(spec: CondaSpec) -> Requirement | None:
-    clauses = [part for part in (spec.version or "").split(",") if part not in ("", "*")]
+    parts = (part for part in (spec.version or "").split(",") if part not in ("", "*"))
+    clauses = (f"=={part}" if part[0].isdigit() else part for part in parts)
     try:
-        return Requirement(
-            spec.name + ",".join("==" * part[0].isdigit() + part for part in clauses)
-        )
+        return Requirement(spec.name + ",".join(clauses))
     except InvalidRequirement:
         return None

@@ -7,13 +7,17 @@ import os
 from collections.abc import Iterator
 
 from gpuresolve.catalog.data import load_table
-from gpuresolve.net.settings import load_pip_config
 
 _OFF = ("", "0", "false", "no", "off")
 
 
 def ignored_settings(*, reads_pips_addresses: bool) -> Iterator[str]:
-    """Yield a warning for each. It names the setting, and never its value."""
+    """Yield a warning for each setting on this machine that only pip or uv would follow.
+
+    It never shows the value. It stays out of files, which must be the same on every machine.
+    """
+    from gpuresolve.net.settings import load_pip_config
+
     table, pip = load_table("ignored_settings"), load_pip_config()
     keys = table["pip"]["settings"] + table["pip"]["addresses"] * (not reads_pips_addresses)
     for key in keys:

@@ -31,16 +31,11 @@ class Indexes:
         ordered = list(chain(*tiers))
         if any(manifest.index_tiers) and not any(tiers[:1]) and None not in ordered:
             tiers[0].append(None)  # PyTorch's index alone would lack most packages.
-        self._tiers = [
-            [index and self._locate(index) for index in tier] for tier in tiers or [[None]]
-        ]
+        self._tiers = [[i and self._locate(i) for i in tier] for tier in tiers or [[None]]]
         self.main = self._choose_main()
         """The main index, unless it is pip's or the default."""
         locations = [location for tier in self._tiers for location in tier if location]
-        extras = [
-            variables.expand_index(index)
-            for index in self._drop_variants(manifest.extra_index_urls)
-        ]
+        extras = [*map(variables.expand_index, self._drop_variants(manifest.extra_index_urls))]
         extras += (location.url for location in locations if location.kind is LocationKind.INDEX)
         extras = [*given.extra_indexes, *extras]
         self.extras = tuple(url for url in dict.fromkeys(extras) if url != self.main)
@@ -109,10 +104,8 @@ class Indexes:
                 for member in members:
                     tiers.setdefault(main if member.url == main_url else member, number)
         indexes = [] if self._manifest.has_option("--no-index") else list(tiers)
-        explicit = {
-            **dict.fromkeys(self._list_assigned_to_main(entries), main),
-            **self.find_explicit_sources(entries),
-        }
+        on_main = dict.fromkeys(self._list_assigned_to_main(entries), main)
+        explicit = on_main | self.find_explicit_sources(entries)
         searched = tuple(dict.fromkeys([*indexes, *self.pages]))
         return SearchScope(main, searched, explicit, tiers, bool(self._manifest.first_index))
 
@@ -125,10 +118,7 @@ class Indexes:
                 if first := next((i for i in tier if i and i.kind is LocationKind.INDEX), None):
                     tier.append(None)
                     return first.url
-        own = (
-            self._variables.expand_index(index)
-            for index in self._drop_variants([manifest.index_url])
-        )
+        own = map(self._variables.expand_index, self._drop_variants([manifest.index_url]))
         return self.given.index or next(own, None)
 
     def _list_assigned_to_main(self, entries: Sequence[ParsedRequirement]) -> list[str]:
@@ -140,8 +130,8 @@ class Indexes:
             return IndexLocation(LocationKind.PAGE, self._variables.expand_page(setting))
         return IndexLocation(LocationKind.INDEX, self._variables.expand_index(setting))
 
-    def _drop_variants(self, settings: Sequence[LocatedText | None]) -> list[LocatedText]:
-        return [index for index in settings if index and not self._is_variant(index)]
+    def _drop_variants(self, indexes: Sequence[LocatedText | None]) -> list[LocatedText]:
+        return [index for index in indexes if index and not self._is_variant(index)]
 
     def _is_variant(self, setting: LocatedText | None) -> bool:
         return setting is not None and is_variant_index(setting.value, self.given)

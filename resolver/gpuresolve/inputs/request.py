@@ -1,7 +1,7 @@
-"""Turn the contents of a user's files into one request, and the settings that go with it."""
+"""Turn the contents of a user's files into one request, and into what they add to an output."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy, deepcopy
 from functools import partial
 from pathlib import Path
@@ -41,7 +41,7 @@ class Inputs(NamedTuple):
     conda: CondaInputs
     unhashable: tuple[LocatedText, ...]
     """Repositories and nameless URLs, which only an installer can fetch."""
-    warnings: tuple[Issue, ...]
+    warnings: Sequence[Issue]
     catalog: Catalog
 
     @property
@@ -94,16 +94,13 @@ def build_request(
     manifest.sources = [unpin(entry) for entry in manifest.sources]
     warnings += _warn_of_ignored_options(manifest)
     from_files = dict.fromkeys(entry.requirement for entry in manifest.requirements)
-    ranges = filter(None, [conda.python_range, manifest.requires_python])
+    pythons = map(_parse_python_range, filter(None, [conda.python_range, manifest.requires_python]))
     located = (*manifest.overrides, *manifest.constraints, *manifest.requirements)
     request = request._replace(
         origins={entry.requirement: entry.origin for entry in located},
         included_files=frozenset(included),
         requirements=(*request.requirements, *from_files),
-        constraints=(
-            *(e.requirement for e in manifest.constraints),
-            *map(_parse_python_range, ranges),
-        ),
+        constraints=(*(entry.requirement for entry in manifest.constraints), *pythons),
         from_files=frozenset(from_files),
         cpu=request.cpu or conda.cpu,
     )
@@ -112,9 +109,7 @@ def build_request(
     by_url = (LocatedText(str(entry.requirement), entry.origin) for entry in repositories)
     unhashable = (*manifest.unnamed, *by_url)
     warnings += (*conda.warnings, *indexes.list_warnings())
-    return Inputs(
-        request, manifest, indexes, variables, conda, unhashable, tuple(warnings), catalog
-    )
+    return Inputs(request, manifest, indexes, variables, conda, unhashable, warnings, catalog)
 
 
 def is_from_earlier_plan(constraint: ParsedRequirement) -> bool:

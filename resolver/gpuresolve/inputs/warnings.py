@@ -1,4 +1,4 @@
-"""Warn of what a user's files ask for and a plan does not follow."""
+"""Warn of what a user's files and installer settings ask for and a plan does not follow."""
 
 import re
 from collections.abc import Iterator
@@ -19,12 +19,8 @@ def list_file_warnings(plan: Plan, inputs: Inputs) -> tuple[list[Issue], list[Is
         else:
             code, message = Code.OTHER, f"{name} is left out; install it afterwards"
         unchecked.append(Issue(code, f"{origin}: {message}", subject=name))
-    return [
-        *plan.warnings,
-        *inputs.warnings,
-        *unchecked,
-        *_warn_of_overruled(plan, inputs),
-    ], unchecked
+    overruled = _warn_of_overruled(plan, inputs)
+    return [*plan.warnings, *inputs.warnings, *unchecked, *overruled], unchecked
 
 
 def _warn_of_overruled(plan: Plan, inputs: Inputs) -> Iterator[Issue]:

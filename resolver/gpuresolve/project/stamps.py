@@ -1,4 +1,6 @@
-"""The comment that ends a project's output: what it was made from, and a checksum.
+"""Write the stamp that ends a project's output, and read its stamp and its pins back.
+
+A stamp says what the output was made from, and ends in a checksum:
 
     # gpuresolve stamp 1
     # revision 2

@@ -16,11 +16,11 @@ from gpuresolve.emit.loading import (
     get_nvcc_version,
     is_for_compiling,
     list_source_builds,
-    needs_compiler_at_run_time,
+    uses_compiler,
 )
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import PinLines, collect_pins
-from gpuresolve.emit.templating import fill_template, join_shell_words
+from gpuresolve.emit.templating import fill, shell_join
 from gpuresolve.errors import OutputError
 from gpuresolve.index_config import get_channel_name
 from gpuresolve.model.candidate import Candidate
@@ -72,9 +72,8 @@ def build_conda_environment(
     limited = {parse_pep508(c.requirement).name for c in plan.constraints if c.conda}
     packages = [*cuda, *(tool for tool in list_build_tools(plan) if tool.spec not in limited)]
     pins = collect_pins(plan, options, in_conda_file=True)
-    channels = _merge_channels(
-        _list_channels(builds, packages, options.catalog), plan.additions.channels
-    )
+    planned = _list_channels(builds, packages, options.catalog)
+    channels = _merge_channels(planned, plan.additions.channels)
     specs = [
         Spec(f"python={strip_abi_flags(plan.python)}"),
         *[Spec("python-freethreading")] * plan.python.endswith("t"),
@@ -142,10 +141,7 @@ def _list_cuda_packages(plan: Plan, options: RenderOptions) -> Iterator[CondaPac
     def pin(project: str, cuda: Version, *, with_headers: bool = False) -> Iterator[CondaPackage]:
         package = find_conda_package(options.catalog, project, plan.environment.platform, cuda)
         if package is None:
-            is_nvcc = project == COMPILER
-            raise _make_missing_error(
-                f"{'nvcc' if is_nvcc else 'CUDA'} {cuda}", plan, compiler=is_nvcc
-            )
+            raise _make_missing_error("nvcc" if project == COMPILER else "CUDA", cuda, plan)
         yield CondaPackage(f"{package.name}={cuda}", package.location)
         if cuda.major >= FIRST_SPLIT_MAJOR:
             yield CondaPackage(f"cuda-version={cuda}")
@@ -156,14 +152,14 @@ def _list_cuda_packages(plan: Plan, options: RenderOptions) -> Iterator[CondaPac
         yield from pin(LIBRARIES, plan.toolkit)
     if cudnn := plan.cudnn_supply:
         if not cudnn.channel:
-            raise _make_missing_error(f"cuDNN {cudnn.version}", plan)
+            raise _make_missing_error("cuDNN", cudnn.version, plan)
         yield CondaPackage(f"{cudnn.name}={cudnn.version}", cudnn.channel)
     if (cuda := get_nvcc_version(plan)) is None:
         return
     if is_for_compiling(plan, options):
         yield from pin(COMPILER, cuda, with_headers=True)
         yield _choose_host_compiler(plan)
-    elif needs_compiler_at_run_time(plan, options.catalog) and cuda.major >= FIRST_SPLIT_MAJOR:
+    elif uses_compiler(plan, options.catalog) and cuda.major >= FIRST_SPLIT_MAJOR:
         # Before that, nvcc takes another channel or NVIDIA's installer, so only --devel adds it.
         yield from pin(COMPILER, cuda)
 
@@ -182,13 +178,12 @@ def _choose_host_compiler(plan: Plan) -> CondaPackage:
     return CondaPackage(f"gxx_{platform}<{get_newest_gcc(cuda) + 1}")
 
 
-def _make_missing_error(what: str, plan: Plan, *, compiler: bool = False) -> OutputError:
-    form = "recipe" if list_source_builds(plan) else "pip"
-    also = ", and `--emit recipe` for the compiler's settings" if compiler and form == "pip" else ""
-    return OutputError(
-        f"no known conda channel has {what} for {plan.environment.platform}",
-        hint=f"use `--emit {form}`, with {what} from NVIDIA's installer{also}",
-    )
+def _make_missing_error(name: str, version: Version, plan: Plan) -> OutputError:
+    form, what = "recipe" if list_source_builds(plan) else "pip", f"{name} {version}"
+    hint = f"use `--emit {form}`, with {what} from NVIDIA's installer"
+    if name == "nvcc" and form == "pip":
+        hint += ", and `--emit recipe` for the compiler's settings"
+    return OutputError(f"no known conda channel has {what} for {plan.environment.platform}", hint)
 
 
 def render_environment(plan: Plan, options: RenderOptions) -> str:
@@ -200,8 +195,8 @@ def render_environment(plan: Plan, options: RenderOptions) -> str:
     conda = build_conda_environment(plan, options)
     create = ["conda", "env", "create", "--file", options.file_name or "environment.yml"]
     channels = [options.index_config.format_channel(name) for name in conda.channels]
-    usage = [f"Install: {add_cuda_override(plan, conda, join_shell_words(create))}"]
-    return fill_template(
+    usage = [f"Install: {add_cuda_override(plan, conda, shell_join(create))}"]
+    return fill(
         "environment.yml",
         header=format_header(plan, "conda", options, usage),
         conda=conda,
@@ -219,6 +214,6 @@ def add_cuda_override(plan: Plan, conda: CondaEnvironment, command: str) -> str:
     return (f'set "{setting}" && ' if on_windows else f"{setting} ") + command
 
 
-def format_channel_arguments(conda: CondaEnvironment, options: RenderOptions) -> list[str]:
+def format_channels(conda: CondaEnvironment, options: RenderOptions) -> list[str]:
     channels = map(options.index_config.format_channel, conda.channels)
     return ["--override-channels", *(word for channel in channels for word in ("-c", channel))]

@@ -21,7 +21,7 @@ from gpuresolve.emit.conda.environment import build_conda_environment
 from gpuresolve.emit.conda.solver import CondaDocument, run_conda_lock
 from gpuresolve.emit.lock_header import check_links, collect_lock_facts, format_lock_header
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import join_shell_words
+from gpuresolve.emit.templating import shell_join
 from gpuresolve.errors import ExternalError, OutputError
 from gpuresolve.model.files import LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
@@ -50,10 +50,8 @@ def solve_conda(
         _merge_specs(specs),
         lambda held: run_conda_lock(held, [*urls.values()], platform, virtual),
     )
-    document["package"] = [
-        {**entry, "url": redact_url(entry["url"])}
-        for entry in _filter_reachable(document["package"], names)
-    ]
+    entries = _filter_reachable(document["package"], names)
+    document["package"] = [{**entry, "url": redact_url(entry["url"])} for entry in entries]
     # conda-lock's own digest would differ with the pins, and so between two equal locks.
     asked = repr((sorted(spec.text for spec in wanted.specs), wanted.channels, virtual))
     document["metadata"] = {
@@ -122,22 +120,15 @@ def render_conda_lock(plan: Plan, options: RenderOptions) -> str:
     ]
     check_links(plan, wheels)
     facts = {f"gpuresolve-{key}": value for key, value in collect_lock_facts(plan).items()}
-    whole = {
-        "version": document["version"],
-        "metadata": {**document["metadata"], "custom_metadata": facts},
-        "package": [
-            *document["package"],
-            *(_dump_pip_package(wheel, platform) for wheel in wheels),
-        ],
-    }
+    metadata = {**document["metadata"], "custom_metadata": facts}
+    entries = [*document["package"], *(_dump_pip_package(wheel, platform) for wheel in wheels)]
+    whole = {"version": document["version"], "metadata": metadata, "package": entries}
     name = options.file_name or "conda-lock.yml"
     install = ["conda-lock", "install", "--name", plan.additions.name or "app", name]
-    usage = f"Install: {join_shell_words(install)}"
+    usage = f"Install: {shell_join(install)}"
     # A lock has no place for what activating the environment must set.
     activated = build_conda_environment(plan, options).variables.items()
-    then = [
-        f"Then: conda env config vars set {join_shell_words([f'{k}={v}'])}" for k, v in activated
-    ]
+    then = [f"Then: conda env config vars set {shell_join([f'{k}={v}'])}" for k, v in activated]
     header = format_lock_header(plan, "conda-lock", options, usage, *then)
     body = plan.additions.restore_variables(yaml.safe_dump(whole, sort_keys=False, width=1000))
     return "\n".join([*header, "", body])
@@ -145,16 +136,13 @@ def render_conda_lock(plan: Plan, options: RenderOptions) -> str:
 
 def _dump_pip_package(package: ResolvedPackage, platform: str) -> dict[str, Any]:
     file = package.candidate.files[0]
-    url = redact_url(file.url)
+    url, requires = redact_url(file.url), sorted(package.requires, key=str)
     return {
         "name": package.name,
         "version": str(package.candidate.full_version),
         "manager": "pip",
         "platform": platform,
-        "dependencies": {
-            str(canonicalize_name(requirement.name)): str(requirement.specifier) or "*"
-            for requirement in sorted(package.requires, key=str)
-        },
+        "dependencies": {str(canonicalize_name(r.name)): str(r.specifier) or "*" for r in requires},
         "url": url,
         "hash": {"sha256": file.sha256},
         # Without a source, installers look the name up on their own index.

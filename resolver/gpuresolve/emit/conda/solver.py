@@ -23,6 +23,7 @@ CondaDocument = dict[str, Any]
 
 _TIME_LIMIT = 1800
 _LINES_SHOWN = 25
+_LOCAL_SETTINGS = r"(CONDA|MAMBA)_(OVERRIDE_|PINNED_|CHANNELS$|SUBDIR$)"
 _UNSOLVABLE = r"(?i)could not solve|nothing provides|unsatisfiable|PackagesNotFound|solver_problems"
 
 
@@ -68,11 +69,7 @@ def run_conda_lock(
 
 def _run(command: Sequence[str], folder: Path) -> None:
     # What this machine's user has pinned or overridden is no part of the target.
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not re.match(r"(CONDA|MAMBA)_(OVERRIDE_|PINNED_|CHANNELS$|SUBDIR$)", name)
-    }
+    environment = {k: v for k, v in os.environ.items() if not re.match(_LOCAL_SETTINGS, k)}
     try:
         done = subprocess.run(
             command,

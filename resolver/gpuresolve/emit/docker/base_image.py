@@ -7,11 +7,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog import images
 from gpuresolve.compat.targets import normalize_target
-from gpuresolve.emit.loading import (
-    expects_system_cuda,
-    is_for_compiling,
-    needs_compiler_at_run_time,
-)
+from gpuresolve.emit.loading import expects_system_cuda, is_for_compiling, uses_compiler
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.errors import InputError, OutputError
 from gpuresolve.model.plan import Plan
@@ -48,7 +44,7 @@ def choose_base_image(plan: Plan, options: RenderOptions) -> BaseImage:
         if not re.fullmatch(_IMAGE_REFERENCE, options.base_image, re.ASCII):
             raise InputError(f"{options.base_image!r} is not an image's name")
         return BaseImage(options.base_image)
-    devel = is_for_compiling(plan, options) or needs_compiler_at_run_time(plan, options.catalog)
+    devel = is_for_compiling(plan, options) or uses_compiler(plan, options.catalog)
     needs_cuda = devel or expects_system_cuda(plan)
     if plan.request.installer is Installer.PIP:
         cuda = plan.cuda and (plan.toolkit or plan.cuda)

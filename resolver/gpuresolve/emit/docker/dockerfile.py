@@ -1,4 +1,4 @@
-"""Write a Dockerfile, with its layers from the largest and most stable to the smallest."""
+"""Choose a base image and write a Dockerfile, with the largest and most stable layers first."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from gpuresolve.catalog import images
 from gpuresolve.catalog.python import build_marker_environment
 from gpuresolve.emit.conda.environment import (
     build_conda_environment,
-    format_channel_arguments,
+    format_channels,
     list_build_tools,
 )
 from gpuresolve.emit.docker.base_image import BaseImage, choose_base_image
@@ -15,12 +15,7 @@ from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import LIBRARY_PATH, build_library_path, is_for_compiling
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import PinLine, PinLines, collect_pins
-from gpuresolve.emit.templating import (
-    fill_template,
-    join_shell_words,
-    quote_for_docker,
-    shell_address,
-)
+from gpuresolve.emit.templating import fill, quote_for_docker, shell_address, shell_join
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.redaction import VARIABLE
@@ -38,15 +33,15 @@ def render_dockerfile(plan: Plan, options: RenderOptions) -> str:
     secrets = _list_secrets(plan)
     words = ["docker", "build", *(["-f", str(options.file_name)] * named)]
     words += (word for name in secrets for word in ("--secret", f"id={name},env={name}"))
-    build = join_shell_words([*words, "-t", "app", "."])
+    build = shell_join([*words, "-t", "app", "."])
     usage = [*filter(None, [base.note]), f"Build and run: {build} && docker run{gpus} -it app"]
-    return fill_template(
+    return fill(
         "Dockerfile",
         header=format_header(plan, "docker", options, usage),
         base=base,
         micromamba_image=images.get_micromamba_image().reference,
         conda=conda,
-        channels=conda and " ".join(map(shell_address, format_channel_arguments(conda, options))),
+        channels=conda and " ".join(map(shell_address, format_channels(conda, options))),
         secrets=secrets,
         no_deps=plan.additions.no_deps,
         variables=[
@@ -63,12 +58,8 @@ def render_dockerfile(plan: Plan, options: RenderOptions) -> str:
 def _list_secrets(plan: Plan) -> list[str]:
     """Return the variables in the user's addresses. An ARG would keep their values in the image."""
     additions = plan.additions
-    addresses = (
-        *(url for _, url in additions.options),
-        *additions.urls.values(),
-        *additions.requirements,
-    )
-    text = " ".join((*addresses, *additions.channels, *additions.conda_specs))
+    urls = (*(url for _, url in additions.options), *additions.urls.values())
+    text = " ".join((*urls, *additions.requirements, *additions.channels, *additions.conda_specs))
     return sorted(set(re.findall(VARIABLE, text)))
 
 

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.emit.lock_header import check_prebuilt, find_relative_path, format_lock_header
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import fill_template, join_shell_words
+from gpuresolve.emit.templating import fill, shell_join
 from gpuresolve.finder.scope import get_page_url
 from gpuresolve.model.files import LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
@@ -38,9 +38,9 @@ def render_pip_lock(plan: Plan, options: RenderOptions) -> str:
     again = any(p.name in urls and p.candidate.is_from_catalog for p in plan.packages)
     words = ["pip", "install", "--require-hashes", *["--force-reinstall"] * again]
     words += ["--no-deps"] * plan.additions.no_deps
-    install = join_shell_words([*words, "-r", options.file_name or "requirements.lock"])
+    install = shell_join([*words, "-r", options.file_name or "requirements.lock"])
     usage = f"Install, on Python {plan.python}: {install}"
-    text = fill_template(
+    text = fill(
         "requirements.lock",
         header=format_lock_header(plan, "pip-lock", options, usage),
         options=dict.fromkeys(_list_index_options(plan, options, urls)),
@@ -69,11 +69,9 @@ def _list_index_options(
     """Yield a page for each package, since pip and uv differ on what an extra index may serve."""
     yield from (option for option in plan.additions.options if option[0] == "--index-url")
     for package in plan.packages:
-        location = package.location
-        if location.kind is not LocationKind.MAIN_INDEX and package.name not in urls:
+        name, location = package.name, package.location
+        if location.kind is not LocationKind.MAIN_INDEX and name not in urls:
             is_file = location.kind is LocationKind.URL
-            page = (
-                location.url.rpartition("/")[0] if is_file else get_page_url(location, package.name)
-            )
+            page = location.url.rpartition("/")[0] if is_file else get_page_url(location, name)
             address = find_relative_path(page, options) or redact_url(page)
             yield "--find-links", shlex.quote(address) if " " in address else address

@@ -19,7 +19,7 @@ from gpuresolve.emit.lock_header import (
     format_lock_header,
 )
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import join_shell_words
+from gpuresolve.emit.templating import shell_join
 from gpuresolve.inputs.variables import check_no_variables
 from gpuresolve.model.files import Link, LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
@@ -41,10 +41,9 @@ def render_pylock(plan: Plan, options: RenderOptions) -> str:
         tool={"gpuresolve": {**collect_lock_facts(plan), "format": LOCK_FORMAT}},
     )
     lock.validate()
-    install = join_shell_words(["uv", "pip", "install", "-r", options.file_name or "pylock.toml"])
-    header = format_lock_header(
-        plan, "pylock", options, f"Install, on Python {plan.python}: {install}"
-    )
+    install = shell_join(["uv", "pip", "install", "-r", options.file_name or "pylock.toml"])
+    usage = f"Install, on Python {plan.python}: {install}"
+    header = format_lock_header(plan, "pylock", options, usage)
     text = "\n".join([*header, "", _dump_toml(dict(lock.to_dict()))])
     check_no_variables(plan.additions.restore_variables(text), "pylock")
     return text

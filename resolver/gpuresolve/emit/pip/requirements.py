@@ -13,7 +13,7 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import list_source_builds
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import fill_template, join_shell_words
+from gpuresolve.emit.templating import fill, shell_join
 from gpuresolve.errors import OutputError
 from gpuresolve.model.candidate import NEUTRAL, Candidate, File, Source
 from gpuresolve.model.plan import Plan
@@ -67,11 +67,8 @@ def collect_pins(plan: Plan, options: RenderOptions, *, in_conda_file: bool = Fa
         *(PinLine(f"{library.name}=={library.version}") for library in plan.libraries),
         *(PinLine(c.requirement, reason=c.reason) for c in plan.constraints if not c.conda),
     ]
-    additions = plan.additions
-    others = [
-        *_pin_other_packages(plan, options.catalog.projects),
-        *map(PinLine, additions.requirements),
-    ]
+    additions, projects = plan.additions, options.catalog.projects
+    others = [*_pin_other_packages(plan, projects), *map(PinLine, additions.requirements)]
     return PinLines(frameworks, others, additions.options, additions.no_deps)
 
 
@@ -132,7 +129,5 @@ def render_requirements(plan: Plan, options: RenderOptions) -> str:
         raise OutputError(f"{build} must be compiled, so no requirements file installs it", hint)
     lines = collect_pins(plan, options)
     install = ["pip", "install", *lines.flags, "-r", options.file_name or "requirements.txt"]
-    usage = [f"Install, on Python {plan.python}: {join_shell_words(install)}"]
-    return fill_template(
-        "requirements.txt", header=format_header(plan, "pip", options, usage), pins=lines
-    )
+    usage = [f"Install, on Python {plan.python}: {shell_join(install)}"]
+    return fill("requirements.txt", header=format_header(plan, "pip", options, usage), pins=lines)

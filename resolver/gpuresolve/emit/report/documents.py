@@ -43,22 +43,20 @@ def outcome_document(outcome: Plan | Refusal) -> Document:
 
 
 def survey_document(target: Target, rows: Iterable[EvaluatedCandidate]) -> Document:
-    return {
-        "target": target_document(target),
-        "builds": [
-            {
-                **build_document(build),
-                "cuda": _to_text(build.cuda),
-                "cudnn": _to_text(build.cudnn),
-                "pythons": list(build.pythons),
-                "frameworks": [str(framework) for framework in frameworks],
-                "runs": not result.errors,
-                "reasons": [_dump_issue(error) for error in result.errors],
-                "warnings": [_dump_issue(warning) for warning in result.warnings],
-            }
-            for build, result, frameworks in rows
-        ],
-    }
+    builds = [
+        {
+            **build_document(build),
+            "cuda": _to_text(build.cuda),
+            "cudnn": _to_text(build.cudnn),
+            "pythons": list(build.pythons),
+            "frameworks": list(map(str, frameworks)),
+            "runs": not result.errors,
+            "reasons": list(map(_dump_issue, result.errors)),
+            "warnings": list(map(_dump_issue, result.warnings)),
+        }
+        for build, result, frameworks in rows
+    ]
+    return {"target": target_document(target), "builds": builds}
 
 
 def target_document(target: Target) -> Document:
@@ -70,12 +68,8 @@ def target_document(target: Target) -> Document:
         "platform": target.runtime.platform,
         "glibc": _to_text(target.runtime.glibc),
         "machines": [
-            {
-                "name": _to_text(host.label),
-                "gpus": _dump_gpus(host),
-                "driver": _to_text(host.driver),
-            }
-            for host in target.hosts
+            {"name": _to_text(h.label), "gpus": _dump_gpus(h), "driver": _to_text(h.driver)}
+            for h in target.hosts
         ],
     }
 

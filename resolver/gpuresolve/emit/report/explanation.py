@@ -1,9 +1,9 @@
-"""Explain refusals and rejections to a person."""
+"""Explain to a person which candidates run and why others do not, in lines and in tables."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpuresolve.emit.header import format_target
-from gpuresolve.emit.templating import join_shell_words
+from gpuresolve.emit.templating import shell_join
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.redaction import redact
@@ -28,7 +28,7 @@ def remedy_lines(remedy: Remedy) -> Iterator[str]:
     if remedy.args:
         # Without `--emit`, pip is the default.
         is_default = remedy.args[-2:] == ("--installer", "pip")
-        yield f"  gpuresolve {join_shell_words(remedy.args[:-2] if is_default else remedy.args)}"
+        yield f"  gpuresolve {shell_join(remedy.args[:-2] if is_default else remedy.args)}"
 
 
 def explanation_lines(plan: Plan) -> Iterator[str]:

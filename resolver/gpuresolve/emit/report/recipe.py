@@ -11,7 +11,7 @@ from gpuresolve.compat.targets import normalize_target
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import get_nvcc_version, list_source_builds
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import fill_template, shell_word
+from gpuresolve.emit.templating import fill, shell_word
 from gpuresolve.errors import OutputError
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.target import Platform
@@ -34,7 +34,7 @@ def render_recipe(plan: Plan, options: RenderOptions) -> str:
         has_cudnn = any(build.cudnn_range for build in compiled)
         plan = replace(plan, cuda=get_nvcc_version(plan), cudnn=plan.cudnn if has_cudnn else None)
     needs = list(_list_prerequisites(plan))
-    return fill_template(
+    return fill(
         "recipe.txt",
         header=heading,
         needs=needs,

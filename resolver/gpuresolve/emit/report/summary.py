@@ -10,13 +10,13 @@ from gpuresolve.catalog.store import Catalog, describe_gap
 from gpuresolve.emit.conda.environment import (
     add_cuda_override,
     build_conda_environment,
-    format_channel_arguments,
+    format_channels,
 )
 from gpuresolve.emit.header import describe_driver, format_command, format_target
 from gpuresolve.emit.loading import list_notes, list_source_builds
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import collect_pins
-from gpuresolve.emit.templating import fill_template, join_shell_words, shell_address
+from gpuresolve.emit.templating import fill, shell_address, shell_join
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan
@@ -39,7 +39,7 @@ def render_summary(plan: Plan, options: RenderOptions) -> str:
         *(("Note", line) for line in list_notes(plan, options.catalog, sets_library_path=by_conda)),
     ]
     stated = [(label, value) for label, value in rows if value]
-    return fill_template(
+    return fill(
         "summary.txt",
         rows=stated,
         width=max(len(label) for label, _ in stated),
@@ -106,26 +106,24 @@ def _list_commands(plan: Plan, options: RenderOptions) -> Iterator[str]:
 
 
 def _list_install_commands(plan: Plan, options: RenderOptions) -> Iterator[str]:
-    def command(words: list[str], addresses: list[str]) -> str:
+    def join(words: list[str], arguments: list[str]) -> str:
         for_cmd = plan.environment.platform is Platform.WIN_64
-        quoted = (shell_address(address, for_cmd=for_cmd) for address in addresses)
-        return " ".join([join_shell_words(words), *quoted])
+        quoted = (shell_address(argument, for_cmd=for_cmd) for argument in arguments)
+        return " ".join([shell_join(words), *quoted])
 
     if plan.request.installer is Installer.CONDA:
         conda = build_conda_environment(plan, options)
-        specs = [*format_channel_arguments(conda, options), *(spec.text for spec in conda.specs)]
-        yield add_cuda_override(plan, conda, command(["conda", "create", "-n", conda.name], specs))
+        specs = [*format_channels(conda, options), *(spec.text for spec in conda.specs)]
+        yield add_cuda_override(plan, conda, join(["conda", "create", "-n", conda.name], specs))
         for name, value in conda.variables.items():
             setting = ["conda", "env", "config", "vars", "set", "-n", conda.name]
-            yield join_shell_words([*setting, f"{name}={value}"])
+            yield shell_join([*setting, f"{name}={value}"])
         if conda.pins.lines:
             run = ["conda", "run", "-n", conda.name, "python", "-m", "pip", "install"]
-            yield command(run + ["--no-deps"] * conda.pins.no_deps, conda.pins.arguments)
+            yield join(run + ["--no-deps"] * conda.pins.no_deps, conda.pins.arguments)
     else:
-        lines = collect_pins(plan, options)
-        yield command(
-            [*_get_python_command(plan), "-m", "pip", "install", *lines.flags], lines.arguments
-        )
+        pins, python = collect_pins(plan, options), _get_python_command(plan)
+        yield join([*python, "-m", "pip", "install", *pins.flags], pins.arguments)
 
 
 def _get_python_command(plan: Plan) -> list[str]:
