@@ -1,4 +1,4 @@
-"""The table of output formats, their options, and the function that renders any of them."""
+"""The table of output formats, and the function that renders any of them."""
 
 import re
 from importlib import import_module

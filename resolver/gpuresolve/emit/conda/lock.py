@@ -18,7 +18,7 @@ from rattler import Version as CondaVersion
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.emit.conda.environment import build_conda_environment
-from gpuresolve.emit.conda.solver import CondaDocument, run_conda_lock
+from gpuresolve.emit.conda.solver import run_conda_lock
 from gpuresolve.emit.lock_header import check_links, collect_lock_facts, format_lock_header
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.templating import shell_join
@@ -35,7 +35,7 @@ _MOST_ROUNDS = 5
 
 def solve_conda(
     plan: Plan, options: RenderOptions, pins: Sequence[str], *, offline: bool
-) -> CondaDocument:
+) -> dict[str, Any]:
     """Return conda's part of a lock. It keeps those `pins` (`name=version=build`) that fit."""
     wanted = build_conda_environment(plan, options)
     config, platform = options.index_config, plan.environment.platform
@@ -65,8 +65,8 @@ def solve_conda(
 
 
 def _solve_with_pins(
-    pins: Sequence[str], specs: Sequence[str], solve: Callable[[Sequence[str]], CondaDocument]
-) -> CondaDocument:
+    pins: Sequence[str], specs: Sequence[str], solve: Callable[[Sequence[str]], dict[str, Any]]
+) -> dict[str, Any]:
     """Solve with the pins, freeing those that a conflict names: conda cannot merely prefer one."""
     for _ in range(_MOST_ROUNDS if pins else 0):
         # conda-lock keeps one spec a name, and an older pin that a spec allows is the narrower.

@@ -19,8 +19,6 @@ from gpuresolve.model.target import Platform
 from gpuresolve.redaction import redact
 from gpuresolve.text import strip_colours
 
-CondaDocument = dict[str, Any]
-
 _TIME_LIMIT = 1800
 _LINES_SHOWN = 25
 _LOCAL_SETTINGS = r"(CONDA|MAMBA)_(OVERRIDE_|PINNED_|CHANNELS$|SUBDIR$)"
@@ -44,7 +42,7 @@ def conda_executable() -> str:
 
 def run_conda_lock(
     specs: Sequence[str], channels: Sequence[str], platform: Platform, virtual: Mapping[str, str]
-) -> CondaDocument:
+) -> dict[str, Any]:
     """Return the lock's document. Raises OutputError where the specs have no solution."""
     files = {
         "environment.yml": {"channels": list(channels), "dependencies": list(specs)},
@@ -63,7 +61,7 @@ def run_conda_lock(
             *("--pypi_to_conda_lookup_file", f"file://{folder / 'names.json'}"),
         ]
         _run(command, folder)
-        document: CondaDocument = yaml.safe_load((folder / "conda-lock.yml").read_bytes())
+        document: dict[str, Any] = yaml.safe_load((folder / "conda-lock.yml").read_bytes())
     return document
 
 
