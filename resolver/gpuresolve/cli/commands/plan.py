@@ -109,7 +109,7 @@ def run(options: argparse.Namespace) -> int:
     )
     _print_warnings(plan, options, client.catalog)
     if output:
-        write_output(output, text, form)
+        write_output(output, text, form, warn)
     else:
         sys.stdout.write(text)
     return 0
