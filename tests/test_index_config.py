@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from gpuresolve.cli.network_options import add_network_options, client_from
+from gpuresolve.cli.network_options import add_network_options, make_client
 from gpuresolve.errors import InputError
 from gpuresolve.index_config import IndexConfig, parse_location
 from gpuresolve.redaction import redact_url
@@ -36,7 +36,7 @@ def test_only_credentials_are_left_out(url, shown):
 
 
 def test_without_settings_outputs_name_the_public_places():
-    addresses = client_from(options()).index_config
+    addresses = make_client(options()).index_config
     assert (
         addresses.get_variant_url("cu110", "torch")
         == "https://download.pytorch.org/whl/cu110/torch/"
@@ -48,7 +48,7 @@ def test_settings_reach_outputs_without_their_credentials(monkeypatch):
     monkeypatch.setenv("GPURESOLVE_TORCH_INDEX_URL", "https://ann:s3cret@m.example/whl/")
     monkeypatch.setenv("GPURESOLVE_CHANNEL_ALIAS", "https://overridden.example")
     monkeypatch.setenv("GPURESOLVE_CHANNEL_URL", "nvidia=file:///nv a=https://x:s3cret@a.example")
-    addresses = client_from(
+    addresses = make_client(
         options("--channel-alias", "https://m.example/t/s3cret/conda")
     ).index_config
     assert addresses.get_variant_url("", "t-1+cpu.whl") == "https://m.example/whl/t-1%2Bcpu.whl"
@@ -66,7 +66,7 @@ def test_the_arguments_reproduce_the_settings():
         {"x": "file:///x"},
         True,
     )
-    assert client_from(options(*addresses.to_arguments())).index_config == addresses
+    assert make_client(options(*addresses.to_arguments())).index_config == addresses
 
 
 def test_a_folder_becomes_a_url_and_a_url_becomes_inert(tmp_path):
@@ -92,14 +92,14 @@ def test_a_folder_becomes_a_url_and_a_url_becomes_inert(tmp_path):
 )
 def test_a_bad_setting_is_named(words):
     with pytest.raises(InputError, match=words[0]) as failure:
-        client_from(options(*words))
+        make_client(options(*words))
     assert "s3cret" not in str(failure.value)
 
 
 @pytest.mark.parametrize(("value", "offline"), [("1", True), ("true", True), ("0", False)])
 def test_the_offline_variable(monkeypatch, value, offline):
     monkeypatch.setenv("GPURESOLVE_OFFLINE", value)
-    assert client_from(options()).offline is offline
+    assert make_client(options()).offline is offline
 
 
 def test_options_and_installed_headers_need_no_network_library():

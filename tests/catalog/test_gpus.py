@@ -75,9 +75,9 @@ def test_names_as_people_type_them(capability, names):
 def test_an_ambiguous_name_keeps_its_meanings(name, expected):
     gpu = parse_gpu(name)
     assert gpu.capability is None
-    assert [str(meaning.capability) for meaning in gpu.meanings] == expected
-    assert [parse_gpu(format_gpu_option(each)).capability for each in gpu.meanings] == [
-        each.capability for each in gpu.meanings
+    assert [str(meaning.capability) for meaning in gpu.alternatives] == expected
+    assert [parse_gpu(format_gpu_option(each)).capability for each in gpu.alternatives] == [
+        each.capability for each in gpu.alternatives
     ]
 
 
@@ -103,7 +103,7 @@ def test_other_vendors_are_named():
 def test_every_known_name_finds_itself():
     for model in list_models():
         gpu = parse_gpu(f"NVIDIA {model.name}")
-        assert model.capability in [each.capability for each in gpu.meanings or (gpu,)], model
+        assert model.capability in [each.capability for each in gpu.alternatives or (gpu,)], model
         assert model.capability in load_capabilities()
 
 

@@ -5,10 +5,10 @@ import shlex
 
 import pytest
 
-from gpuresolve.catalog.bundled import find_project
 from gpuresolve.catalog.specs import parse_spec
 from gpuresolve.model.versions import parse_version
 from gpuresolve.vendors.nvidia.tables import find_driver_reporting
+from tests.support.builds import CATALOG
 from tests.support.shared import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -33,13 +33,13 @@ MISSES = {
 def is_stated(spec):
     """It names one release, or a package that is one variant."""
     requirement = parse_spec(spec)
-    project = find_project(requirement.name)
+    project = CATALOG.projects.find(requirement.name)
     return project and (requirement.specifier or requirement.name in project.packages)
 
 
 def with_cuda(spec, cuda):
     requirement = parse_spec(spec)
-    project = find_project(requirement.name)
+    project = CATALOG.projects.find(requirement.name)
     if not (cuda and project and project.tags_variants) or "+" in spec:
         return spec
     return f"{spec.removesuffix('.*')}+cu{cuda.replace('.', '')}"

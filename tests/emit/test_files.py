@@ -6,7 +6,7 @@ import shlex
 import pytest
 import yaml
 
-from gpuresolve.emit.templating import shell_word, yaml_scalar
+from gpuresolve.emit.templating import quote_for_yaml, shell_quote
 
 INDEX = "https://download.pytorch.org/whl"
 
@@ -146,6 +146,6 @@ def test_text_from_a_file_cannot_become_an_instruction(cli, tmp_path, form, sepa
     "text", ["a b", "numpy<2", "$(x)", "`x`", "it's", 'a"b', "a\\", "a: b", "#a", "no", "1.10"]
 )
 def test_quoting_keeps_text(text):
-    assert shlex.split(shell_word(text)) == [text]
-    assert not set(shell_word(text)) & set("$`") or shell_word(text).startswith("'")
-    assert yaml.safe_load(f"- {yaml_scalar(text)}") == [text]
+    assert shlex.split(shell_quote(text)) == [text]
+    assert not set(shell_quote(text)) & set("$`") or shell_quote(text).startswith("'")
+    assert yaml.safe_load(f"- {quote_for_yaml(text)}") == [text]

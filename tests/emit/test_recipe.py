@@ -2,8 +2,8 @@
 
 import pytest
 
-from gpuresolve.catalog.bundled import projects
 from gpuresolve.catalog.data import load_table
+from tests.support.builds import CATALOG
 
 
 @pytest.fixture
@@ -62,4 +62,4 @@ def test_a_prebuilt_cpu_plan_has_no_recipe(cli):
 
 
 def test_every_recipe_is_of_a_known_project():
-    assert set(load_table("recipes")["projects"]) <= set(projects())
+    assert set(load_table("recipes")["projects"]) <= set(CATALOG.projects)

@@ -5,14 +5,14 @@ import json
 import pytest
 import yaml
 
-from gpuresolve.emit.conda import solver
+from gpuresolve.emit.conda import lock as solver
 from gpuresolve.errors import ExternalError
 
 
 @pytest.fixture(autouse=True)
 def needs_conda():
     try:
-        solver.conda_executable()
+        solver.find_conda()
     except ExternalError as error:
         pytest.skip(str(error))
 

@@ -4,10 +4,9 @@ import pytest
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from gpuresolve.catalog.bundled import find_extension, find_project
 from gpuresolve.catalog.data import load_table
 from gpuresolve.model.candidate import Grade
-from tests.support.builds import build
+from tests.support.builds import CATALOG, build
 
 OLD_DRIVER = "--gpu A100 --driver 470 --python 3.11"
 
@@ -81,14 +80,14 @@ def test_a_wheel_without_a_library_for_the_plans_cuda_is_told(shop):
     ],
 )
 def test_tags_are_read_from_names_and_paths(version, url, cuda, leader):
-    compiled = find_extension("mmcv").parse_tags(Version(version), url)
+    compiled = CATALOG.find_extension("mmcv").parse_tags(Version(version), url)
     assert (str(compiled.runtime.built_with), compiled.versions) == (cuda, leader)
 
 
 @pytest.mark.parametrize("name", load_table("extensions"))
 def test_the_table_is_sound(name):
-    extension, entry = find_extension(name), load_table("extensions")[name]
-    assert find_project(extension.built_against)
+    extension, entry = CATALOG.find_extension(name), load_table("extensions")[name]
+    assert CATALOG.projects.find(extension.built_against)
     assert "nvcc 12.4" in extension.fill(extension.to_build, build())
     for row in (entry, *entry.get("wheels", ())):
         assert Grade(row.get("grade", entry["grade"]))

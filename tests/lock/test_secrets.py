@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gpuresolve.catalog.data import find_cache_folder
-from gpuresolve.emit.templating import shell_address
+from gpuresolve.emit.templating import shell_quote_url
 from gpuresolve.redaction import redact
 from tests.support.index_server import status
 from tests.support.wheels import wheel
@@ -93,7 +93,7 @@ def test_a_dockerfiles_command_reads_the_secret_and_expands_it(shop, mirror, cli
 
 def test_the_shell_expands_nothing_but_the_variable():
     word = "https://h/$(id)`id`\"$HOME\\/${TOKEN}/'"
-    script, variables = f"printf %s {shell_address(word)}", {**os.environ, "TOKEN": "t"}
+    script, variables = f"printf %s {shell_quote_url(word)}", {**os.environ, "TOKEN": "t"}
     said = subprocess.run(["sh", "-c", script], capture_output=True, env=variables, check=True)
     assert said.stdout.decode() == word.replace("${TOKEN}", "t")
 

@@ -7,7 +7,7 @@ import pytest
 from packaging.version import Version
 
 from gpuresolve.catalog.gpus import format_gpu_option
-from gpuresolve.cli.target_options import add_target_options, target_from
+from gpuresolve.cli.target_options import add_target_options, make_target
 from gpuresolve.errors import InputError
 from gpuresolve.model.target import DriverOS, Platform, PythonEnvironment
 from gpuresolve.model.versions import Arch
@@ -40,7 +40,7 @@ def files(tmp_path, monkeypatch):
 def target(words, **settings):
     parser = argparse.ArgumentParser()
     add_target_options(parser)
-    return target_from(parser.parse_args(shlex.split(words)), **settings)
+    return make_target(parser.parse_args(shlex.split(words)), **settings)
 
 
 def test_gpu_options_describe_one_machine_with_nothing_of_this_one():
@@ -119,7 +119,7 @@ def test_machines_share_the_oldest_glibc_and_a_python_only_if_they_agree():
 
 def test_a_seen_driver_rules_out_meanings_and_the_options_give_that_again():
     (gpu,) = target("--machine cut").gpus
-    assert " ".join(str(each.capability) for each in gpu.meanings) == "5.0 5.2 6.1 7.5 8.6 8.9"
+    assert " ".join(str(each.capability) for each in gpu.alternatives) == "5.0 5.2 6.1 7.5 8.6 8.9"
     assert target(f"--gpu '{format_gpu_option(gpu)}' --driver 525.60.11 --driver-seen").gpus == (
         gpu,
     )

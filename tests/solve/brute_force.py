@@ -9,7 +9,6 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from gpuresolve.catalog.bundled import find_known_issues, find_project
 from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.python import evaluate_marker
 from gpuresolve.compat.rules import check_candidate, check_companion
@@ -46,7 +45,7 @@ class BruteForce:
     def agree(self, builds, python):
         leaders = {build.project: build for build in builds}
         for build in builds:
-            leader = find_project(build.project).built_against
+            leader = CATALOG.projects.find(build.project).built_against
             if leader and any(check_companion(build, leaders[leader], CATALOG)):
                 return False
         if len({build.cuda.major for build in builds if build.cuda}) > 1:
@@ -83,7 +82,7 @@ class BruteForce:
     def _requirements(self, build, python):
         texts = [
             *build.requires,
-            *(trap.constraint for trap in find_known_issues(build) if trap.constraint),
+            *(trap.constraint for trap in CATALOG.find_known_issues(build) if trap.constraint),
         ]
         texts += (spec for spec in build.conda_depends if spec.startswith("numpy "))
         assumed = BestForTarget(
@@ -110,7 +109,7 @@ class BruteForce:
         chosen = {build.name: build for build in builds}
         undecided = []
         for name, specifiers in by_name.items():
-            project, specifier = find_project(name), reduce(and_, specifiers)
+            project, specifier = CATALOG.projects.find(name), reduce(and_, specifiers)
             if name in chosen:
                 if chosen[name].version not in specifier:
                     return False

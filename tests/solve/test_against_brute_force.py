@@ -6,11 +6,10 @@ from collections import Counter
 
 import pytest
 
-from gpuresolve.catalog.bundled import projects
 from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import check_candidate
-from gpuresolve.emit.command import format_arguments
+from gpuresolve.emit.header import format_arguments
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Target
@@ -25,7 +24,7 @@ from tests.support.builds import build, request, target, write_catalog
 # `make e2e` asks for more.
 SCALE = int(os.environ.get("PROPERTY_TEST_SCALE", "1"))
 CATALOG = Catalog.default()
-FRAMEWORKS = [each.name for each in projects().values() if each.role is Role.FRAMEWORK]
+FRAMEWORKS = [each.name for each in CATALOG.projects.values() if each.role is Role.FRAMEWORK]
 GPUS = ["3.0", "3.7", "5.2", "6.1", "7.0", *["7.5", "8.0", "8.6"] * 2, "8.9", "9.0", "10.0", "12.0"]
 DRIVERS = [
     "410.104",

@@ -3,7 +3,7 @@
 import pytest
 
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.emit.command import spell_out
+from gpuresolve.emit.header import add_command_lines
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import CPU, Source
 from gpuresolve.model.plan import Refusal
@@ -77,7 +77,7 @@ def test_prereleases_only_when_asked(choose):
 def test_a_cpu_build_is_never_a_fallback(choose):
     refusal = choose([build(cuda=CPU), build()], target("3.5"))
     assert isinstance(refusal, Refusal)
-    assert "--cpu" in spell_out(refusal.remedies)[0].args
+    assert "--cpu" in add_command_lines(refusal.remedies)[0].args
 
 
 def test_order_of_channels(choose):

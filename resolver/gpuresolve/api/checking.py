@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import chdir, closing
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
@@ -15,6 +15,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.specs import parse_spec
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.check.loader import check_shadowing, check_system_clashes, find_loadable
 from gpuresolve.check.probe import run_frameworks
 from gpuresolve.check.report import CheckReport, check_environment
@@ -89,7 +90,7 @@ def check(
         raise InputError("standard input can be read only once")
     if not 0 < options.run_timeout <= _LONGEST_RUN:
         raise InputError(f"--run-timeout must be between 0 and {_LONGEST_RUN} seconds")
-    inputs = [found for path in paths for found in _find_inputs(path)]
+    inputs = [found for path in paths for found in _find_inputs(path, client.catalog)]
     inputs = inputs if paths or specs else [find_active_prefix()]
     if options.run and not any(isinstance(found, Prefix) for found in inputs):
         hint = "name its folder, or activate it"
@@ -140,7 +141,7 @@ def _is_spec(word: str) -> bool:
         return True  # It is too long for a file's name.
 
 
-def _find_inputs(name: str) -> Sequence[Prefix | _ProjectOutput | Path | str]:
+def _find_inputs(name: str, catalog: Catalog) -> Sequence[Prefix | _ProjectOutput | Path | str]:
     """Return the environment or the file that a name means, or else the files in its folder."""
     path = Path(name)
     try:
@@ -161,7 +162,7 @@ def _find_inputs(name: str) -> Sequence[Prefix | _ProjectOutput | Path | str]:
     is_locked = re.search(
         r"(?m)^ *\[tool\.gpuresolve[].]", read_text_or_empty(path / "pyproject.toml")
     )
-    return _find_project_inputs(path, files) if is_locked else files
+    return _find_project_inputs(path, files, catalog) if is_locked else files
 
 
 def _list_files(folder: Path) -> list[Path]:
@@ -172,19 +173,21 @@ def _list_files(folder: Path) -> list[Path]:
     return sorted({file for file in found if file.is_file()})
 
 
-def _find_project_inputs(folder: Path, files: list[Path]) -> list[_ProjectOutput | Path]:
+def _find_project_inputs(
+    folder: Path, files: list[Path], catalog: Catalog
+) -> list[_ProjectOutput | Path]:
     """Return a locked project's outputs, and the files that they do not stand for."""
     from gpuresolve.project.config import PROJECT_FILE, read_project
 
-    with chdir(folder):
-        project = read_project()
+    project = read_project(folder, catalog)
     outputs, covered = [], {folder / PROJECT_FILE}
     for target in project.targets:
         manifest = target.manifest
         covered |= {folder / e.origin.path for e in manifest.requirements + manifest.constraints}
         covered |= {folder / spec.origin.path for spec in manifest.conda}
         outputs += [
-            _ProjectOutput(folder / p, target, project.addresses) for p in target.outputs.values()
+            _ProjectOutput(folder / p, target, project.index_config)
+            for p in target.outputs.values()
         ]
     covered |= {output.path for output in outputs}
     return [*outputs, *(file for file in files if file not in covered)]

@@ -19,7 +19,7 @@ from gpuresolve.errors import ExternalError, GpuResolveError, InputError
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig, parse_location
 from gpuresolve.inputs.choices import Choices, make_request, read_manifests
 from gpuresolve.inputs.request import build_request
-from gpuresolve.machine.describe import TargetOptions, build_target
+from gpuresolve.machine.describe import TargetOptions, build_target, detect_machine
 from gpuresolve.manifests.parsed import Manifest
 from gpuresolve.model.plan import Additions, EvaluatedCandidate, Plan, Refusal
 from gpuresolve.model.request import Installer, Request
@@ -29,10 +29,13 @@ from gpuresolve.text import join_words, strip_colours, suggest_close_matches
 if TYPE_CHECKING:
     from gpuresolve.api.projects import LockResult, ProjectStatus
     from gpuresolve.binaries.inspector import Measurement
+    from gpuresolve.catalog.store import Coverage
     from gpuresolve.check.report import CheckReport
     from gpuresolve.diagnose.diagnosis import Diagnosis
     from gpuresolve.finder.client import IndexClient
+    from gpuresolve.machine.info import MachineInfo
     from gpuresolve.net.client import HttpClient
+    from gpuresolve.refresh.updater import RefreshResult
 
 Specs = str | Iterable[str | Requirement]
 Paths = str | Path | Iterable[str | Path]
@@ -44,9 +47,9 @@ class NoPlanError(GpuResolveError):
     exit_status = 1
 
     def __init__(self, refusal: Refusal, target_name: str | None = None) -> None:
-        from gpuresolve.emit.report.explanation import refusal_lines
+        from gpuresolve.emit.report.explanation import format_refusal
 
-        super().__init__("\n".join(refusal_lines(refusal)), hint=refusal.remedies[0].message)
+        super().__init__("\n".join(format_refusal(refusal)), hint=refusal.remedies[0].message)
         self.refusal, self.target_name = refusal, target_name
 
 
@@ -137,16 +140,16 @@ class Client:
             )
         reads_settings = paths or inputs.needs_index or output.is_lock or for_format == "uv"
         if reads_settings:
-            from gpuresolve.inputs.ignored import ignored_settings
+            from gpuresolve.inputs.warnings import warn_of_ignored_settings
 
-            for warning in ignored_settings(reads_pips_addresses=True):
+            for warning in warn_of_ignored_settings(reads_pips_addresses=True):
                 self.warn(warning)
         machines = self._make_target(target, inputs.request, for_format)
         if for_format == "uv":
             from gpuresolve.inputs import uv_project
 
             # The solve sees all that uv will, but only what was asked for is written.
-            inputs = uv_project.as_uv_solves(asked, request, manifest, merge_into)
+            inputs = uv_project.build_uv_inputs(asked, request, manifest, merge_into)
         options = RenderOptions(self.catalog, self.index_config, devel=devel)
         job = PlanJob(
             inputs,
@@ -158,7 +161,7 @@ class Client:
         if isinstance(plan := run_job(job, partial(self.connect, reuse=not self.refresh)), Refusal):
             raise NoPlanError(plan)
         if for_format == "uv":
-            return uv_project.as_asked(plan, asked, merge_into)
+            return uv_project.narrow_to_request(plan, asked, merge_into)
         # A plan from the catalog alone leaves the choice of an index to the installer.
         return plan if reads_settings else replace(plan, additions=Additions())
 
@@ -288,6 +291,22 @@ class Client:
 
         return lock_project(folder, self, upgrade, upgrade_packages)
 
+    def detect(self, machines: Paths = ()) -> "MachineInfo":
+        """Return the GPUs, driver and CUDA of this machine, or of the one that files describe."""
+        return detect_machine(_list_paths(machines), self.warn)
+
+    def list_coverage(self, packages: Iterable[str] = ()) -> "list[Coverage]":
+        """Return the age and extent of each of the catalog's sources, as `index status` does."""
+        from gpuresolve.api.catalog import list_coverage
+
+        return list_coverage(self.catalog, packages)
+
+    def update_catalog(self, packages: Iterable[str] = (), **options: Any) -> "list[RefreshResult]":
+        """Add what is new at the sources, as `index update` does. A new Client sees the result."""
+        from gpuresolve.api.catalog import update_catalog
+
+        return update_catalog(self, packages, **options)
+
     def open_http(self, config: IndexConfig | None = None) -> "HttpClient":
         from gpuresolve.net.client import HttpClient
 
@@ -317,11 +336,11 @@ class Client:
         )
         if for_format != "docker":
             return target
-        from gpuresolve.emit.docker.base_image import in_container
+        from gpuresolve.catalog.images import to_container_target
 
-        glibc, in_image = target.runtime.glibc, in_container(target).runtime.glibc
+        glibc, in_image = target.runtime.glibc, to_container_target(target).runtime.glibc
         is_older = bool(glibc and in_image and glibc < in_image)
-        return in_container(
+        return to_container_target(
             target,
             keep_glibc=is_older if isinstance(options, Target) else options.glibc is not None,
         )

@@ -20,9 +20,8 @@ from gpuresolve.finder.listing import Listing
 from gpuresolve.finder.source import IndexSource
 from gpuresolve.finder.warnings import list_package_warnings, list_unmet
 from gpuresolve.index_config import join_url
-from gpuresolve.inputs.additions import make_additions
-from gpuresolve.inputs.conda import channels_of
-from gpuresolve.inputs.request import Inputs
+from gpuresolve.inputs.conda import list_channels
+from gpuresolve.inputs.request import Inputs, make_additions
 from gpuresolve.manifests.parsed import LocatedText, group_by_name
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.files import LocationKind
@@ -32,7 +31,7 @@ from gpuresolve.model.request import Preferences, Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import allows_python, parse_pep508, strip_abi_flags
 from gpuresolve.net.settings import get_index_urls
-from gpuresolve.project.pins import pin_builds
+from gpuresolve.project.stamps import pin_builds
 from gpuresolve.redaction import redact_url
 from gpuresolve.solve import solve
 from gpuresolve.text import join_words, suggest_name
@@ -54,7 +53,7 @@ def make_finder(
     inputs: Inputs, target: Target, catalog: Catalog, client: IndexClient, *, locking: bool = False
 ) -> IndexFinder:
     """Return a finder that searches as the user's files and settings say."""
-    main, *further = get_index_urls(inputs.indexes.addresses)
+    main, *further = get_index_urls(inputs.indexes.config)
     scope = inputs.indexes.build_search_scope(main, further, inputs.list_entries(target.runtime))
     client.http.credentials.add_secrets(inputs.variables.values)
     overrides = group_by_name(inputs.manifest.overrides)
@@ -179,12 +178,12 @@ class _IndexSolve:
             )
 
     def _add_conda_lock(self, plan: Plan) -> Plan | Refusal:
-        from gpuresolve.emit.conda.lock import python_packages, solve_conda
+        from gpuresolve.emit.conda.lock import get_python_packages, solve_conda
 
         # conda-lock is given the channels' real addresses.
-        expand, preferences = self._inputs.variables.url, plan.request.preferences
+        expand, preferences = self._inputs.variables.expand_url, plan.request.preferences
         expanded = make_additions(self._inputs, plan)._replace(
-            channels=tuple(map(expand, channels_of(self._inputs.manifest))),
+            channels=tuple(map(expand, list_channels(self._inputs.manifest))),
             conda_specs=tuple(
                 expand(LocatedText(s.text, s.origin)) for s in self._inputs.conda.others
             ),
@@ -198,7 +197,7 @@ class _IndexSolve:
         outcome: Plan | Refusal = plan
         if plan.packages:
             # pip should leave what conda installs alone, wherever it can.
-            versions = {**preferences.versions, **python_packages(document)}
+            versions = {**preferences.versions, **get_python_packages(document)}
             outcome = self._solve(
                 plan.target.with_python(plan.python), Preferences(list(pin_builds(plan)), versions)
             )

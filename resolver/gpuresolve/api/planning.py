@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.emit.command import spell_out
 from gpuresolve.emit.formats import FORMATS
+from gpuresolve.emit.header import add_command_lines
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.errors import ExternalError, GpuResolveError, InputError
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.index_config import IndexConfig
-from gpuresolve.inputs.additions import make_additions
-from gpuresolve.inputs.request import Inputs
+from gpuresolve.inputs.request import Inputs, make_additions
 from gpuresolve.inputs.warnings import list_file_warnings
 from gpuresolve.manifests.parsed import quote_input
 from gpuresolve.model.candidate import Candidate
@@ -62,8 +61,8 @@ def run_job(job: PlanJob, connect: Connect) -> Plan | Refusal:
         return finish(job, _solve_offline(job))
     from gpuresolve.api.index_solve import solve_with_index
 
-    client = connect(inputs.indexes.addresses)
-    with inputs.variables.restoring_in_errors():
+    client = connect(inputs.indexes.config)
+    with inputs.variables.restore_in_errors():
         try:
             with suggesting_names(inputs.request, job.options.catalog):
                 return solve_with_index(job, client)
@@ -89,7 +88,7 @@ def finish(job: PlanJob, outcome: Plan | Refusal) -> Plan | Refusal:
 
     rejected = tuple(map(hide, outcome.rejected))
     if isinstance(outcome, Refusal):
-        return replace(outcome, rejected=rejected, remedies=spell_out(outcome.remedies))
+        return replace(outcome, rejected=rejected, remedies=add_command_lines(outcome.remedies))
     file_warnings, unchecked = list_file_warnings(outcome, job.inputs)
     warnings = (Issue(issue.code, restore(issue.message)) for issue in file_warnings)
     return replace(
@@ -145,6 +144,6 @@ def _check_lockable(job: PlanJob) -> None:
             "an archive with static metadata",
         )
     if "conda-lock" in job.formats:
-        from gpuresolve.emit.conda.solver import conda_executable
+        from gpuresolve.emit.conda.lock import find_conda
 
-        conda_executable()
+        find_conda()

@@ -13,15 +13,14 @@ from gpuresolve.emit.formats import is_generated, render_plan
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.errors import GpuResolveError, InputError, OutputError
 from gpuresolve.files import read_text, write_outputs
-from gpuresolve.inputs.ignored import ignored_settings
 from gpuresolve.inputs.request import build_request
+from gpuresolve.inputs.warnings import warn_of_ignored_settings
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Preferences
 from gpuresolve.net.links import is_local
 from gpuresolve.project.config import PROJECT_FILE, ProjectConfig, ProjectTarget, read_project
 from gpuresolve.project.drift import OutdatedOutput, find_outdated, list_facts
-from gpuresolve.project.pins import pin_builds, read_existing_pins
-from gpuresolve.project.stamps import add_stamp
+from gpuresolve.project.stamps import add_stamp, pin_builds, read_existing_pins
 from gpuresolve.text import join_words
 
 _MIRROR_SETTINGS = "INDEX_URL", "EXTRA_INDEX_URL", "TORCH_INDEX_URL", "CHANNEL_ALIAS", "CHANNEL_URL"
@@ -64,7 +63,7 @@ def lock_project(
     for name in _MIRROR_SETTINGS if due else ():
         if os.environ.get(variable := f"GPURESOLVE_{name}"):
             client.warn(f"{variable} is ignored: a project's addresses are in its {PROJECT_FILE}")
-    for warning in ignored_settings(reads_pips_addresses=False) if due else ():
+    for warning in warn_of_ignored_settings(reads_pips_addresses=False) if due else ():
         client.warn(warning)
     # The targets share one connection, and so what it has fetched.
     connect = cache(partial(client.connect, project.index_config))

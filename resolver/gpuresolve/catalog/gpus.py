@@ -158,15 +158,15 @@ def _merge_models(name: str, found: Sequence[GpuModel]) -> Gpu:
     by_capability: dict[Arch, list[GpuModel]] = {}
     for model in found:
         by_capability.setdefault(model.capability, []).append(model)
-    meanings = []
+    alternatives = []
     for capability, alike in sorted(by_capability.items()):
         ends = {model.last_branch for model in alike}
         shortest = min((model.name for model in alike), key=len)
         last_branch = ends.pop() if len(ends) == 1 else None
-        meanings.append(Gpu(shortest, capability, last_branch=last_branch))
-    if len(meanings) == 1:
-        return meanings[0]._replace(name=name)
-    return Gpu(name, meanings=tuple(meanings))
+        alternatives.append(Gpu(shortest, capability, last_branch=last_branch))
+    if len(alternatives) == 1:
+        return alternatives[0]._replace(name=name)
+    return Gpu(name, alternatives=tuple(alternatives))
 
 
 class Instance(NamedTuple):

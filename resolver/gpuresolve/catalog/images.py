@@ -6,6 +6,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.model.candidate import Evidence, Grade
+from gpuresolve.model.target import Platform, Target
 from gpuresolve.model.versions import parse_version, to_minor
 
 
@@ -68,3 +69,12 @@ def _make_image(repository: str, entry: dict[str, Any], system: str | None) -> I
         system,
         parse_version(facts["glibc"]["by_system"][system]) if system else None,
     )
+
+
+def to_container_target(target: Target, *, keep_glibc: bool = False) -> Target:
+    """Return the target as a container sees it: Linux with the image's glibc, on any host."""
+    on_arm = target.runtime.platform in (Platform.LINUX_AARCH64, Platform.OSX_ARM64)
+    platform = Platform.LINUX_AARCH64 if on_arm else Platform.LINUX_64
+    glibc = target.runtime.glibc if keep_glibc else get_debian_image().glibc
+    environment = target.runtime._replace(platform=platform, glibc=glibc, active_python=None)
+    return target._replace(runtime=environment)

@@ -8,7 +8,7 @@ from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import can_load_with, check_candidate
 from gpuresolve.compat.targets import normalize_target
-from gpuresolve.emit.command import format_arguments, spell_out
+from gpuresolve.emit.header import add_command_lines, format_arguments
 from gpuresolve.environment.packages import Package
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate
@@ -56,7 +56,7 @@ def suggest_for_request(request: Request, target: Target, catalog: Catalog) -> t
     target = normalize_target(target) if any(not gpu.capability for gpu in target.gpus) else target
     plan = solve(request, target, PackageFinder(catalog))
     if not isinstance(plan, Plan):
-        return spell_out(plan.remedies)
+        return add_command_lines(plan.remedies)
     parts = [
         *plan.builds,
         *(f"CUDA {cuda}" for cuda in [plan.toolkit] if cuda),
@@ -104,5 +104,5 @@ def _suggest_driver(
             kept = Relaxation(
                 PackageFinder(catalog), request._replace(variant=build.variant), target
             )
-            return spell_out(relaxed.to_remedy() for relaxed in change_driver(kept))
+            return add_command_lines(relaxed.to_remedy() for relaxed in change_driver(kept))
     return ()

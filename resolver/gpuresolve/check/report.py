@@ -21,9 +21,9 @@ from gpuresolve.check.system import check_lone_toolkit, check_system_libraries
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.emit.report.documents import (
     Document,
-    build_document,
-    remedy_document,
-    target_document,
+    dump_build,
+    dump_remedy,
+    dump_target,
 )
 from gpuresolve.environment.packages import Environment, IssueLog, Package
 from gpuresolve.environment.variants import with_loaded_builds
@@ -76,8 +76,8 @@ class CheckReport:
         """Return the document that `check --json` prints."""
         return {
             "status": "problems" if self.has_problems else "ok",
-            "target": target_document(self.target),
-            "targets": {name: target_document(t) for name, t in self.project_targets.items()},
+            "target": dump_target(self.target),
+            "targets": {name: dump_target(t) for name, t in self.project_targets.items()},
             "packages": list(map(_make_package_document, self.packages)),
             "findings": list(map(make_issue_document, self.issues.errors)),
             "warnings": list(map(make_issue_document, self.issues.warnings)),
@@ -99,7 +99,7 @@ def make_issue_document(issue: Issue) -> Document:
         "message": issue.message,
         **({"confidence": issue.confidence} if issue.confidence else {}),
         "evidence": list(issue.evidence),
-        "remedies": list(map(remedy_document, issue.remedies)),
+        "remedies": list(map(dump_remedy, issue.remedies)),
         "file": issue.file,
         "line": issue.line,
     }
@@ -107,8 +107,8 @@ def make_issue_document(issue: Issue) -> Document:
 
 def _make_package_document(package: Package) -> Document:
     unknown = {"name": package.name, "version": package.version and str(package.version)}
-    file, line = package.origin or (None, None)
-    known = build_document(package.build) if package.build else {**unknown, "variant": None}
+    file, line, *_ = package.origin or (None, None)
+    known = dump_build(package.build) if package.build else {**unknown, "variant": None}
     return {**known, "file": file or None, "line": line or None}
 
 

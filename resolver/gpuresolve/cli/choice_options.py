@@ -29,5 +29,5 @@ def add_choice_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def choices_from(options: argparse.Namespace) -> Choices:
+def get_choices(options: argparse.Namespace) -> Choices:
     return cast(Choices, {name: getattr(options, name) for name in Choices.__optional_keys__})

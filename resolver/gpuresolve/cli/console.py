@@ -1,8 +1,13 @@
 """Handle a command's streams and signals. Results go to standard output, all else to stderr."""
 
+import contextlib
+import io
 import os
+import signal
 import sys
+from collections.abc import Iterator
 from enum import StrEnum
+from types import FrameType
 from typing import TYPE_CHECKING, TextIO
 
 from gpuresolve.text import to_one_line
@@ -36,8 +41,61 @@ def warn(message: str) -> None:
 
 
 def print_refusal(refusal: "Refusal", *, in_full: bool = False) -> None:
-    from gpuresolve.emit.report.explanation import refusal_lines, remedy_lines
+    from gpuresolve.emit.report.explanation import format_refusal, format_remedy
 
-    print_labelled("error", "\n".join(refusal_lines(refusal, in_full=in_full)), Colour.RED)
+    print_labelled("error", "\n".join(format_refusal(refusal, in_full=in_full)), Colour.RED)
     for remedy in refusal.remedies:
-        print_labelled("hint", "\n".join(remedy_lines(remedy)))
+        print_labelled("hint", "\n".join(format_remedy(remedy)))
+
+
+_ENDING = [number for name in ("SIGTERM", "SIGHUP") if (number := getattr(signal, name, None))]
+
+
+class Terminated(KeyboardInterrupt):
+    """A signal asked the process to end. As an exception, it lets temporary files be removed."""
+
+    def __init__(self, number: int) -> None:
+        self.exit_status = 128 + number
+
+
+def prepare_streams() -> None:
+    """Give closed streams a stand-in, and let the open ones print any character."""
+    if sys.stdin is None:
+        sys.stdin = os.fdopen(os.open(os.devnull, os.O_RDONLY))
+    if sys.stdout is None:
+        # A pipe with no reader, so that only a command that prints its result fails.
+        reader, writer = os.pipe()
+        os.close(reader)
+        sys.stdout = os.fdopen(writer, "w")
+    if sys.stderr is None:
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def discard_output() -> None:
+    """Keep Python from failing again, aloud, when it flushes standard output at exit."""
+    if sys.__stdout__ in (None, sys.stdout):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextlib.contextmanager
+def raise_on_signals() -> Iterator[None]:
+    """Turn the first SIGTERM or SIGHUP into `Terminated`. One that is ignored stays so."""
+
+    def handle_by(handler: "signal._HANDLER") -> None:
+        with contextlib.suppress(ValueError):  # Only the main thread may.
+            for number in fatal:
+                signal.signal(number, handler)
+
+    def terminate(number: int, _: FrameType | None) -> None:
+        handle_by(signal.SIG_IGN)
+        raise Terminated(number)
+
+    fatal = [number for number in _ENDING if signal.getsignal(number) is signal.SIG_DFL]
+    handle_by(terminate)
+    try:
+        yield
+    finally:
+        handle_by(signal.SIG_DFL)

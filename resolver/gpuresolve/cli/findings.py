@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from gpuresolve.cli.console import Colour, paint
-from gpuresolve.emit.report.explanation import remedy_lines
+from gpuresolve.emit.report.explanation import format_remedy
 from gpuresolve.model.issue import Issue, Remedy
 from gpuresolve.text import to_one_line
 
@@ -25,6 +25,6 @@ def print_findings(findings: Sequence[Issue], label: str, colour: Colour = Colou
 
 def _format_remedies(remedies: Sequence[Remedy]) -> Iterator[str]:
     for number, remedy in enumerate(remedies):
-        message, *command = map(to_one_line, remedy_lines(remedy))
+        message, *command = map(to_one_line, format_remedy(remedy))
         yield f"{paint('or:' if number else 'fix:', Colour.CYAN, sys.stdout)} {message}"
         yield from command

@@ -9,8 +9,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn, Protocol, cast
 
-from gpuresolve.cli.console import Colour, print_labelled
-from gpuresolve.cli.process import Terminated, discard_output, prepare_streams, raising_on_signals
+from gpuresolve.cli.console import (
+    Colour,
+    Terminated,
+    discard_output,
+    prepare_streams,
+    print_labelled,
+    raise_on_signals,
+)
 from gpuresolve.errors import GpuResolveError, InputError
 from gpuresolve.redaction import redact
 from gpuresolve.text import suggest_name
@@ -41,7 +47,7 @@ def load_command(name: str) -> Command:
     return cast(Command, import_module(f"gpuresolve.cli.commands.{name}"))
 
 
-def parser_of(name: str = _MAIN_JOB, *, with_words: bool = True) -> argparse.ArgumentParser:
+def make_parser(name: str = _MAIN_JOB, *, with_words: bool = True) -> argparse.ArgumentParser:
     command = load_command(name)
     parser = _Parser(
         prog="gpuresolve" if name == _MAIN_JOB else f"gpuresolve {name}",
@@ -65,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     prepare_streams()
     try:
-        with raising_on_signals():
+        with raise_on_signals():
             try:
                 status = _run(list(sys.argv[1:] if arguments is None else arguments))
             finally:
@@ -91,21 +97,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: list[str]) -> int:
     first = arguments[0] if arguments else ""
     if first in COMMANDS:
-        return load_command(first).run(parser_of(first).parse_args(arguments[1:]))
+        return load_command(first).run(make_parser(first).parse_args(arguments[1:]))
     is_bare = first.isalpha() and not Path(first[:100]).is_file()
     hint = is_bare and suggest_name(first.lower(), COMMANDS)
     mistyped = InputError(
         f"{first!r} is not a command", f"{hint} For a package, write `--framework {first}`"
     )
     try:
-        options = parser_of().parse_intermixed_args(arguments)
+        options = make_parser().parse_intermixed_args(arguments)
     except InputError as error:
         raise mistyped if hint else error from None
     if hint:
-        from gpuresolve.cli.network_options import client_from
+        from gpuresolve.cli.network_options import make_client
 
         # `chex` and `mock` are packages.
-        if not client_from(options).has_package(first):
+        if not make_client(options).has_package(first):
             raise mistyped
         print_labelled("note", f"{first} is taken as a package; if a command was meant, {hint}")
     return load_command(_MAIN_JOB).run(options)

@@ -35,7 +35,7 @@ def add_network_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--retries", metavar="N", help="how often a failed request is repeated")
 
 
-def client_from(options: argparse.Namespace, *, with_mirrors: bool = True) -> Client:
+def make_client(options: argparse.Namespace, *, with_mirrors: bool = True) -> Client:
     """Return a client with each setting from its option, else from its variable."""
 
     def parse_urls(name: str) -> list[str]:

@@ -47,7 +47,7 @@ def add_machine_option(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def description_from(options: argparse.Namespace) -> TargetOptions:
+def get_target_options(options: argparse.Namespace) -> TargetOptions:
     return TargetOptions(
         gpus=options.gpu,
         machines=options.machine,
@@ -61,6 +61,6 @@ def description_from(options: argparse.Namespace) -> TargetOptions:
     )
 
 
-def target_from(options: argparse.Namespace, need_gpu: bool = True) -> Target:
+def make_target(options: argparse.Namespace, need_gpu: bool = True) -> Target:
     """Return the target that the options describe. Detection warns on standard error."""
-    return build_target(description_from(options), warn, need_gpu)
+    return build_target(get_target_options(options), warn, need_gpu)

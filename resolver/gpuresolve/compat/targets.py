@@ -30,16 +30,18 @@ def list_possible_targets(target: Target) -> Iterator[Target]:
     """Yield the target under model combination of what its ambiguous GPUs could be."""
     ambiguous = _list_ambiguous(target)
     if ambiguous:
-        for meanings in product(*map(_list_alternatives, ambiguous)):
-            yield normalize_target(target, dict(zip(ambiguous, meanings, strict=True)))
+        for alternatives in product(*map(_list_alternatives, ambiguous)):
+            yield normalize_target(target, dict(zip(ambiguous, alternatives, strict=True)))
 
 
 def describe_ambiguity(target: Target) -> InputError:
     """Return the error for an ambiguous GPU on which the answer depends."""
     gpu = _list_ambiguous(target)[0]
-    meanings = join_words((f"{model.name} ({model.capability})" for model in gpu.meanings), "or")
+    alternatives = join_words(
+        (f"{model.name} ({model.capability})" for model in gpu.alternatives), "or"
+    )
     return InputError(
-        f"{gpu.name!r} could be {meanings}, and the answer differs between them",
+        f"{gpu.name!r} could be {alternatives}, and the answer differs between them",
         hint=get_backend(gpu.vendor).name_hint,
     )
 
@@ -51,9 +53,9 @@ def _list_ambiguous(target: Target) -> list[Gpu]:
 def _list_alternatives(gpu: Gpu) -> Sequence[Gpu]:
     if gpu.capability:
         return [gpu]
-    if not gpu.meanings:
+    if not gpu.alternatives:
         raise InputError(
             f"the compute capability of {gpu.name!r} is unknown",
             hint=get_backend(gpu.vendor).arch_hint,
         )
-    return gpu.meanings
+    return gpu.alternatives

@@ -57,7 +57,7 @@ class LogFacts:
         stated = [_parse_gpu(match.groups) for match in self._hits]
         found: dict[Arch | None, Gpu] = {}
         for gpu in (*(self.machine.gpus or ()), *stated):
-            if gpu and (gpu.capability or gpu.meanings):
+            if gpu and (gpu.capability or gpu.alternatives):
                 known = found.get(gpu.capability)
                 if known is None or known.name == str(known.capability):
                     found[gpu.capability] = gpu

@@ -50,7 +50,7 @@ def render_plan(plan: Plan, name: str, options: RenderOptions) -> str:
     return str(getattr(import_module(f"gpuresolve.emit.{module}"), function)(plan, options))
 
 
-def fault_in_name(form: str | None, name: str) -> str | None:
+def find_name_error(form: str | None, name: str) -> str | None:
     """Return why installers would refuse an output under this file name, if they would."""
     if form == "pylock" and not re.fullmatch(r"pylock\.([^.]+\.)?toml", name):
         return "installers take only pylock.toml or pylock.NAME.toml"

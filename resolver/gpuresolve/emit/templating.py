@@ -20,7 +20,7 @@ def fill(template: str, **values: object) -> str:
     return _get_jinja().get_template(f"{template}.j2").render(values)
 
 
-def shell_word(word: str) -> str:
+def shell_quote(word: str) -> str:
     """Quote a word, with double quotes where they are safe, since those work on Windows too."""
     if shlex.quote(word) != word and re.fullmatch(r"[\w .,:/@#<>=~*+()\[\]-]+", word):
         return f'"{word}"'
@@ -28,14 +28,14 @@ def shell_word(word: str) -> str:
 
 
 def shell_join(words: Iterable[str]) -> str:
-    return " ".join(map(shell_word, words))
+    return " ".join(map(shell_quote, words))
 
 
-def shell_address(word: str, *, for_cmd: bool = False) -> str:
+def shell_quote_url(word: str, *, for_cmd: bool = False) -> str:
     """Quote an address or a requirement so that the shell expands its `${VARIABLES}` alone."""
     first, *rest = re.split(VARIABLE, word)
     if not rest:
-        return shell_word(word)
+        return shell_quote(word)
     if for_cmd:
         return '"' + re.sub(VARIABLE, r"%\1%", word.replace('"', "%22")) + '"'
     texts = [re.sub(r'[\\"$`]', r"\\\g<0>", text) for text in (first, *rest[1::2])]
@@ -48,7 +48,7 @@ def quote_for_docker(text: str) -> str:
     return '"' + re.sub(r'[\\"$]', r"\\\g<0>", text) + '"'
 
 
-def yaml_scalar(text: str) -> str:
+def quote_for_yaml(text: str) -> str:
     plain = re.fullmatch(r"[A-Za-z][\w.,:/<>=!~*+-]*[\w*]", text, re.ASCII)
     is_keyword = text.lower() in ("true", "false", "yes", "no", "on", "off", "null")
     if plain and not is_keyword:
@@ -70,5 +70,5 @@ def _get_jinja() -> "jinja2.Environment":
         keep_trailing_newline=True,
         optimized=False,  # A template is filled once, so folding its constants only costs.
     )
-    environment.filters.update(shell=shell_address, yaml=yaml_scalar)
+    environment.filters.update(shell=shell_quote_url, yaml=quote_for_yaml)
     return environment

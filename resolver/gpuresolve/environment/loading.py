@@ -132,11 +132,11 @@ def _parse_step(text: str, environment: Environment) -> InstallStep:
 
 
 def _build_image(text: str, environment: Environment, options: LoadOptions) -> None:
-    from gpuresolve.emit.docker.base_image import in_container
+    from gpuresolve.catalog.images import to_container_target
     from gpuresolve.environment.images import load_base_image
     from gpuresolve.manifests.docker.dockerfile import parse_dockerfile
 
-    environment.runtime = in_container(options.target).runtime
+    environment.runtime = to_container_target(options.target).runtime
     environment.announces_system_cuda, environment.is_image = False, True
     path, platform = environment.label, environment.runtime.platform
     stage = parse_dockerfile(text, path, platform, options.build_args, options.stage)

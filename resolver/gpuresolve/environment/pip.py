@@ -17,7 +17,7 @@ from gpuresolve.environment.pip_finder import PackageRequest, PipFinder
 from gpuresolve.environment.resolution import (
     NOT_ON_INDEX,
     AsPipWould,
-    Edge,
+    DependencyEdge,
     IndexAccess,
     list_edges,
 )
@@ -239,7 +239,7 @@ class PipInstall:
             if cause and len(from_index) == len(incoming):
                 self._skip(name, origin, cause)
 
-    def _trace_origins(self, edges: Sequence[Edge]) -> dict[str, Origin | None]:
+    def _trace_origins(self, edges: Sequence[DependencyEdge]) -> dict[str, Origin | None]:
         """Return the first line that leads to each package. A framework precedes its companions."""
         get_key, get_family = self._environment.get_key, self._environment.projects.get_family
         origins = {name: request.origin for name, request in self._finder.requests.items()}
@@ -251,7 +251,7 @@ class PipInstall:
         ordered = (key for name in reached for key in (get_family(name), name) if key in origins)
         return {name: origins[name] for name in ordered}
 
-    def _describe_reason(self, name: str, edges: Sequence[Edge]) -> str:
+    def _describe_reason(self, name: str, edges: Sequence[DependencyEdge]) -> str:
         """Return the start of a sentence that says why the installer takes a release."""
         request = self._finder.requests.get(name)
         if edges and not (request and (request.is_pinned or not is_exact(edges[0].requirement))):

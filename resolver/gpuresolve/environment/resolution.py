@@ -214,7 +214,7 @@ class AsPipWould(Factory):
         return False
 
 
-class Edge(NamedTuple):
+class DependencyEdge(NamedTuple):
     """One chosen package's requirement on another, whose key in the environment is `name`."""
 
     parent: Candidate
@@ -222,9 +222,11 @@ class Edge(NamedTuple):
     name: str
 
 
-def list_edges(resolution: Resolution[AsPipWould], environment: Environment) -> list[Edge]:
+def list_edges(
+    resolution: Resolution[AsPipWould], environment: Environment
+) -> list[DependencyEdge]:
     return [
-        Edge(edge.parent, stated, environment.get_key(stated.name))
+        DependencyEdge(edge.parent, stated, environment.get_key(stated.name))
         for edge in resolution.requirements
         if isinstance(stated := edge.requirement or edge.description, Requirement)
         and isinstance(edge.parent, Candidate)
@@ -265,7 +267,7 @@ class IndexAccess:
 
         http, variables = self._client.http, Variables()
         indexes = Indexes(manifest, http.index_config, variables)
-        main, *further = get_index_urls(indexes.addresses)
+        main, *further = get_index_urls(indexes.config)
         entries = (*manifest.requirements, *manifest.sources)
         tied = [
             e for e in entries if environment.is_applicable(e.requirement) and not e.requirement.url

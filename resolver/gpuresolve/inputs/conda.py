@@ -63,7 +63,7 @@ def split_conda_specs(manifest: Manifest, installer: Installer, projects: Projec
     return CondaInputs(requirements, others, constraints, toolkits, python, pythons, cpu, warnings)
 
 
-def channels_of(manifest: Manifest) -> list[LocatedText]:
+def list_channels(manifest: Manifest) -> list[LocatedText]:
     """Return the channels to search. conda also expands `$NAME`, which becomes pip's `${NAME}`."""
     return [
         LocatedText(re.sub(r"\$([A-Z_][A-Z0-9_]*)\b", r"${\1}", channel), origin)

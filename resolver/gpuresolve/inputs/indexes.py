@@ -43,7 +43,7 @@ class Indexes:
         self.pages = tuple(IndexLocation(LocationKind.PAGE, url) for url in pages)
 
     @property
-    def addresses(self) -> IndexConfig:
+    def config(self) -> IndexConfig:
         return self.given._replace(index=self.main, extra_indexes=self.extras)
 
     @property
@@ -76,7 +76,7 @@ class Indexes:
             name, url = canonicalize_name(entry.requirement.name), entry.requirement.url
             index = LocatedText(entry.index_url, entry.origin) if entry.index_url else None
             if url:
-                url = self._variables.url(LocatedText(url, entry.origin))
+                url = self._variables.expand_url(LocatedText(url, entry.origin))
                 location = IndexLocation(LocationKind.URL, url)
             elif index and not self._is_variant(index):
                 location = self._locate(index)

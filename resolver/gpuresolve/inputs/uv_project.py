@@ -12,9 +12,8 @@ from gpuresolve.catalog.projects import Projects
 from gpuresolve.catalog.python import evaluate_marker, list_pythons
 from gpuresolve.files import read_text
 from gpuresolve.index_config import IndexConfig
-from gpuresolve.inputs.additions import make_additions
 from gpuresolve.inputs.indexes import is_variant_index
-from gpuresolve.inputs.request import Inputs, build_request, is_from_earlier_plan
+from gpuresolve.inputs.request import Inputs, build_request, is_from_earlier_plan, make_additions
 from gpuresolve.manifests.parsed import LocatedText, Manifest, ParsedRequirement
 from gpuresolve.manifests.pyproject.parser import parse_pyproject
 from gpuresolve.manifests.pyproject.uv import find_workspace_members
@@ -137,7 +136,9 @@ def _parse_whole(root: TomlNode, text: str, path: Path) -> Manifest:
     return manifest
 
 
-def as_uv_solves(inputs: Inputs, request: Request, asked: Manifest, project: Path | None) -> Inputs:
+def build_uv_inputs(
+    inputs: Inputs, request: Request, asked: Manifest, project: Path | None
+) -> Inputs:
     """Return the inputs within the project, and with each extra index in a tier of its own."""
     manifest = UvProject(project).build_limits(inputs.catalog.projects) if project else Manifest()
     given = inputs.indexes.given
@@ -154,7 +155,7 @@ def as_uv_solves(inputs: Inputs, request: Request, asked: Manifest, project: Pat
     return whole._replace(unhashable=inputs.unhashable, warnings=inputs.warnings)
 
 
-def as_asked(plan: Plan, asked: Inputs, project: Path | None) -> Plan:
+def narrow_to_request(plan: Plan, asked: Inputs, project: Path | None) -> Plan:
     """Return the plan for what was asked alone. uv gets other files' constraints, not our pins."""
     constraints = (
         Constraint(f"{entry.requirement.name}{entry.requirement.specifier}", str(entry.origin))

@@ -25,7 +25,7 @@ class Variables:
         self.values: set[str] = set()
         """Those that stand outside a login, where nothing else shows them to be secret."""
 
-    def url(self, setting: LocatedText) -> str:
+    def expand_url(self, setting: LocatedText) -> str:
         """Return the URL of one file."""
         url, root = _expand(setting), setting.origin.root
         if root.is_absolute() and re.match(r"file:(?!/)", url):
@@ -41,7 +41,7 @@ class Variables:
 
     def expand_page(self, setting: LocatedText) -> str:
         """Return the URL of a page of links. A final slash stays: relative links depend on it."""
-        url = self.url(setting)
+        url = self.expand_url(setting)
         if url.startswith("file:"):
             return quote_url(url)
         return self.expand_index(setting) + "/" * url.endswith("/")
@@ -75,7 +75,7 @@ class Variables:
             )
 
     @contextmanager
-    def restoring_in_errors(self) -> Iterator[None]:
+    def restore_in_errors(self) -> Iterator[None]:
         try:
             yield
         except GpuResolveError as error:

@@ -1,8 +1,10 @@
 """Warn of what a user's files and installer settings ask for and a plan does not follow."""
 
+import os
 import re
 from collections.abc import Iterator
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.inputs.request import Inputs
 from gpuresolve.model.issue import Code, Issue
@@ -41,3 +43,25 @@ def _warn_of_overruled(plan: Plan, inputs: Inputs) -> Iterator[Issue]:
         chosen = (f"{version}." for version in (plan.cuda, plan.cudnn))
         if named and not any(version.startswith(f"{named[0]}.") for version in chosen):
             yield Issue(Code.OTHER, f"{spec.origin}: {spec.text} is left out, since {planned}")
+
+
+_OFF = ("", "0", "false", "no", "off")
+
+
+def warn_of_ignored_settings(*, reads_pips_addresses: bool) -> Iterator[str]:
+    """Yield a warning for each setting on this machine that only pip or uv would follow.
+
+    It never shows the value. It stays out of files, which must be the same on every machine.
+    """
+    from gpuresolve.net.settings import load_pip_config
+
+    table, pip = load_table("ignored_settings"), load_pip_config()
+    keys = table["pip"]["settings"] + table["pip"]["addresses"] * (not reads_pips_addresses)
+    for key in keys:
+        if pip.get(key, "").strip().lower() not in _OFF:
+            variable = f"PIP_{key.upper().replace('-', '_')}"
+            name = variable if os.environ.get(variable) else f"{key} in pip's configuration"
+            yield f"{name} is not honoured here, so pip may choose otherwise"
+    for variable in table["uv"]["variables"]:
+        if os.environ.get(variable, "").strip().lower() not in _OFF:
+            yield f"{variable} is not honoured here, so uv may choose otherwise"

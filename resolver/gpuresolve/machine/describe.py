@@ -203,10 +203,12 @@ def _build_host(
 
 def narrow_by_driver(gpu: Gpu, driver: Driver) -> Gpu:
     """Drop the models that the driver cannot run: `GeForce ...` under 525 is not a Kepler."""
-    possible = tuple(model for model in gpu.meanings if _is_supported(model, get_branch(driver)))
+    possible = tuple(
+        model for model in gpu.alternatives if _is_supported(model, get_branch(driver))
+    )
     if len(possible) == 1:
         return possible[0]._replace(name=gpu.name)
-    return gpu._replace(meanings=possible or gpu.meanings)
+    return gpu._replace(alternatives=possible or gpu.alternatives)
 
 
 def _is_supported(gpu: Gpu, branch: int) -> bool:

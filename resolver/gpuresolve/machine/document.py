@@ -32,7 +32,7 @@ def dump_document(info: MachineInfo) -> dict[str, object]:
                 "vendor": gpu.vendor,
                 "meanings": [
                     {"name": model.name, "compute_capability": _to_str(model.capability)}
-                    for model in gpu.meanings
+                    for model in gpu.alternatives
                 ],
                 "last_branch": gpu.last_branch,
                 **({} if gpu.vendor is Vendor.NVIDIA else {"integrated": gpu.integrated}),

@@ -43,7 +43,7 @@ class Gpu(NamedTuple):
     name: str
     capability: Arch | None = None
     vendor: Vendor = Vendor.NVIDIA
-    meanings: tuple["Gpu", ...] = ()
+    alternatives: tuple["Gpu", ...] = ()
     """What a cut or ambiguous name could be, where their capabilities differ."""
     last_branch: int | None = None
     """Where this model's last driver branch comes before its capability's."""

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gpuresolve.catalog.images import to_container_target
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.emit.docker.base_image import in_container
-from gpuresolve.emit.formats import FORMATS, fault_in_name
+from gpuresolve.emit.formats import FORMATS, find_name_error
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig, parse_location
@@ -204,8 +204,8 @@ class _TargetReader:
             target = build_target(options, need_gpu=not request.cpu)
         if not has_image:
             return target
-        glibc, in_image = target.runtime.glibc, in_container(target).runtime.glibc
-        return in_container(target, keep_glibc=bool(glibc and in_image and glibc < in_image))
+        glibc, in_image = target.runtime.glibc, to_container_target(target).runtime.glibc
+        return to_container_target(target, keep_glibc=bool(glibc and in_image and glibc < in_image))
 
     def _read_request(self, outputs: dict[str, Path], catalog: Catalog) -> Request:
         choices: dict[str, Any] = {}
@@ -244,7 +244,7 @@ class _TargetReader:
         path, root = Path((name or usual[form]).replace("{target}", self._name)), self._root
         if not str(path).isprintable() or root not in (root / path).resolve().parents:
             raise node.origin.make_error(f"{str(path)!r} is not a file inside the project")
-        if fault := fault_in_name(form, path.name):
+        if fault := find_name_error(form, path.name):
             raise node.origin.make_error(fault)
         if self._taken.setdefault((root / path).resolve(), node) is not node:
             raise node.origin.make_error(

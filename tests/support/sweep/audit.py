@@ -14,9 +14,9 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.main import main
 from gpuresolve.compat.rules import check_candidate
 from gpuresolve.emit import formats
-from gpuresolve.emit.command import format_arguments, spell_out
+from gpuresolve.emit.header import add_command_lines, format_arguments
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.report.documents import outcome_document
+from gpuresolve.emit.report.documents import dump_outcome
 from gpuresolve.errors import OutputError
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.index_config import IndexConfig
@@ -77,7 +77,7 @@ class Audit:
             codes = frozenset(each.code for each in outcome.rejected)
             if self._is_new(subject, (bool(subject), machine.gpu), (route, codes)):
                 refusal = solve(request, target, PackageFinder(CATALOG))
-                self._remedies(replace(refusal, remedies=spell_out(refusal.remedies)))
+                self._remedies(replace(refusal, remedies=add_command_lines(refusal.remedies)))
 
     def _remedies(self, refusal):
         commands = [remedy.args for remedy in refusal.remedies if remedy.args]
@@ -183,7 +183,7 @@ def _formats(plan):
 
 def _render(plan, form):
     if form == "json":
-        return json_text(outcome_document(plan))
+        return json_text(dump_outcome(plan))
     settings = RenderOptions(CATALOG, IndexConfig())
     return formats.render_plan(plan, form, settings)
 

@@ -5,7 +5,6 @@ from functools import cache
 from typing import NamedTuple
 
 from gpuresolve.catalog import images
-from gpuresolve.catalog.bundled import find_known_issues, projects
 from gpuresolve.catalog.data import find_bundled_folder, load_table
 from gpuresolve.catalog.gpus import find_gpu
 from gpuresolve.catalog.projects import Role
@@ -61,11 +60,11 @@ def target_of(machine):
 
 
 def swept_projects():
-    return [name for name, project in projects().items() if project.role is not Role.LIBRARY]
+    return [name for name, project in CATALOG.projects.items() if project.role is not Role.LIBRARY]
 
 
 def frameworks():
-    return [name for name, project in projects().items() if project.role is Role.FRAMEWORK]
+    return [name for name, project in CATALOG.projects.items() if project.role is Role.FRAMEWORK]
 
 
 def pairs(project, platform, chance):
@@ -125,7 +124,7 @@ def situations(project, version, system):
 def _builds(project, version, system):
     own = CATALOG.list_builds(project, system.platform, version)
     yield from own
-    if own and (leader := projects()[project].built_against):
+    if own and (leader := CATALOG.projects[project].built_against):
         for build in CATALOG.list_platform_builds(leader, system.platform):
             if any(not any(check_companion(companion, build, CATALOG)) for companion in own):
                 yield build
@@ -137,7 +136,7 @@ class _Facts(tuple):
     @classmethod
     def of(cls, build):
         ranges = build.cuda_range, build.cudnn_range, build.libraries
-        traps = tuple(trap for trap in find_known_issues(build) if not trap.constraint)
+        traps = tuple(trap for trap in CATALOG.find_known_issues(build) if not trap.constraint)
         compiled = build.source is Source.SOURCE
         facts = cls((build.cuda, build.cudnn, build.sass, build.ptx, compiled, *ranges, traps))
         facts.build = build

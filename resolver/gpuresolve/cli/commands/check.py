@@ -12,8 +12,8 @@ import sys
 from gpuresolve.check.report import CheckReport
 from gpuresolve.cli.console import Colour, paint
 from gpuresolve.cli.findings import print_findings
-from gpuresolve.cli.network_options import add_network_options, client_from
-from gpuresolve.cli.target_options import add_target_options, description_from
+from gpuresolve.cli.network_options import add_network_options, make_client
+from gpuresolve.cli.target_options import add_target_options, get_target_options
 from gpuresolve.emit.header import format_target
 from gpuresolve.errors import InputError
 from gpuresolve.model.request import Installer
@@ -70,9 +70,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if malformed := [text for text in options.build_arg if "=" not in text]:
         raise InputError(f"--build-arg {malformed[0]!r} has no value", hint="write NAME=VALUE")
-    report = client_from(options).check(
+    report = make_client(options).check(
         options.paths,
-        description_from(options),
+        get_target_options(options),
         requirements=options.framework,
         installer=options.installer or Installer.PIP,
         strict=options.strict,

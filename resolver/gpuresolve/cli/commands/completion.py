@@ -2,7 +2,7 @@
 
 import argparse
 
-from gpuresolve.cli.main import COMMANDS, load_command, parser_of
+from gpuresolve.cli.main import COMMANDS, load_command, make_parser
 
 EXAMPLES = """\
   eval "$(gpuresolve completion bash)"
@@ -20,7 +20,7 @@ def run(options: argparse.Namespace) -> int:
     import shtab
 
     # A shell can complete one first word: that is a command, not a SPEC.
-    parser = parser_of(with_words=False)
+    parser = make_parser(with_words=False)
     commands = parser.add_subparsers()
     for name in COMMANDS:
         command = load_command(name)

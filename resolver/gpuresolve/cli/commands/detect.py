@@ -62,7 +62,7 @@ def _describe_gpu(gpu: Gpu, info: MachineInfo) -> str:
             return "integrated, not used"
         target = dict(info.gfx_targets).get(gpu.name)
         return f"{target}, not checked" if target else "not checked"
-    if gpu.meanings:
-        could_be = join_words((model.capability for model in gpu.meanings), "or")
+    if gpu.alternatives:
+        could_be = join_words((model.capability for model in gpu.alternatives), "or")
         return f"compute capability unknown: the name fits {could_be}"
     return f"compute capability {gpu.capability or 'unknown'}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from gpuresolve.api.client import Client
 from gpuresolve.cli.console import Colour, print_labelled, warn
 from gpuresolve.cli.findings import print_findings
-from gpuresolve.cli.target_options import add_target_options, description_from
+from gpuresolve.cli.target_options import add_target_options, get_target_options
 from gpuresolve.errors import InputError
 from gpuresolve.text import json_text
 
@@ -38,7 +38,7 @@ def run(options: argparse.Namespace) -> int:
         raise InputError("standard input cannot be both the log and --machine")
     if options.log == "-" and sys.stdin.isatty():
         print_labelled("hint", "paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter)")
-    client, machine = Client(warn=warn), description_from(options)
+    client, machine = Client(warn=warn), get_target_options(options)
     diagnosis = client.diagnose(Path(options.log), machine, requirements=options.framework)
     findings = diagnosis.findings
     if options.json:

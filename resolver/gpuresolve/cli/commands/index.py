@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gpuresolve.api.catalog import list_coverage, update_catalog
 from gpuresolve.catalog.store import Catalog, Coverage
 from gpuresolve.cli.console import Colour, print_labelled, warn
-from gpuresolve.cli.network_options import add_network_options, client_from
+from gpuresolve.cli.network_options import add_network_options, make_client
 from gpuresolve.errors import ExternalError
 from gpuresolve.text import align_columns, join_words, json_text
 
@@ -58,7 +58,7 @@ def _add_action(
 def _update(options: argparse.Namespace) -> int:
     try:
         update_catalog(
-            client_from(options),
+            make_client(options),
             options.packages,
             sources=options.source or (),
             skip_sources=options.skip_source or (),

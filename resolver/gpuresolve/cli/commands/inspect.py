@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 
 from gpuresolve.binaries.inspector import Measurement
-from gpuresolve.cli.network_options import add_network_options, client_from
+from gpuresolve.cli.network_options import add_network_options, make_client
 from gpuresolve.model.candidate import Grade
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import Arch
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    filename, found = client_from(options).inspect(
+    filename, found = make_client(options).inspect(
         options.wheel, deep=options.deep, platform=options.platform, python=options.python
     )
     if options.json:

@@ -6,12 +6,12 @@ import sys
 from gpuresolve.api.listing import MAX_RELEASES
 from gpuresolve.catalog.specs import parse_spec
 from gpuresolve.catalog.store import describe_gap
-from gpuresolve.cli.choice_options import add_choice_options, choices_from
-from gpuresolve.cli.network_options import add_network_options, client_from
-from gpuresolve.cli.target_options import add_target_options, target_from
+from gpuresolve.cli.choice_options import add_choice_options, get_choices
+from gpuresolve.cli.network_options import add_network_options, make_client
+from gpuresolve.cli.target_options import add_target_options, make_target
 from gpuresolve.emit.header import format_target
-from gpuresolve.emit.report.documents import survey_document
-from gpuresolve.emit.report.table import format_releases, table_lines
+from gpuresolve.emit.report.documents import dump_candidates
+from gpuresolve.emit.report.explanation import format_builds, format_releases
 from gpuresolve.model.candidate import CPU
 from gpuresolve.text import json_text
 
@@ -31,14 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     requirement = parse_spec(options.package)
-    target = target_from(options, need_gpu=not (options.cpu or options.variant == CPU))
-    with client_from(options) as client:
-        rows = client.list_candidates(requirement, target, **choices_from(options))
+    target = make_target(options, need_gpu=not (options.cpu or options.variant == CPU))
+    with make_client(options) as client:
+        rows = client.list_candidates(requirement, target, **get_choices(options))
     if options.json:
-        sys.stdout.write(json_text(survey_document(target, rows)))
+        sys.stdout.write(json_text(dump_candidates(target, rows)))
         return 0
     if client.catalog.projects.find(requirement.name):
-        lines = list(table_lines(rows)) or ["The catalog has no such GPU build."]
+        lines = list(format_builds(rows)) or ["The catalog has no such GPU build."]
         newest = max((row.candidate for row in rows), key=lambda b: b.version, default=None)
         if newest and (gap := describe_gap(client.catalog, newest.project, newest.version)):
             lines.append(f"{'-':7} none in the catalog; {gap}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from gpuresolve.api.client import NoPlanError
 from gpuresolve.api.projects import ProjectStatus
 from gpuresolve.cli.console import Colour, print_labelled, print_refusal, warn
-from gpuresolve.cli.network_options import client_from
+from gpuresolve.cli.network_options import make_client
 from gpuresolve.project.config import PROJECT_FILE
 from gpuresolve.text import join_words, to_one_line
 
@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    with client_from(options, with_mirrors=False) as client:
+    with make_client(options, with_mirrors=False) as client:
         if options.check:
             return _print_status(client.check_project(options.project))
         try:

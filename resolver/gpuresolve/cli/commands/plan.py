@@ -19,13 +19,13 @@ from gpuresolve import __version__
 from gpuresolve.api.client import NoPlanError
 from gpuresolve.catalog.specs import is_exact
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.cli.choice_options import add_choice_options, choices_from
+from gpuresolve.cli.choice_options import add_choice_options, get_choices
 from gpuresolve.cli.console import print_labelled, print_refusal, warn
-from gpuresolve.cli.network_options import add_network_options, client_from
-from gpuresolve.cli.output_file import check_name, check_not_an_input, is_merged_into, write_output
-from gpuresolve.cli.target_options import add_target_options, description_from
+from gpuresolve.cli.network_options import add_network_options, make_client
+from gpuresolve.cli.target_options import add_target_options, get_target_options
 from gpuresolve.emit.formats import FORMATS
-from gpuresolve.emit.header import warnings_for
+from gpuresolve.emit.header import select_warnings
+from gpuresolve.emit.output_file import check_name, check_not_an_input, is_merged_into, write_output
 from gpuresolve.errors import InputError
 from gpuresolve.inputs.choices import is_path
 from gpuresolve.model.issue import Code
@@ -84,16 +84,16 @@ def run(options: argparse.Namespace) -> int:
     if output:
         check_name(output, form)
         check_not_an_input(output, [*options.machine, *(() if merge_into else files)])
-    with client_from(options) as client:
+    with make_client(options) as client:
         try:
             plan = client.resolve(
                 specs,
-                description_from(options),
+                get_target_options(options),
                 files=files,
                 for_format=form,
                 devel=options.devel,
                 merge_into=merge_into,
-                **choices_from(options),
+                **get_choices(options),
             )
         except NoPlanError as error:
             return _refuse(error.refusal, options)
@@ -131,22 +131,22 @@ def _check_options(options: argparse.Namespace, has_input: bool) -> None:
 
 def _refuse(refusal: Refusal, options: argparse.Namespace) -> int:
     """Print a refusal. JSON goes to standard output, so that it replaces no saved plan."""
-    from gpuresolve.emit.report.documents import outcome_document
+    from gpuresolve.emit.report.documents import dump_outcome
 
     print_refusal(refusal, in_full=options.explain)
     if options.emit == "json":
-        sys.stdout.write(json_text(outcome_document(refusal)))
+        sys.stdout.write(json_text(dump_outcome(refusal)))
     return 1
 
 
 def _print_warnings(plan: Plan, options: argparse.Namespace, catalog: Catalog) -> None:
     if options.explain:
-        from gpuresolve.emit.report.explanation import explanation_lines
+        from gpuresolve.emit.report.explanation import explain_choice
 
-        print_labelled("explain", "\n".join(explanation_lines(plan)))
+        print_labelled("explain", "\n".join(explain_choice(plan)))
     # A file's header has the warnings too, but a file on its way to disk is not being read.
     if options.output or (options.emit not in (None, "json") and not sys.stdout.isatty()):
-        for issue in warnings_for(plan, options.emit):
+        for issue in select_warnings(plan, options.emit):
             warn(f"{issue.message} [{issue.code}]")
     pinned = {catalog.projects.normalize(r.name) for r in plan.request.requirements if is_exact(r)}
     for build in plan.builds:

@@ -5,9 +5,16 @@ conda-lock's solver for pip would download whole wheels, and run the code of sou
 
 import contextlib
 import hashlib
+import json
+import os
 import re
+import shutil
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -18,16 +25,17 @@ from rattler import Version as CondaVersion
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.emit.conda.environment import build_conda_environment
-from gpuresolve.emit.conda.solver import run_conda_lock
 from gpuresolve.emit.lock_header import check_links, collect_lock_facts, format_lock_header
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.templating import shell_join
-from gpuresolve.errors import ExternalError, OutputError
+from gpuresolve.errors import ExternalError, InputError, OutputError
 from gpuresolve.model.files import LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
+from gpuresolve.model.target import Platform
 from gpuresolve.net.links import is_local
 from gpuresolve.net.settings import get_channel_url
-from gpuresolve.redaction import redact_url
+from gpuresolve.redaction import redact, redact_url
+from gpuresolve.text import strip_colours
 from gpuresolve.vendors.nvidia import tables
 
 _MOST_ROUNDS = 5
@@ -99,7 +107,7 @@ def _get_virtual_packages(plan: Plan) -> dict[str, str]:
     return virtual
 
 
-def python_packages(document: Mapping[str, Any]) -> Mapping[str, Version]:
+def get_python_packages(document: Mapping[str, Any]) -> Mapping[str, Version]:
     """Return the packages that pip will find installed, where conda gives them the same name."""
     found = {}
     for entry in document["package"]:
@@ -111,7 +119,7 @@ def python_packages(document: Mapping[str, Any]) -> Mapping[str, Version]:
 
 def render_conda_lock(plan: Plan, options: RenderOptions) -> str:
     document = plan.conda_lock
-    installed, platform = python_packages(document), plan.environment.platform.value
+    installed, platform = get_python_packages(document), plan.environment.platform.value
     wheels = [
         package
         for package in plan.packages
@@ -191,3 +199,91 @@ def _filter_reachable(entries: list[dict[str, Any]], names: set[str]) -> Iterato
         names = names | fresh
         pending += fresh
     return (entry for entry in entries if entry["name"] in names)
+
+
+_TIME_LIMIT = 1800
+_LINES_SHOWN = 25
+_LOCAL_SETTINGS = r"(CONDA|MAMBA)_(OVERRIDE_|PINNED_|CHANNELS$|SUBDIR$)"
+_UNSOLVABLE = r"(?i)could not solve|nothing provides|unsatisfiable|PackagesNotFound|solver_problems"
+
+
+def find_conda() -> str:
+    """Return the path of a conda program. Left to itself, conda-lock would download one."""
+    if chosen := os.environ.get("GPURESOLVE_CONDA"):
+        if not (found := shutil.which(chosen)):
+            raise InputError(f"GPURESOLVE_CONDA names {chosen}, which is not a program")
+        return found
+    names = ["micromamba", "mamba", "conda", *map(os.environ.get, ("MAMBA_EXE", "CONDA_EXE"))]
+    if found := next(filter(None, (shutil.which(name) for name in names if name)), None):
+        return found
+    raise ExternalError(
+        "a conda lock needs micromamba, mamba or conda, and none is on the PATH",
+        hint="install one, or name it in GPURESOLVE_CONDA; `--emit conda` needs none",
+    )
+
+
+def run_conda_lock(
+    specs: Sequence[str], channels: Sequence[str], platform: Platform, virtual: Mapping[str, str]
+) -> dict[str, Any]:
+    """Return the lock's document. Raises OutputError where the specs have no solution."""
+    files = {
+        "environment.yml": {"channels": list(channels), "dependencies": list(specs)},
+        "virtual-packages.yml": {"subdirs": {platform.value: {"packages": dict(virtual)}}},
+        # conda-lock maps names only for pip's packages, of which it is given none.
+        "names.json": {},
+    }
+    with tempfile.TemporaryDirectory(prefix="gpuresolve-") as scratch:
+        folder = Path(scratch)
+        for name, content in files.items():
+            (folder / name).write_text(json.dumps(content, indent=1), encoding="utf-8")
+        command = [
+            *(sys.executable, "-m", "conda_lock", "lock", "--conda", find_conda()),
+            *("--file", "environment.yml", "--platform", platform.value),
+            *("--virtual-package-spec", "virtual-packages.yml", "--log-level", "ERROR"),
+            *("--pypi_to_conda_lookup_file", f"file://{folder / 'names.json'}"),
+        ]
+        _run(command, folder)
+        document: dict[str, Any] = yaml.safe_load((folder / "conda-lock.yml").read_bytes())
+    return document
+
+
+def _run(command: Sequence[str], folder: Path) -> None:
+    # What this machine's user has pinned or overridden is no part of the target.
+    environment = {k: v for k, v in os.environ.items() if not re.match(_LOCAL_SETTINGS, k)}
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            env={**environment, "CONDA_CHANNEL_PRIORITY": "flexible"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_TIME_LIMIT,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise ExternalError(f"conda-lock did not finish in {_TIME_LIMIT // 60} minutes") from None
+    if done.returncode == 0:
+        return
+    said = _extract_report(done.stderr)
+    if re.search(_UNSOLVABLE, done.stderr):
+        raise OutputError(
+            f"conda finds no environment for the plan:\n{said}",
+            hint="loosen the conda packages that it names, or use `--emit pip-lock`",
+        )
+    raise ExternalError(f"conda-lock failed:\n{said}", hint="check the channels and the network")
+
+
+def _extract_report(output: str) -> str:
+    """Return the solver's own report, without conda-lock's traceback around it."""
+    report: dict[str, Any] = {}
+    with contextlib.suppress(ValueError):
+        report = json.JSONDecoder().raw_decode(output.partition("STDOUT:\n")[2].lstrip())[0]
+    logged = [entry.get("message", "") for entry in report.get("log_history", ())[-2:]]
+    if logged and logged[0].startswith(logged[-1]):
+        del logged[1:]  # micromamba ends by repeating only the first line of its report.
+    said = logged[-1:] or report.get("solver_problems") or [report.get("message")]
+    words = "\n".join(filter(None, said)).strip() or output.strip().rpartition("\n")[2]
+    lines = strip_colours(words).split("\n")[:_LINES_SHOWN]
+    return "\n".join(f"  {redact(line).rstrip()[:300]}" for line in lines)

@@ -24,7 +24,7 @@ from gpuresolve.emit.loading import (
 )
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import PinLine, PinLines, collect_pins
-from gpuresolve.emit.templating import fill, quote_for_docker, shell_address, shell_join
+from gpuresolve.emit.templating import fill, quote_for_docker, shell_join, shell_quote_url
 from gpuresolve.errors import InputError, OutputError
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
@@ -63,7 +63,7 @@ def render_dockerfile(plan: Plan, options: RenderOptions) -> str:
         base=base,
         micromamba_image=images.get_micromamba_image().reference,
         conda=conda,
-        channels=conda and " ".join(map(shell_address, format_channels(conda, options))),
+        channels=conda and " ".join(map(shell_quote_url, format_channels(conda, options))),
         secrets=secrets,
         no_deps=plan.additions.no_deps,
         variables=[

@@ -13,16 +13,16 @@ Document = dict[str, object]
 
 
 def render_json(plan: Plan, options: RenderOptions) -> str:
-    return json_text(outcome_document(plan))
+    return json_text(dump_outcome(plan))
 
 
-def outcome_document(outcome: Plan | Refusal) -> Document:
+def dump_outcome(outcome: Plan | Refusal) -> Document:
     """Return the document. That of a refusal has every key of a plan, empty or null."""
     plan = outcome if isinstance(outcome, Plan) else Plan(outcome.request, outcome.target, "", ())
     remedies = outcome.remedies if isinstance(outcome, Refusal) else ()
     return {
         "status": "resolved" if plan is outcome else "unsatisfiable",
-        "target": target_document(plan.target),
+        "target": dump_target(plan.target),
         "installer": plan.request.installer,
         "python": _to_text(plan.python),
         "cuda": _to_text(plan.cuda),
@@ -30,7 +30,7 @@ def outcome_document(outcome: Plan | Refusal) -> Document:
         "driver_floor": _to_text(plan.driver_floor),
         "driver_recommended": _to_text(plan.driver_recommended),
         "driver_last_branch": _to_text(plan.driver_last_branch),
-        "packages": [build_document(package) for package in (*plan.builds, *plan.named_releases)],
+        "packages": [dump_build(package) for package in (*plan.builds, *plan.named_releases)],
         "libraries": [{"name": c.name, "version": str(c.version)} for c in plan.libraries],
         "dependencies": [{"name": c.name, "version": str(c.version)} for c in plan.releases],
         "constraints": list(dict.fromkeys(c.requirement for c in plan.constraints)),
@@ -38,14 +38,14 @@ def outcome_document(outcome: Plan | Refusal) -> Document:
         "unchecked": [{"name": issue.build, "message": issue.message} for issue in plan.unchecked],
         "rejected": [{"build": i.build, **_dump_issue(i)} for i in outcome.rejected],
         "outranked": [{"build": i.build, **_dump_issue(i)} for i in plan.outranked],
-        "remedies": list(map(remedy_document, remedies)),
+        "remedies": list(map(dump_remedy, remedies)),
     }
 
 
-def survey_document(target: Target, rows: Iterable[EvaluatedCandidate]) -> Document:
+def dump_candidates(target: Target, rows: Iterable[EvaluatedCandidate]) -> Document:
     builds = [
         {
-            **build_document(build),
+            **dump_build(build),
             "cuda": _to_text(build.cuda),
             "cudnn": _to_text(build.cudnn),
             "pythons": list(build.pythons),
@@ -56,10 +56,10 @@ def survey_document(target: Target, rows: Iterable[EvaluatedCandidate]) -> Docum
         }
         for build, result, frameworks in rows
     ]
-    return {"target": target_document(target), "builds": builds}
+    return {"target": dump_target(target), "builds": builds}
 
 
-def target_document(target: Target) -> Document:
+def dump_target(target: Target) -> Document:
     """Return the document, whose `driver` is the oldest among the machines."""
     drivers = [host.driver for host in target.hosts if host.driver]
     return {
@@ -74,7 +74,7 @@ def target_document(target: Target) -> Document:
     }
 
 
-def build_document(build: Candidate) -> Document:
+def dump_build(build: Candidate) -> Document:
     """Return the document. `evidence` grades its architectures, or its listing if weaker."""
     listing, archs = build.evidence.get("listing"), build.evidence.get("archs")
     deciding = listing if listing and (listing.grade is Grade.INFERRED or not archs) else archs
@@ -92,7 +92,7 @@ def build_document(build: Candidate) -> Document:
     }
 
 
-def remedy_document(remedy: Remedy) -> Document:
+def dump_remedy(remedy: Remedy) -> Document:
     return {"message": remedy.message, "args": remedy.args and list(remedy.args)}
 
 

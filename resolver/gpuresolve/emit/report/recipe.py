@@ -11,7 +11,7 @@ from gpuresolve.compat.targets import normalize_target
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import get_nvcc_version, list_source_builds
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import fill, shell_word
+from gpuresolve.emit.templating import fill, shell_quote
 from gpuresolve.errors import OutputError
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.target import Platform
@@ -88,7 +88,7 @@ def _fill_sections(
 def _format_assignment(name: str, value: str, platform: Platform) -> str:
     if platform is Platform.WIN_64:
         return f'set "{name}={value}"'
-    return f"export {name}={shell_word(value)}"
+    return f"export {name}={shell_quote(value)}"
 
 
 def _collect_values(plan: Plan) -> dict[str, object]:

@@ -16,7 +16,7 @@ from gpuresolve.emit.header import describe_driver, format_command, format_targe
 from gpuresolve.emit.loading import list_notes, list_source_builds
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import collect_pins
-from gpuresolve.emit.templating import fill, shell_address, shell_join
+from gpuresolve.emit.templating import fill, shell_join, shell_quote_url
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan
@@ -108,7 +108,7 @@ def _list_commands(plan: Plan, options: RenderOptions) -> Iterator[str]:
 def _list_install_commands(plan: Plan, options: RenderOptions) -> Iterator[str]:
     def join(words: list[str], arguments: list[str]) -> str:
         for_cmd = plan.environment.platform is Platform.WIN_64
-        quoted = (shell_address(argument, for_cmd=for_cmd) for argument in arguments)
+        quoted = (shell_quote_url(argument, for_cmd=for_cmd) for argument in arguments)
         return " ".join([shell_join(words), *quoted])
 
     if plan.request.installer is Installer.CONDA:

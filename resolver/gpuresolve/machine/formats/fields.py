@@ -53,7 +53,7 @@ def parse_device_id(text: str | None) -> str | None:
 
 def is_identified(gpu: Gpu) -> bool:
     """Return whether the catalog knows the GPU's capability, or which few it could have."""
-    return bool(gpu.capability or gpu.meanings)
+    return bool(gpu.capability or gpu.alternatives)
 
 
 def identify_distinct_gpus(found: Iterable[tuple[str, str]]) -> tuple[Gpu, ...] | None:

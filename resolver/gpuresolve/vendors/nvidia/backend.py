@@ -54,7 +54,7 @@ class NvidiaBackend(Backend):
             unknown = tuple(host._replace(driver=None, l4t=None) for host in hosts)
             yield DriverChange("upgrade JetPack to a release with a newer CUDA", unknown)
             return
-        gpus = [option for gpu in target.gpus for option in gpu.meanings or [gpu]]
+        gpus = [option for gpu in target.gpus for option in gpu.alternatives or [gpu]]
         floors = set(map(rules.find_first_branch, gpus)) | {
             rules.find_driver_floor(cuda, system, fully=fully)
             for cuda in tables.list_toolkits()

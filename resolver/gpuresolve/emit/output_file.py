@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gpuresolve.catalog.data import load_table
-from gpuresolve.emit.formats import fault_in_name, is_generated
+from gpuresolve.emit.formats import find_name_error, is_generated
 from gpuresolve.errors import InputError
 from gpuresolve.files import write_outputs
 from gpuresolve.text import decode, join_words
@@ -49,7 +49,7 @@ def write_output(path: Path, text: str, form: str | None, warn: Callable[[str], 
     write_outputs({path: text})
     if is_foreign:
         warn(f"replaced {path}, which gpuresolve did not write")
-    if fault := fault_in_name(form, path.name):
+    if fault := find_name_error(form, path.name):
         warn(f"rename {path.name}: {fault}")
 
 
