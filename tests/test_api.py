@@ -8,7 +8,7 @@ def test_resolve_and_render(cli):
     assert (plan.builds[0].variant, str(plan.cudnn), plan.python) == ("cu110", "8.0.5", "3.9")
     emitted = cli("--framework torch==1.7.1 --gpu A100 --emit conda").out
     assert gpuresolve.render(plan, "conda") == emitted
-    with pytest.raises(gpuresolve.InputError, match="pip route"):
+    with pytest.raises(gpuresolve.InputError, match="needs a plan for pip"):
         gpuresolve.render(plan, "pip")
 
 

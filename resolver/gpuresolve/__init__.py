@@ -21,7 +21,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from gpuresolve.api.client import Client, NoPlanError, describe_target, render, resolve
+    from gpuresolve.api.client import Client, NoPlanError
+    from gpuresolve.api.functions import describe_target, render, resolve
     from gpuresolve.errors import ExternalError, GpuResolveError, InputError, OutputError
     from gpuresolve.model.plan import Plan
     from gpuresolve.model.request import Installer, Route
@@ -32,6 +33,7 @@ else:
         if name not in __all__:
             raise AttributeError(f"module 'gpuresolve' has no attribute {name!r}")
         modules = (
-            import_module(f"gpuresolve.{m}") for m in ("errors", "model.request", "api.client")
+            import_module(f"gpuresolve.{m}")
+            for m in ("errors", "model.request", "api.client", "api.functions")
         )
         return next(getattr(module, name) for module in modules if hasattr(module, name))

@@ -24,7 +24,7 @@ from gpuresolve.manifests.parsed import Manifest
 from gpuresolve.model.plan import Additions, EvaluatedCandidate, Plan, Refusal
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Target
-from gpuresolve.text import join_words, strip_colours, suggest_close_matches
+from gpuresolve.text import join_words, strip_colours
 
 if TYPE_CHECKING:
     from gpuresolve.api.projects import LockResult, ProjectStatus
@@ -53,7 +53,7 @@ class NoPlanError(GpuResolveError):
         self.refusal, self.target_name = refusal, target_name
 
 
-def _log_warning(message: str) -> None:
+def log_warning(message: str) -> None:
     import logging
 
     logging.getLogger("gpuresolve").warning(message)
@@ -77,7 +77,7 @@ class Client:
     retries: int | None = None
     refresh: bool = False
     catalog: Catalog = field(default_factory=lambda: Catalog.default())
-    warn: Callable[[str], None] = _log_warning
+    warn: Callable[[str], None] = log_warning
 
     def __post_init__(self) -> None:
         def parse(url: str | None, name: str) -> str | None:
@@ -124,9 +124,7 @@ class Client:
         which a lock, `uv` and `docker` need to know. Raises NoPlanError if there is no plan.
         """
         output = _get_format(for_format or "summary")
-        request = make_request(
-            _parse_specs(requirements), self.catalog, output.installer, **choices
-        )
+        request = make_request(parse_specs(requirements), self.catalog, output.installer, **choices)
         manifest, paths = read_manifests(_list_paths(files), self.warn)
         if manifest.conda and not (choices.get("installer") or output.installer):
             request = request._replace(installer=Installer.CONDA)
@@ -182,7 +180,7 @@ class Client:
         """
         output = _get_format(form)
         if output.installer not in (None, plan.request.installer):
-            raise InputError(f"a {form} file needs a plan for the {output.installer} route")
+            raise InputError(f"a {form} file needs a plan for {output.installer}")
         if (output.is_lock or form == "uv") and form not in plan.formats:
             raise InputError(f"this plan is not for {form}", f"resolve it with for_format={form!r}")
         options = RenderOptions(
@@ -236,7 +234,7 @@ class Client:
         """
         from gpuresolve.api.checking import CheckOptions, check
 
-        specs = list(map(str, _parse_specs(requirements)))
+        specs = list(map(str, parse_specs(requirements)))
         return check(
             self, _list_paths(paths), specs, target or TargetOptions(), CheckOptions(**options)
         )
@@ -356,55 +354,5 @@ def _list_paths(paths: Paths) -> list[str]:
     return [str(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
 
 
-def _parse_specs(specs: Specs) -> list[Requirement]:
+def parse_specs(specs: Specs) -> list[Requirement]:
     return [parse_spec(str(spec)) for spec in ([specs] if isinstance(specs, str) else specs)]
-
-
-def describe_target(
-    gpus: str | Iterable[str] = (),
-    *,
-    driver: str | None = None,
-    platform: str | None = None,
-    python: str | None = None,
-    glibc: str | None = None,
-    machines: str | Iterable[str] = (),
-    instances: str | Iterable[str] = (),
-    wsl: bool = False,
-    driver_seen: bool = False,
-) -> Target:
-    """Return the target for the values that the TARGET options take; by default, this machine."""
-    gpus, machines, instances = (
-        (v,) if isinstance(v, str) else tuple(v) for v in (gpus, machines, instances)
-    )
-    options = TargetOptions(
-        gpus=gpus,
-        machines=machines,
-        instances=instances,
-        driver=driver,
-        driver_seen=driver_seen,
-        platform=platform,
-        wsl=wsl,
-        python=python,
-        glibc=glibc,
-    )
-    return build_target(options, warn=_log_warning)
-
-
-def resolve(
-    requirements: Specs, target: Target | None = None, route: Installer | str = Installer.PIP
-) -> Plan:
-    """Return the best plan for the catalog's packages, with no network. `Client` takes any."""
-    client, wanted = Client(), _parse_specs(requirements)
-    for name in (requirement.name for requirement in wanted):
-        if not client.catalog.projects.find(name):
-            near = suggest_close_matches(name.lower(), client.catalog.projects.by_any_name) or ""
-            raise InputError(
-                f"{name!r} is not a package that the catalog knows",
-                f"{near} Client().resolve asks an index for other packages".strip(),
-            )
-    return client.resolve(wanted, target, installer=route)
-
-
-def render(plan: Plan, form: str) -> str:
-    """Return a plan as the text that `--emit` gives."""
-    return Client().render(plan, form)

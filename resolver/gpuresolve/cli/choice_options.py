@@ -19,7 +19,7 @@ def add_choice_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--installer",
-        choices=[route.value for route in Installer],
+        choices=[installer.value for installer in Installer],
         help="default: pip, or the format's",
     )
     group.add_argument(

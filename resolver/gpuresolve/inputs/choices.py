@@ -13,7 +13,7 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.errors import InputError
 from gpuresolve.manifests.parsed import Manifest
 from gpuresolve.model.candidate import CPU
-from gpuresolve.model.request import Installer, Request
+from gpuresolve.model.request import Installer, Request, parse_installer
 from gpuresolve.model.versions import parse_minor
 from gpuresolve.text import join_words
 from gpuresolve.vendors.nvidia import tables
@@ -46,13 +46,12 @@ def make_request(
     variant, channel = choices.get("variant"), choices.get("channel")
     if variant and not re.fullmatch(r"[\w.-]{1,40}", variant, re.ASCII):
         raise InputError(f"{variant!r} is not a variant", hint="write it like cu118 or cpu")
-    if installer not in (None, *Installer):
-        raise InputError(f"{installer!r} is not a route", hint="use pip or conda")
     if channel and channel not in catalog.policy.channels:
         raise InputError(f"the channel must be {join_words(catalog.policy.channels, 'or')}")
     if bool(choices.get("cpu")) + bool(cuda) + bool(variant) > 1:
         raise InputError("cpu, cuda and variant exclude each other")
-    installers = set(filter(None, (installer, implied, channel and Installer.CONDA)))
+    asked = None if installer is None else parse_installer(installer)
+    installers = set(filter(None, (asked, implied, channel and Installer.CONDA)))
     if len(installers) > 1:
         raise InputError(
             "the options ask for both pip and conda",

@@ -64,7 +64,7 @@ class GpuFactory(Factory):
         self._has_running_build = cache(self._find_running_build)
 
     def list_requested(self) -> list[Requirement]:
-        """A companion that is asked for alone brings its framework."""
+        """Return them with the framework of each companion that is asked for alone."""
         requested = super().list_requested()
         named = [project for r in requested if (project := self._projects.find(r.name))]
         missing = {project.built_against for project in named} - {project.name for project in named}
@@ -147,7 +147,7 @@ class GpuFactory(Factory):
         yield from self._provide_extras(package)
 
     def learn_from(self, other: Self) -> None:
-        """An old Python may have only a package's placeholder release, which is no answer."""
+        """Keep which packages need a framework: an old Python may have only a placeholder."""
         self._blocked_by_framework = other._blocked_by_framework | self._blocked_by_framework
 
     def get_order(self, identifier: Identifier) -> Kind:

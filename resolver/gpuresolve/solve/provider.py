@@ -110,7 +110,7 @@ class Provider(
         return self._constraints.get(identifier, ())
 
     def is_acyclic(self) -> bool:
-        """Only packages from an index can require each other."""
+        """Return whether no package from an index was met: only those can require each other."""
         return not self._has_packages
 
     def only_narrows(self, identifier: Identifier) -> bool:

@@ -27,7 +27,7 @@ class AmdBackend(Backend):
     def check(
         self, candidate: Candidate, code: GpuCode, host: Host, strict_driver: bool
     ) -> Iterator[Issue]:
-        """A code object runs on its own gfx target alone: the targets have no order."""
+        """Yield the GPUs without a code object. Each serves one gfx target: they have no order."""
         if code.kernels.native is None:
             return
         # A feature such as `:xnack-` is a mode of the same GPU.

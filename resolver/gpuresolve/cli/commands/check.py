@@ -104,9 +104,9 @@ def _print_report(report: CheckReport) -> None:
             print(to_one_line(f"{module} {did}"))
     counts = [f"{len(errors)} problem{'s' * (len(errors) > 1)}" if errors else "no problem found"]
     counts += [f"{len(unchecked)} unchecked"] if unchecked else []
-    verdict = ", ".join(counts) if errors or unchecked else "ok"
+    summary = ", ".join(counts) if errors or unchecked else "ok"
     colour = Colour.RED if report.has_problems else Colour.YELLOW if unchecked else Colour.GREEN
     builds = join_truncated(dict.fromkeys(map(str, report.packages)), 6) or "no framework"
     names = [f"the target {name}" for name in report.project_targets]
     where = join_words(names + [format_target(report.target)] * report.uses_target)
-    print(paint(f"{verdict}:", colour, sys.stdout), to_one_line(f"{builds} on {where}"))
+    print(paint(f"{summary}:", colour, sys.stdout), to_one_line(f"{builds} on {where}"))

@@ -38,7 +38,7 @@ class NvidiaBackend(Backend):
                     yield NvidiaIssue.BELOW_FLOOR(floor=floor, gpu=gpu)
 
     def is_affected(self, known: KnownIssue, host: Host) -> bool:
-        """An unknown driver may be above any ceiling."""
+        """Return whether it concerns the host. An unknown driver may be above any ceiling."""
         if known.capabilities and not any(g.capability in known.capabilities for g in host.gpus):
             return False
         ceiling = known.driver_above

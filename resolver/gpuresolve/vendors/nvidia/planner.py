@@ -90,7 +90,7 @@ class NvidiaPlanner(Planner):
         yield RankKey(toolkit, "its toolkit suits the driver less well")
 
     def make_shared_requirements(self, build: Candidate) -> Iterator[BaseRequirement]:
-        """One environment has one CUDA major, one system toolkit and one cuDNN."""
+        """Yield its limits on the one CUDA major, system toolkit and cuDNN of an environment."""
         if build.cuda:
             major = build.cuda.major
             yield require_range("CUDA", f"=={major}.*", build, f"CUDA {major}")
