@@ -26,3 +26,18 @@ def test_bad_input(specs, route):
 
 def test_every_exported_name_exists():
     assert all(callable(getattr(gpuresolve, name)) for name in gpuresolve.__all__)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: gpuresolve.describe_target("A100", python=3.10),
+        lambda: gpuresolve.describe_target(8.6),
+        lambda: gpuresolve.resolve("torch", "A100"),
+        lambda: gpuresolve.Client().resolve("torch", gpuresolve.Target(), cuda=11.8),
+        lambda: gpuresolve.Client(timeout=-1),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_bad_input(call):
+    with pytest.raises(gpuresolve.InputError):
+        call()

@@ -27,3 +27,10 @@ class OutputError(GpuResolveError):
     """Resolution succeeded, but the requested output format cannot express the plan."""
 
     exit_status = 1
+
+
+def require_text(**arguments: object) -> None:
+    """Raise InputError for an argument that is neither text nor None: as a number, 3.10 is 3.1."""
+    for name, value in arguments.items():
+        if not isinstance(value, str | None):
+            raise InputError(f"{name} must be text, not {value!r}", "put it in quotes")

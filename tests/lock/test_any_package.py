@@ -64,6 +64,13 @@ def test_offline_a_package_that_was_not_read_is_unchecked(run):
     [
         ("chek", "did you mean check?"),
         ("diagnoze log.txt --json", "did you mean diagnose?"),
+        ("--offline check torch", "must be the first word"),
+        ("install torch --offline", "name just the packages"),
+        ("instal torch --offline", "name just the packages"),
+        ("torch 2.5.1 --offline", "2.5.1 is a version"),
+        ("python=3.9 torch --offline", "use --python"),
+        ("torch cudatoolkit=11.8 --offline", "use --cuda"),
+        ("torch-2.5.1-py3-none-any.whl", "is a wheel"),
         ("torhc", "did you mean torch?"),
         ("nonesuch", "no index has a package named nonesuch"),
         ("list nonesuch", "no index has a package named nonesuch"),
@@ -81,6 +88,11 @@ def test_a_package_that_is_nearly_a_command_is_planned(run, shop):
     outcome = run("mock")
     assert outcome.status == 0
     assert "did you mean lock?" in outcome.err
+
+
+def test_a_package_may_be_named_like_a_file(run, shop):
+    shop.add("ruamel-yaml", "1")
+    assert "ruamel.yaml==1" in run("ruamel.yaml --emit pip").out
 
 
 def test_list_takes_any_package(run):

@@ -2,6 +2,8 @@
 
 import json
 
+from tests.support.wheels import wheel
+
 
 def for_python(minor):
     return f"cp3{minor}-cp3{minor}-manylinux_2_17_x86_64"
@@ -109,3 +111,22 @@ def test_a_framework_and_a_package_with_no_python_in_common(shop):
         "late",
         "torch",
     ]
+
+
+def test_a_python_does_not_win_by_compiling_a_release_that_the_others_reject(shop):
+    """The newer release's wheel is for CUDA 12, which this driver cannot run."""
+    shop.add("xformers", "0.0.22", "torch==2.0.1", tag=for_python(10))
+    made = shop.add("xformers", "0.0.30", "torch==2.7.0", tag=for_python(10))
+    shop.server.add(made._replace(filename="xformers-0.0.30.tar.gz"), "/simple")
+    document = plan(shop, "xformers", "--gpu V100 --driver 470.57.02")
+    assert (document["python"], versions(document)["xformers"]) == ("3.10", "0.0.22")
+
+
+def test_a_requires_python_that_only_the_metadata_states_counts_too(shop):
+    shop.server.add(wheel("app", "2", python="<3.10")._replace(requires_python=None), "/simple")
+    assert plan(shop, "app")["python"] == "3.9"
+    shop.add("app", "1")
+    assert (
+        versions(json.loads(shop.run("app", "--emit json --refresh", "--gpu A100").out))["app"]
+        == "2"
+    )

@@ -83,9 +83,13 @@ class Client:
         def parse(url: str | None, name: str) -> str | None:
             return url and parse_location(url, name)
 
+        if (self.timeout is not None and self.timeout <= 0) or (self.retries or 0) < 0:
+            raise InputError("timeout must be above 0, and retries 0 or more")
+        extras = self.extra_index_urls
+        extras = [extras] if isinstance(extras, str) else extras
         self.index_config = IndexConfig(
             parse(self.index_url, "index_url"),
-            tuple(parse_location(url, "extra_index_urls") for url in self.extra_index_urls),
+            tuple(parse_location(url, "extra_index_urls") for url in extras),
             parse(self.torch_index_url, "torch_index_url") or DEFAULT_VARIANT_INDEX,
             parse(self.channel_alias, "channel_alias"),
             {name: parse_location(url, "channel_urls") for name, url in self.channel_urls.items()},
@@ -327,6 +331,8 @@ class Client:
         self, given: Target | TargetOptions | None, request: Request, for_format: str | None = None
     ) -> Target:
         options = given or TargetOptions()
+        if not isinstance(options, Target | TargetOptions):
+            raise InputError(f"{given!r} is not a target", "make one with describe_target")
         target = (
             options
             if isinstance(options, Target)

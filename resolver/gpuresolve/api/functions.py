@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from gpuresolve.api.client import Client, Specs, log_warning, parse_specs
-from gpuresolve.errors import InputError
+from gpuresolve.errors import InputError, require_text
 from gpuresolve.machine.describe import TargetOptions, build_target
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
@@ -25,8 +25,12 @@ def describe_target(
 ) -> Target:
     """Return the target for the values that the TARGET options take; by default, this machine."""
     gpus, machines, instances = (
-        (v,) if isinstance(v, str) else tuple(v) for v in (gpus, machines, instances)
+        tuple(v) if isinstance(v, Iterable) and not isinstance(v, str) else (v,)
+        for v in (gpus, machines, instances)
     )
+    require_text(driver=driver, platform=platform, python=python, glibc=glibc)
+    for gpu in gpus:
+        require_text(gpu=gpu)
     options = TargetOptions(
         gpus=gpus,
         machines=machines,

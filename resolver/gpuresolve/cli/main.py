@@ -4,7 +4,7 @@ import argparse
 import atexit
 import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn, Protocol, cast
@@ -23,6 +23,8 @@ from gpuresolve.text import suggest_name
 
 COMMANDS = ("detect", "list", "check", "diagnose", "lock", "inspect", "index", "completion")
 _MAIN_JOB = "plan"
+_NOT_COMMANDS = ("install", "sync", "fleet", "driver", "plan", "resolve", "update", "version")
+"""Words that people type as commands. Taken as packages, they would plan for strangers' code."""
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
@@ -97,21 +99,36 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: list[str]) -> int:
     first = arguments[0] if arguments else ""
     if first in COMMANDS:
-        return load_command(first).run(make_parser(first).parse_args(arguments[1:]))
-    is_bare = first.isalpha() and not Path(first[:100]).is_file()
-    hint = is_bare and suggest_name(first.lower(), COMMANDS)
-    mistyped = InputError(
-        f"{first!r} is not a command", f"{hint} For a package, write `--framework {first}`"
-    )
+        parser = make_parser(first)
+        # argparse cannot mix options and words where there are subcommands.
+        parse = parser.parse_args if first == "index" else parser.parse_intermixed_args
+        return load_command(first).run(parse(arguments[1:]))
     try:
-        options = make_parser().parse_intermixed_args(arguments)
-    except InputError as error:
-        raise mistyped if hint else error from None
-    if hint:
-        from gpuresolve.cli.network_options import make_client
+        options = make_parser().parse_intermixed_args(["--help"] if first == "help" else arguments)
+    except InputError:
+        _check_word(first, lambda _: False)
+        raise
+    from gpuresolve.cli.network_options import make_client
 
-        # `chex` and `mock` are packages.
-        if not make_client(options).has_package(first):
-            raise mistyped
-        print_labelled("note", f"{first} is taken as a package; if a command was meant, {hint}")
+    for place, word in enumerate(options.words):
+        if place == 0 or word in COMMANDS:
+            _check_word(word, lambda name: make_client(options).has_package(name))
     return load_command(_MAIN_JOB).run(options)
+
+
+def _check_word(word: str, is_package: Callable[[str], bool]) -> None:
+    """Raise InputError for a bare word that is meant as a command. `chex` and `mock` are not."""
+    if not word.isalpha() or Path(word[:100]).is_file():
+        return
+    as_package = f"For a package, write `--framework {word}`"
+    if word in COMMANDS:
+        raise InputError(f"the command {word!r} must be the first word", as_package)
+    if hint := suggest_name(word.lower(), COMMANDS):
+        if not is_package(word):
+            raise InputError(f"{word!r} is not a command", f"{hint} {as_package}")
+        print_labelled("note", f"{word} is taken as a package; if a command was meant, {hint}")
+    elif word in _NOT_COMMANDS or (suggest_name(word, _NOT_COMMANDS) and not is_package(word)):
+        raise InputError(
+            f"{word!r} is not a command",
+            f"name just the packages, as in `gpuresolve torch`. {as_package}",
+        )

@@ -1,1 +1,1 @@
-"""Work out what is installed, or what a file would install."""
+"""The set of packages that `check` judges: those installed, or those that a file would install."""

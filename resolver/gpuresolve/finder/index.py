@@ -61,6 +61,7 @@ class IndexFinder(PackageFinder):
         self._locking, self._prereleases = locking, prereleases
         self._prefetched: set[tuple[Requirement, PythonEnvironment]] = set()
         self._tries: Counter[tuple[str, PythonEnvironment]] = Counter()
+        self._requires_python: dict[tuple[str, Version], str | None] = {}
         self._last_dynamic: dict[str, Version] = {}
         self.get_stated_requirements = cache(self._read_requirements)
         self._get_requirements = cache(self._override_requirements)
@@ -105,23 +106,22 @@ class IndexFinder(PackageFinder):
         if not self.lists_releases(name):
             return set()
         here, found = self.source.get_candidates(name, environment), set()
-        releases = self.source.get_releases(name)
-        lacking = (
-            v for v in releases if not (v in here and here[v].is_wheel) and v > (above or _OLDEST)
-        )
-        for version in lacking:
-            if all(
+        for version, links in self.source.get_releases(name).items():
+            is_wanted = version > (above or _OLDEST) and all(
                 r.specifier.contains(version, bool(r.specifier.prereleases)) for r in requirements
-            ):
-                pythons = list_wheel_pythons(releases[version], environment.platform)
-                archives = [
-                    link for link in releases[version] if not (link.is_wheel or link.yanked)
-                ]
-                if archives and version not in here:
-                    pythons.update(
-                        p for p in list_pythons() if allows_python(archives[0].requires_python, p)
-                    )
-                found |= set() if environment.python in pythons else pythons
+            )
+            # An index need not list a file's Requires-Python.
+            stated = self._requires_python.get((name, version))
+            if not is_wanted or (version in here and here[version].is_wheel and not stated):
+                continue
+            pythons = list_wheel_pythons(links, environment.platform)
+            archive = next((link for link in links if not (link.is_wheel or link.yanked)), None)
+            if archive and (stated or version not in here):
+                pythons.update(
+                    p for p in list_pythons() if allows_python(archive.requires_python, p)
+                )
+            pythons = {python for python in pythons if allows_python(stated, python)}
+            found |= set() if environment.python in pythons else pythons
         return found
 
     def explain_absence(self, requirement: Requirement, environment: PythonEnvironment) -> Issue:
@@ -294,6 +294,7 @@ class IndexFinder(PackageFinder):
             self._last_dynamic[package.name] = package.version
             return _NO_STATIC_METADATA
         if not allows_python(metadata.requires_python, str(environment.python)):
+            self._requires_python[package.name, package.version] = metadata.requires_python
             return Issue(Code.PYTHON_ABI, f"needs Python {metadata.requires_python}")
         if len(self.get_stated_requirements(package, environment)) < len(metadata.requires):
             return Issue(Code.OTHER, "has a requirement that is not valid, so pip refuses it")

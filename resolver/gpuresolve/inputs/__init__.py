@@ -1,1 +1,1 @@
-"""Turn a user's requirement files into a Request, and into the indexes to search."""
+"""From what a user asks for, in options and parsed files, to a solve's Request and indexes."""

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.specs import is_version
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.errors import InputError
+from gpuresolve.errors import InputError, require_text
 from gpuresolve.manifests.parsed import Manifest
 from gpuresolve.model.candidate import CPU
 from gpuresolve.model.request import Installer, Request, parse_installer
@@ -44,6 +47,7 @@ def make_request(
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     installer, cuda = choices.get("installer"), choices.get("cuda")
     variant, channel = choices.get("variant"), choices.get("channel")
+    require_text(cuda=cuda, variant=variant, channel=channel)
     if variant and not re.fullmatch(r"[\w.-]{1,40}", variant, re.ASCII):
         raise InputError(f"{variant!r} is not a variant", hint="write it like cu118 or cpu")
     if channel and channel not in catalog.policy.channels:
@@ -58,8 +62,7 @@ def make_request(
             hint="--installer, --channel (conda) and the format of --emit must agree",
         )
     for requirement in requirements:
-        if requirement.url and not catalog.projects.find(requirement.name):
-            raise InputError(f"{requirement.name} is given by URL", "put it in a file for `-r`")
+        _check_typed(requirement, catalog)
     variant = variant and variant.lower()
     return Request(
         tuple(requirements),
@@ -72,10 +75,26 @@ def make_request(
     )
 
 
+def _check_typed(requirement: Requirement, catalog: Catalog) -> None:
+    """Raise InputError for a typed requirement that no index could meet as it is meant."""
+    name = canonicalize_name(requirement.name)
+    if catalog.projects.find(name):
+        return
+    if requirement.url:
+        raise InputError(f"{requirement.name} is given by URL", "put it in a file for `-r`")
+    if is_version(requirement.name):
+        raise InputError(f"{requirement.name} is a version", "join it to its name: torch==2.5.1")
+    if name == "python" or name in load_table("conda")["toolkit"]["packages"]:
+        option = "--python" if name == "python" else "--cuda"
+        raise InputError(f"{name} is chosen by the plan", f"to name its version, use {option}")
+
+
 def is_path(word: str) -> bool:
     """Return whether a word on the command line is a PATH. A bare folder's name is a SPEC."""
     has_slash = bool(re.search(r"[/\\]", word)) and not re.search(r"://|@ *file:|;", word)
-    is_file_name = re.search(r"\.(txt|toml|ya?ml|lock)$", word)
+    is_file_name = "@" not in word and re.search(
+        r"\.(txt|toml|yml|lock|whl)$|^environment.*\.yaml$", word
+    )
     return bool(has_slash or word in (".", "..", "-") or is_file_name or os.path.isfile(word))  # noqa: PTH113
 
 
@@ -85,6 +104,9 @@ def read_manifests(paths: Iterable[str], warn: Callable[[str], None]) -> tuple[M
     for path in paths:
         from gpuresolve.manifests.formats import read_manifest
 
+        if path.endswith(".whl"):
+            hint = "list it in a requirements file; `gpuresolve inspect` reads its GPU code"
+            raise InputError(f"{path} is a wheel, not a list of requirements", hint)
         if path != "-" and os.path.isdir(path):  # noqa: PTH112 (False, not an error, if too long)
             found = [str(file) for name in _PROJECT_FILES if (file := Path(path, name)).is_file()]
             if not found:

@@ -1,1 +1,1 @@
-"""Parse the files in which people list packages, keeping each entry's file and line."""
+"""Parsers of requirement files, conda files, locks and Dockerfiles. They decide nothing."""

@@ -1,1 +1,1 @@
-"""Read a project's `[tool.gpuresolve]`, and tell whether its locks are up to date."""
+"""A user's locked project: its `[tool.gpuresolve]`, and whether its locks are up to date."""

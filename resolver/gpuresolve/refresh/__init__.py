@@ -1,1 +1,1 @@
-"""Build and update the catalog from indexes, wheels and documented facts."""
+"""Write the catalog, from package indexes, wheels and documented facts: `index update`."""

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import reduce
 from itertools import chain
 from operator import and_
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
@@ -59,6 +59,17 @@ class PythonBlame(Enum):
     """Each Python lacks one of the packages."""
 
 
+class Score(NamedTuple):
+    """Orders the solutions of one request for different Pythons. Higher is better."""
+
+    prominent_wheels: int
+    """Minus the requested packages and extensions to compile that have wheels for other Pythons."""
+    requested: list[Version]
+    frameworks: list[Version]
+    wheels: int
+    """Minus all the packages to compile."""
+
+
 @dataclass
 class Resolution(Generic[F]):
     """The value of every node, or None if there is no solution; and the conflicts met."""
@@ -105,33 +116,45 @@ class Resolution(Generic[F]):
     def list_better_pythons(self) -> set[str]:
         """Return the Pythons that might give a solution, a newer release or a missing wheel."""
         found = {python for c in self.conflicts for python in self.find_other_pythons(c)}
-        requested = {canonicalize_name(r.name) for r in self.factory.request.requirements}
         for requirement in self.factory.list_requested() if self.values is None else ():
             found |= self.factory.find_other_pythons([requirement])
+        requested = {canonicalize_name(r.name) for r in self.factory.request.requirements}
         for key, value in (self.values or {}).items():
-            if not isinstance(value, Candidate) or key.extra:
+            if key.kind not in (Kind.PACKAGE, Kind.BUILD) or not isinstance(value, Candidate):
                 continue
-            if key.kind is Kind.PACKAGE and not value.is_wheel:
-                itself = parse_pep508(f"{value.name}==={value.version}")
-                found |= self.factory.find_other_pythons([itself])
-            if key.kind is Kind.BUILD or (key.kind is Kind.PACKAGE and key.name in requested):
+            ready = self._find_wheel_pythons(value) if key.kind is Kind.PACKAGE else set()
+            if ready and self._is_prominent(value):
+                # As with one Python, an older release's wheel is better than compiling.
+                found |= self.factory.find_other_pythons([parse_pep508(key.name)])
+            elif key.kind is Kind.BUILD or key.name in requested:
                 wanted = list_pep508(r for r in self.requirements if r.identifier == key)
                 found |= self.factory.find_other_pythons(
                     wanted or [parse_pep508(key.name)], value.version
                 )
+            found |= ready
         return found
 
-    def score(self) -> tuple[list[Version], list[Version], int]:
-        """Return what orders solutions: the releases requested, the frameworks', fewest builds."""
+    def score(self) -> Score:
         packages = self.list_candidates(Kind.PACKAGE)
         chosen = {c.project: c.version for c in (*packages, *self.builds)}
         names = map(self.factory.catalog.projects.normalize, _list_scored(self.factory.request))
         frameworks = sorted(self.list_candidates(Kind.BUILD), key=lambda build: build.project)
-        return (
+        return Score(
+            -sum(bool(self._find_wheel_pythons(p)) for p in packages if self._is_prominent(p)),
             [chosen.get(name, _NO_VERSION) for name in names],
             [build.version for build in frameworks],
             -sum(not package.is_wheel for package in packages),
         )
+
+    def _is_prominent(self, package: Candidate) -> bool:
+        """Return whether a package was requested, or is compiled against a framework."""
+        requested = (canonicalize_name(r.name) for r in self.factory.request.requirements)
+        return bool(package.built_against) or canonicalize_name(package.name) in requested
+
+    def _find_wheel_pythons(self, package: Candidate) -> set[str]:
+        """Return the Pythons that have a wheel of a release which this one would compile."""
+        itself = parse_pep508(f"{package.name}==={package.version}")
+        return set() if package.is_wheel else self.factory.find_other_pythons([itself])
 
     def _agree_with(self, python: str, requirements: Sequence[BaseRequirement]) -> bool:
         """Return whether these requirements' parents ask for overlapping ranges on a Python."""
@@ -184,7 +207,7 @@ class Resolver(Generic[F]):
             )
             if not (is_due or python in promising):
                 continue
-            if best and self._bound(request, attempt) < best.score()[0]:
+            if best and (0, self._bound(request, attempt)) < best.score()[:2]:
                 continue
             resolution = self._resolve(request, attempt, [*failures, *filter(None, [best])])
             if resolution.values is None:
@@ -228,7 +251,7 @@ class Resolver(Generic[F]):
 
     def _bound(self, request: Request, target: Target) -> list[Version]:
         """Return the newest releases that a Python has of what is requested, conflicts aside."""
-        bounds = self._resolve_catalog(request, target).score()[0]
+        bounds = self._resolve_catalog(request, target).score().requested
         for place, name in enumerate(_list_scored(request)):
             if not self._finder.catalog.projects.find(name):
                 wanted = [
