@@ -267,3 +267,30 @@ def test_torchs_cudnn_holds_for_jax_though_its_wheel_was_never_read(check_file):
     text = f"--extra-index-url {WHL}/cu126\ntorch==2.14.1+cu126\njax[cuda12]"
     result = check_file("requirements.txt", text, "--gpu P100 --python 3.12")
     assert (result.codes, "gpu-too-old" in result.warned) == ([], False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "torch==2.5.1\nsympy==1.12",
+        "tensorflow[and-cuda]==2.15.1\nnumpy==1.22.0",
+        "torch==2.5.1\n-c limits.txt",
+        "torch==2.5.1\ntensorflow==2.13.0",
+    ],
+)
+def test_a_conflict_with_a_frameworks_own_requirement_is_a_finding(check_file, save, text):
+    save("limits.txt", "sympy==1.12")
+    words = "--gpu A100 --python 3.10 --toolkit 11.8 --cudnn 8.6"
+    (finding,) = check_file("requirements.txt", text, words).findings
+    assert finding["code"] == "dependency-break"
+    assert finding["remedies"]
+
+
+def test_a_bound_that_differs_between_pythons_is_unchecked(check_file):
+    text = "tensorflow[and-cuda]==2.22.0\nh5py==3.14.0"
+    assert check_file("r.txt", text, "--gpu A100 --python 3.12").unchecked == ["h5py"]
+
+
+def test_a_wheel_is_sent_to_inspect(cli, save):
+    outcome = cli("check --gpu A100", save("demo-1.0-py3-none-any.whl", "PK"))
+    assert (outcome.status, "gpuresolve inspect" in outcome.err) == (2, True)

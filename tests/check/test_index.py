@@ -100,12 +100,56 @@ def test_a_packages_extra_chooses_the_variant(index, run):
     assert run("layers[gpu]").builds == ["jax 0.4.38 cu12"]
 
 
-@pytest.mark.parametrize(
-    "text", ["torch==2.5.1\nnumpy\nsympy", f"plain==1.0 --hash=sha256:{0:064}"]
-)
-def test_the_index_is_not_asked_without_need(index, run, text):
-    assert run(text).codes == []
+def test_the_index_is_not_asked_without_need(index, run):
+    assert run("torch==2.5.1\nnumpy\nsympy").codes == []
     assert index.server.paths() == []
+
+
+def test_a_lock_of_our_own_is_not_followed_again(index, run, monkeypatch):
+    lock = index.run("models\ntorch==2.5.1").out
+    monkeypatch.setenv("GPURESOLVE_CACHE_DIR", "empty")
+    result = run(lock, "--gpu A100 --offline")
+    assert (result.builds, result.codes, result.unchecked) == (["torch 2.5.1 cu124"], [], [])
+
+
+def test_hashes_do_not_hide_a_conflict(run):
+    hashed = "\n".join(f"{pin} --hash=sha256:{0:064}" for pin in ("torch==2.5.1", "engine==2.0"))
+    assert run(hashed).codes == ["dependency-break"]
+
+
+def test_a_release_that_does_not_exist_is_a_finding(index, check_file):
+    (finding,) = check_file("r.txt", "torch==2.5.1\nplain==9.9", "--gpu A100").findings
+    assert (finding["code"], finding["line"]) == ("dependency-break", 2)
+
+
+def test_a_cached_page_hides_no_new_release(index, run):
+    assert run("plain==1.0").codes == []
+    index.add("plain", "2.0")
+    assert run("plain==2.0").codes == []
+
+
+def test_a_remedy_keeps_the_package_that_was_asked_for(index, run, cli):
+    (finding,) = run("engine==2.0", "--gpu A100 --driver 470").findings
+    assert "engine==2.0" in finding["remedies"][0]["args"]
+
+
+def test_a_plan_with_packages_from_the_index_passes(index, check_file):
+    plan = index.run("engine==3.0", "--emit json").out
+    result = check_file("plan.json", plan, "--gpu A100")
+    assert (result.builds, result.codes, result.unchecked) == (["torch 2.5.1 cu124"], [], [])
+
+
+@pytest.mark.parametrize(("digits", "codes"), [("124", []), ("118", ["cuda-library-missing"])])
+def test_an_extension_needs_a_library_for_the_frameworks_cuda(index, run, digits, codes):
+    members = {f"bitsandbytes/libbitsandbytes_cuda{digits}.so": ""}
+    index.add("bitsandbytes", "0.45.0", "torch==2.5.1", members=members)
+    result = run("bitsandbytes")
+    assert (result.codes, result.unchecked) == (codes, [])
+
+
+def test_an_extension_without_its_framework_is_unchecked(index, run):
+    index.add("bitsandbytes", "0.41.0")
+    assert run("bitsandbytes").unchecked == ["bitsandbytes"]
 
 
 def test_an_unknown_name_leaves_the_rest_judged(run):

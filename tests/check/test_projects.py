@@ -55,3 +55,10 @@ def test_a_missing_output_is_unchecked(check):
 def test_other_files_are_judged_as_in_any_folder(check, save):
     save("app/requirements-docs.txt", "torch==1.7.1")
     assert check("app --gpu A100 --python 3.8").findings[-1]["file"] == "app/requirements-docs.txt"
+
+
+def test_an_output_that_is_out_of_date_is_unchecked(check, save):
+    save("app/requirements-in.txt", "torch<2.2\ntorchvision")
+    result = check("app")
+    assert len(result.unchecked) == 3
+    assert "out of date" in result.document["unchecked"][0]["message"]

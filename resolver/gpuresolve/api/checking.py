@@ -25,7 +25,6 @@ from gpuresolve.environment.packages import Environment, InstalledLibrary, Issue
 from gpuresolve.environment.prefix import Prefix, find_active_prefix, find_prefix, load_prefix
 from gpuresolve.environment.resolution import IndexAccess
 from gpuresolve.errors import InputError
-from gpuresolve.index_config import IndexConfig
 from gpuresolve.inputs.choices import is_path
 from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
 from gpuresolve.machine.local import read_text_or_empty
@@ -37,7 +36,7 @@ from gpuresolve.model.target import Target
 
 if TYPE_CHECKING:
     from gpuresolve.api.client import Client
-    from gpuresolve.project.config import ProjectTarget
+    from gpuresolve.project.config import ProjectConfig, ProjectTarget
 
 _LONGEST_RUN = 86400
 _TIMEOUT = 5
@@ -70,7 +69,7 @@ class _ProjectOutput(NamedTuple):
 
     path: Path
     target: "ProjectTarget"
-    indexes: IndexConfig
+    project: "ProjectConfig"
 
 
 def check(
@@ -88,7 +87,8 @@ def check(
     machine = given if isinstance(given, TargetOptions) else _ELSEWHERE
     if [*paths, *machine.machines].count("-") > 1:
         raise InputError("standard input can be read only once")
-    if not 0 < options.run_timeout <= _LONGEST_RUN:
+    installer, seconds = parse_installer(options.installer), options.run_timeout
+    if not (isinstance(seconds, int | float) and 0 < seconds <= _LONGEST_RUN):
         raise InputError(f"--run-timeout must be between 0 and {_LONGEST_RUN} seconds")
     inputs = [found for path in paths for found in _find_inputs(path, client.catalog)]
     inputs = inputs if paths or specs else [find_active_prefix()]
@@ -105,7 +105,7 @@ def check(
         )
         checker = _Checker(loading, machine, options)
         if requirements:
-            report.extend(checker.check_specs(requirements))
+            report.extend(checker.check_specs(requirements, installer))
         for found in inputs:
             if isinstance(found, Prefix):
                 report.extend(checker.check_prefix(found))
@@ -185,10 +185,7 @@ def _find_project_inputs(
         manifest = target.manifest
         covered |= {folder / e.origin.path for e in manifest.requirements + manifest.constraints}
         covered |= {folder / spec.origin.path for spec in manifest.conda}
-        outputs += [
-            _ProjectOutput(folder / p, target, project.index_config)
-            for p in target.outputs.values()
-        ]
+        outputs += [_ProjectOutput(folder / p, target, project) for p in target.outputs.values()]
     covered |= {output.path for output in outputs}
     return [*outputs, *(file for file in files if file not in covered)]
 
@@ -204,10 +201,8 @@ class _Checker:
         wants_gpu = not options.cpu and (has_nvidia or any(v for v, _ in self._toolkits or ()))
         self._loading = loading._replace(wants_gpu=wants_gpu)
 
-    def check_specs(self, requirements: Sequence[Requirement]) -> CheckReport:
-        return self._check(
-            load_specs(requirements, parse_installer(self._options.installer), self._loading)
-        )
+    def check_specs(self, requirements: Sequence[Requirement], installer: Installer) -> CheckReport:
+        return self._check(load_specs(requirements, installer, self._loading))
 
     def check_file(self, path: Path | str) -> CheckReport:
         """Check a file. A Path was found in a folder, so if it is unreadable the rest go on."""
@@ -222,18 +217,18 @@ class _Checker:
 
     def check_output(self, output: _ProjectOutput) -> CheckReport:
         """Check a project's output against its own target, unless another machine is described."""
-        path, own, indexes = output
+        path, own, project = output
         machine, given, options = self._machine, self._target, self._options
         target = _apply_overrides(own.target, machine, given) if machine.is_local else given
         options = options._replace(
             cpu=options.cpu or own.request.cpu,
             strict_driver=options.strict_driver or own.request.strict_driver,
         )
-        loading = self._loading._replace(target=target, variant_index=indexes.variant_index)
+        variants = project.index_config.variant_index
+        loading = self._loading._replace(target=target, variant_index=variants)
         checker = _Checker(loading, _ELSEWHERE, options)
         report = checker.check_file(path) if path.exists() else CheckReport(target)
-        if not path.exists():
-            message = "it does not exist; `gpuresolve lock` writes it"
+        if message := _describe_drift(output):
             report.issues.skip_part(Origin(str(path), 0), str(path), message)
         return replace(report, project_targets={own.name: target} if machine.is_local else {})
 
@@ -259,11 +254,13 @@ class _Checker:
     def check_target(self) -> IssueLog:
         """Return the issues of a target that has no GPU for which builds can be checked."""
         log, target = IssueLog(), self._target
+        if self._options.cpu:
+            return log
         remedies = (Remedy("if the GPU is not to be used, check with --cpu"),)
-        for gpu in () if self._options.cpu else target.unsupported_gpus:
+        for gpu in target.unsupported_gpus:
             issue = PackageIssue.OTHER_VENDOR().with_prefix(gpu.name)
             log.fail(None, replace(issue, remedies=remedies))
-        if not (self._options.cpu or target.gpus or target.unsupported_gpus):
+        if not (target.gpus or target.unsupported_gpus):
             message = "no NVIDIA GPU was found or described, so none was checked"
             log.skip(None, "GPU", Issue(Code.NO_GPU_DETECTED, f"{message}; `--gpu NAME` names one"))
         return log
@@ -295,6 +292,25 @@ class _Checker:
         return next((finding for finding in findings if finding.line), None)
 
 
+def _describe_drift(output: _ProjectOutput) -> str | None:
+    """Return why an output is not what the project now asks for, if it is not."""
+    from gpuresolve.project.drift import find_outdated
+
+    path, target, project = output
+    if not path.exists():
+        return "it does not exist; `gpuresolve lock` writes it"
+    try:
+        stale = [
+            o
+            for o in find_outdated(project, target)
+            if (project.root / o.path).resolve() == path.resolve()
+        ]
+    except InputError as error:
+        return f"whether it is up to date is unknown: {error}"
+    reasons = "; ".join(reason for outdated in stale for reason in outdated.reasons)
+    return reasons and f"it is out of date, until `gpuresolve lock` is run: {reasons}"
+
+
 def _apply_overrides(target: Target, machine: TargetOptions, given: Target) -> Target:
     """Return a project's target with the driver, platform, Python and glibc that options give."""
     names = (name for name in ("platform", "python", "glibc") if getattr(machine, name))
@@ -307,6 +323,8 @@ def _apply_overrides(target: Target, machine: TargetOptions, given: Target) -> T
 def _parse_library(text: str | None, option: str) -> list[InstalledLibrary] | None:
     if text is None:
         return None
+    if not isinstance(text, str):
+        raise InputError(f"{option} {text!r} is not text", 'write it like "11.8", or "none"')
     if not re.fullmatch(r"(?i:none)|[0-9]{1,2}(\.[0-9]{1,4}){0,3}", text):
         raise InputError(f"{option} {text!r} is not a version", "write it like 11.8, or `none`")
     return [InstalledLibrary(None if text.isalpha() else Version(text), "the system")]

@@ -205,7 +205,8 @@ class Client:
         machines = self._make_target(target, request)
         if self.catalog.projects.find(request.requirements[0].name):
             return list(evaluate_builds(request, machines, self.catalog))
-        from gpuresolve.api.index_solve import check_names, make_finder
+        from gpuresolve.api.index_solve import check_names
+        from gpuresolve.inputs.finders import make_finder
 
         inputs = build_request(request, Manifest(), self.index_config, self.catalog)
         finder = make_finder(inputs, machines, self.catalog, self.connect(self.index_config))

@@ -11,17 +11,16 @@ from packaging.version import Version
 from gpuresolve.api.hashes import add_hashes
 from gpuresolve.api.planning import PlanJob, finish
 from gpuresolve.catalog.python import applies_to, list_pythons
-from gpuresolve.catalog.specs import is_exact, replace_specifier, strip_local_versions
-from gpuresolve.catalog.store import Catalog
+from gpuresolve.catalog.specs import replace_specifier, strip_local_versions
 from gpuresolve.errors import GpuResolveError, InputError, OutputError
 from gpuresolve.finder.client import IndexClient
 from gpuresolve.finder.index import IndexFinder
 from gpuresolve.finder.listing import Listing
-from gpuresolve.finder.source import IndexSource
 from gpuresolve.finder.warnings import list_package_warnings, list_unmet
 from gpuresolve.index_config import join_url
 from gpuresolve.inputs.conda import list_channels
-from gpuresolve.inputs.request import Inputs, make_additions
+from gpuresolve.inputs.finders import make_finder
+from gpuresolve.inputs.request import make_additions
 from gpuresolve.manifests.parsed import LocatedText, group_by_name
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.files import LocationKind
@@ -30,7 +29,6 @@ from gpuresolve.model.plan import Additions, Plan, Refusal
 from gpuresolve.model.request import Preferences, Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import allows_python, parse_pep508, strip_abi_flags
-from gpuresolve.net.settings import get_index_urls
 from gpuresolve.project.stamps import pin_builds
 from gpuresolve.redaction import redact_url
 from gpuresolve.solve import solve
@@ -47,24 +45,6 @@ def solve_with_index(job: PlanJob, client: IndexClient) -> Plan | Refusal:
         except GpuResolveError:
             if not client.forget_reused():
                 raise
-
-
-def make_finder(
-    inputs: Inputs, target: Target, catalog: Catalog, client: IndexClient, *, locking: bool = False
-) -> IndexFinder:
-    """Return a finder that searches as the user's files and settings say."""
-    main, *further = get_index_urls(inputs.indexes.config)
-    scope = inputs.indexes.build_search_scope(main, further, inputs.list_entries(target.runtime))
-    client.http.credentials.add_secrets(inputs.variables.values)
-    overrides = group_by_name(inputs.manifest.overrides)
-    finder = IndexFinder(
-        IndexSource(client, scope, target.runtime.platform, catalog, inputs.only_binary),
-        {name: [entry.requirement for entry in entries] for name, entries in overrides.items()},
-        locking=locking,
-        prereleases=inputs.manifest.has_option("--pre"),
-    )
-    finder.pinned = {canonicalize_name(r.name) for r in inputs.request.requirements if is_exact(r)}
-    return finder
 
 
 def check_names(request: Request, target: Target, finder: IndexFinder) -> None:

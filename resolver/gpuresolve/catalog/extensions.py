@@ -59,6 +59,11 @@ class Extension(NamedTuple):
         )
         return built if release or abi or cuda else None
 
+    @property
+    def library_glob(self) -> str:
+        """The pattern that matches its libraries for all CUDA versions."""
+        return re.sub(r"\{\w+\}", "*", self.library or "")
+
     def fill(self, pattern: str, framework: Candidate) -> str:
         """Return one of the table's patterns, filled in for a framework's build."""
         return pattern.format(

@@ -14,7 +14,7 @@ from gpuresolve.environment.conda import parse_depends
 from gpuresolve.environment.packages import Environment, IssueLog, Package
 from gpuresolve.environment.wheels import is_library
 from gpuresolve.model.candidate import Candidate, Grade
-from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.versions import parse_pep508, parse_specifier, parse_version, strip_abi_flags
 from gpuresolve.text import join_truncated, join_words
 
@@ -24,6 +24,8 @@ class _Dependency(NamedTuple):
     versions: VersionRange
     text: str
     is_library: bool
+    may_be_lower: bool = False
+    """Whether the wheel for this Python may have a lower bound below the catalog's."""
 
 
 def check_dependencies(
@@ -37,14 +39,8 @@ def check_dependencies(
         present = environment.get(dependency.name)
         if present is None:
             missing += [dependency.name] if dependency.is_library else []
-        elif _conflicts_with(dependency, present, build, environment):
-            code = Code.LIBRARY_MISSING if dependency.is_library else Code.DEPENDENCY_BREAK
-            code = Code.LIBRARY_MISMATCH if "cudnn" in dependency.name else code
-            issue = Issue(code, f"{build} requires {dependency.text}", (present.how,))
-            if is_certain and _is_fatal(dependency, present):
-                log.fail(present.origin, issue, build)
-            else:
-                log.warn(present.origin, issue)
+        elif not present.versions.is_empty and present.versions.is_disjoint(dependency.versions):
+            _report_conflict(dependency, present, build, is_certain, log)
     if missing and environment.is_complete:
         issue = Issue(Code.LIBRARY_MISSING, f"{build} lacks {join_truncated(missing)}")
         if is_certain and environment.wants_gpu:
@@ -63,26 +59,45 @@ def _list_dependencies(build: Candidate, environment: Environment) -> Iterator[_
                 text = next(spec for spec in build.conda_depends if spec.split()[0] == name)
                 yield _Dependency(name, versions, text, True)
         return
+    is_other_wheel = len(build.pythons) > 1 and environment.likely_python != build.pythons[-1]
+    by_package = load_table("installers")["lower_bound_varies"]["by_package"]
+    varying = by_package.get(build.name, ()) if is_other_wheel else ()
     for r in filter(environment.is_applicable, map(parse_pep508, build.requires)):
         if not environment.is_framework(r.name):
-            text = str(r).partition(";")[0]
-            yield _Dependency(r.name, r.specifier.to_range(), text, is_library(r.name))
+            text, versions = str(r).partition(";")[0], r.specifier.to_range()
+            yield _Dependency(r.name, versions, text, is_library(r.name), r.name in varying)
 
 
-def _conflicts_with(
-    dependency: _Dependency, present: Package, build: Candidate, environment: Environment
-) -> bool:
-    """Return whether the package is outside the dependency's range.
+def _report_conflict(
+    dependency: _Dependency, present: Package, build: Candidate, is_certain: bool, log: IssueLog
+) -> None:
+    code = Code.LIBRARY_MISSING if dependency.is_library else Code.DEPENDENCY_BREAK
+    code = Code.LIBRARY_MISMATCH if "cudnn" in dependency.name else code
+    issue = Issue(code, f"{build} requires {dependency.text}", (present.how,))
+    rival = present.parent
+    if dependency.may_be_lower and _is_below(present, dependency.versions):
+        message = f"{issue.message} on Python {build.pythons[-1]}; another's wheel may ask for less"
+        if present.is_requested:
+            log.skip(present.origin, present.name, replace(issue, text=message))
+    elif not (is_certain and _is_fatal(dependency, present)):
+        log.warn(present.origin, issue)
+    elif rival and rival.is_from_catalog:
+        log.fail(present.origin, issue, (rival, build))
+    elif rival:
+        remedy = Remedy(f"use another release of {rival.name} or of {build.name}")
+        log.fail(present.origin, replace(issue, remedies=(remedy,)))
+    elif present.is_requested:
+        remedy = Remedy(f"ask for {dependency.text}, or leave {present.name} to the installer")
+        log.fail(present.origin, replace(issue, remedies=(remedy,)))
+    else:
+        log.fail(present.origin, issue, build)
 
-    The catalog has the metadata of the wheel for the newest Python. Others may allow older ones.
-    """
-    if present.versions.is_empty or not present.versions.is_disjoint(dependency.versions):
-        return False
-    has_own_metadata = dependency.is_library or environment.likely_python in build.pythons[-1:]
-    if has_own_metadata or not present.version:
-        return True
-    older = parse_specifier(f"<{present.version.public}").to_range()
-    return not dependency.versions.is_disjoint(older)
+
+def _is_below(package: Package, versions: VersionRange) -> bool:
+    """Return whether the range has nothing that is older than the package."""
+    if package.version:
+        return versions.is_disjoint(parse_specifier(f"<{package.version.public}").to_range())
+    return Version("0") in package.versions
 
 
 def _is_fatal(dependency: _Dependency, present: Package) -> bool:

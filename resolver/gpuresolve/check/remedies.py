@@ -30,15 +30,18 @@ def suggest_for_builds(
     *,
     strict_driver: bool = False,
     dependents: Sequence[Package] = (),
+    roots: Sequence[Requirement] = (),
 ) -> tuple[Remedy, ...]:
     """Return other builds of the same releases, or else the nearest; and a driver, if one helps.
 
-    `dependents` are other packages that limit the builds' releases.
+    `dependents` are other packages that limit the builds' releases. `roots` are the requirements
+    that brought the builds in, which each command keeps.
     """
     request = _request_same_releases(builds, catalog)._replace(strict_driver=strict_driver)
     if not request.requirements:
         return ()
-    found = [*suggest_for_request(request, target, catalog)]
+    suggested = suggest_for_request(request, target, catalog)
+    found = [r for r in suggested if _is_allowed(r, dependents, catalog)] or [*suggested]
     # Of the packages that one line brings in, the first is the one that its author can change.
     blocking = {p.origin: p for p in reversed(dependents) if _blocks(p, request, target, catalog)}
     if changes := [
@@ -48,6 +51,8 @@ def suggest_for_builds(
     ]:
         found = [Remedy("; ".join(changes))]
     found += _suggest_driver(builds, request, target, catalog)
+    kept = [word for root in dict.fromkeys(roots) for word in ("--framework", str(root))]
+    found = [remedy._replace(args=remedy.args and (*kept, *remedy.args)) for remedy in found]
     return tuple({remedy.message: remedy for remedy in found}.values())
 
 
@@ -67,10 +72,25 @@ def suggest_for_request(request: Request, target: Target, catalog: Catalog) -> t
     return (Remedy(message, format_arguments(request, target)),)
 
 
+def _is_allowed(remedy: Remedy, dependents: Sequence[Package], catalog: Catalog) -> bool:
+    """Return whether a remedy's releases meet what other packages require of them."""
+    if not (remedy.changed and dependents):
+        return True
+    request, target = remedy.changed
+    limits = (r for package in dependents for r in package.framework_requirements)
+    request = request._replace(constraints=tuple(map(_strip_to_range, limits)))
+    plan = solve(request, normalize_target(target), PackageFinder(catalog), with_remedies=False)
+    return isinstance(plan, Plan)
+
+
+def _strip_to_range(requirement: Requirement) -> Requirement:
+    return parse_pep508(f"{requirement.name}{requirement.specifier}")
+
+
 def _blocks(package: Package, request: Request, target: Target, catalog: Catalog) -> bool:
     """Return whether the package rules out the request's releases, or if those fail, all others."""
     target, finder = normalize_target(target), PackageFinder(catalog)
-    wanted = [parse_pep508(f"{r.name}{r.specifier}") for r in package.framework_requirements]
+    wanted = list(map(_strip_to_range, package.framework_requirements))
     if isinstance(solve(request, target, finder, with_remedies=False), Plan):
         wanted += request.requirements
     plan = solve(request._replace(requirements=tuple(wanted)), target, finder, with_remedies=False)

@@ -149,17 +149,19 @@ def _add_remedies(
     catalog, get_family = environment.catalog, environment.projects.get_family
 
     @cache
-    def suggest(family: str) -> tuple[Remedy, ...]:
-        builds = [b for _, b in environment.list_builds() if get_family(b.project) == family]
+    def suggest(*families: str) -> tuple[Remedy, ...]:
+        own = [(p, b) for p, b in environment.list_builds() if get_family(b.project) in families]
         dependents = [
             package
             for package in environment.packages.values()
             if any(
-                r.specifier and get_family(r.name) == family for r in package.framework_requirements
+                r.specifier and get_family(r.name) in families
+                for r in package.framework_requirements
             )
         ]
+        builds, roots = [b for _, b in own], [r for p, _ in own for r in p.asked_for]
         return suggest_for_builds(
-            builds, target, catalog, strict_driver=strict_driver, dependents=dependents
+            builds, target, catalog, strict_driver=strict_driver, dependents=dependents, roots=roots
         )
 
     for issue in errors:
@@ -170,4 +172,6 @@ def _add_remedies(
             )
         elif isinstance(subject, Candidate) and not remedies:
             remedies = suggest(get_family(subject.project))
+        elif isinstance(subject, tuple):
+            remedies = suggest(*(get_family(build.project) for build in subject))
         yield replace(issue, remedies=remedies)

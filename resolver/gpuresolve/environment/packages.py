@@ -38,6 +38,12 @@ class Package(NamedTuple):
     """What an extension's own metadata or file proves about its framework."""
     framework_requirements: tuple[Requirement, ...] = ()
     """What a package from an index requires of frameworks. A remedy must respect these."""
+    asked_for: tuple[Requirement, ...] = ()
+    """The requested packages that lead to this framework. A remedy's command must keep these."""
+    parent: Candidate | None = None
+    """The package whose requirement gave `versions`, if the file itself did not."""
+    libraries: tuple[str, ...] | None = None
+    """An extension's library for each CUDA version, if its files were seen."""
     series: Version | None = None
     """The release that a conda spec names: 8.1 for `cudnn=8.1`."""
 
@@ -66,9 +72,12 @@ class IssueLog:
     unchecked: list[Issue] = field(default_factory=list)
 
     def fail(
-        self, origin: Origin | None, issue: Issue, subject: Candidate | Requirement | None = None
+        self,
+        origin: Origin | None,
+        issue: Issue,
+        subject: Candidate | tuple[Candidate, ...] | Requirement | None = None,
     ) -> None:
-        """Add an error. The solver is later asked for a remedy for its subject."""
+        """Add an error. The solver is later asked for a remedy for its subject, or subjects."""
         self.errors.append(replace(issue, origin=origin or issue.origin, subject=subject))
 
     def warn(self, origin: Origin | None, issue: Issue) -> None:
@@ -109,6 +118,8 @@ class Environment:
     is_from_specs: bool = False
     """Whether it comes from command-line specs, which carry no constraints and no indexes."""
     is_image: bool = False
+    is_generated: bool = False
+    """Whether gpuresolve wrote it, and so has already matched its extensions to its frameworks."""
     recipe: str | None = None
     """The text, if the file is a recipe for a build from source."""
     wants_gpu: bool = True

@@ -20,6 +20,7 @@ from gpuresolve.environment.resolution import (
     DependencyEdge,
     IndexAccess,
     list_edges,
+    list_libraries,
 )
 from gpuresolve.environment.variants import infer_extras
 from gpuresolve.environment.wheels import is_library, parse_wheel_version
@@ -37,21 +38,31 @@ from gpuresolve.solve.explain.rejections import describe_requirement
 from gpuresolve.solve.factory import strip_marker
 from gpuresolve.solve.requirements import ImpossibleRequirement
 from gpuresolve.solve.resolver import Resolution, Resolver
-from gpuresolve.text import suggest_name
+from gpuresolve.text import join_words, suggest_name
 
 _INSTALLER_TOOLS = ("pip", "wheel", "uv")
 
 
 class PipInstall:
+    """One run of pip or uv. The pins of gpuresolve's own lock are not followed again."""
+
     def __init__(
-        self, step: InstallStep, environment: Environment, variant_index: str, index: IndexAccess
+        self,
+        step: InstallStep,
+        environment: Environment,
+        variant_index: str,
+        index: IndexAccess,
+        is_own_lock: bool,
     ) -> None:
         self._step, self._environment, self._index = step, environment, index
         self._finder = PipFinder(step, environment, variant_index)
+        self._has_no_deps = step.manifest.has_option("--no-deps")
+        self._is_closed = is_own_lock or self._has_no_deps
 
     def run(self) -> None:
         environment, requests = self._environment, self._finder.requests
-        self._warn_of_markers()
+        if not environment.likely_python:
+            self._warn_of_markers()
         if requests and environment.is_image:
             # A later command silently replaces what an earlier one was asked for.
             for package in list(environment.packages.values()):
@@ -64,29 +75,30 @@ class PipInstall:
                 first_choices[name] = found[0]
             else:
                 self._finder.report_missing(request)
-        is_resolved = self._step.kind is InputKind.REQUEST and requests
-        if is_resolved:
-            self._add_resolution(self._resolve(first_choices.values(), before))
-        for name, build in () if is_resolved else first_choices.items():
-            self._finder.add_build(requests[name], build)
+        if self._step.kind is not InputKind.REQUEST or not requests:
+            for name, build in first_choices.items():
+                self._finder.add_build(requests[name], build)
+            infer_extras(environment)
+            return
+        self._add_resolution(self._resolve(first_choices.values(), before))
         infer_extras(environment)
-        for package, build in environment.list_builds() if is_resolved else ():
-            if (
-                before.get(environment.get_key(package.name)) is not package
-                and not package.is_conda
-            ):
+        for package, build in environment.list_builds():
+            is_new = before.get(environment.get_key(package.name)) is not package
+            if is_new and not package.is_conda:
                 for requirement in self._finder.list_requires(build):
                     self._add_range(requirement, build, package.origin)
 
     def _warn_of_markers(self) -> None:
         environment = self._environment
-        for requirement, origin, *_ in (
-            () if environment.likely_python else self._step.manifest.requirements
-        ):
+        for requirement, origin, *_ in self._step.manifest.requirements:
             if "python" in str(requirement.marker) and environment.is_framework(requirement.name):
                 message = f"markers are decided for Python {environment.assumed_python}"
                 issue = Issue(Code.OTHER, f"{message}; --python names yours")
                 environment.issues.warn(origin._replace(line=0), issue)
+
+    def _is_enforced(self, name: str) -> bool:
+        """Return whether the installer refuses a release that another package rules out."""
+        return not (self._has_no_deps or name in self._finder.overridden)
 
     def _add_ordinary(self, request: PackageRequest) -> None:
         """Add a package that is no framework, unless an installed one satisfies the request."""
@@ -106,8 +118,10 @@ class PipInstall:
             message = f"what {request} requires is unknown"
             self._environment.issues.skip_part(request.origin, request.name, message)
         how = f"{request} is asked for" if asked else f"{request.name} {version} is listed"
-        package = Package(request.name, versions, how, request.origin, version, is_requested=asked)
-        self._environment.add(package)
+        package = Package(request.name, versions, how, request.origin, version)
+        self._environment.add(
+            package._replace(is_requested=asked and self._is_enforced(request.name))
+        )
 
     def _resolve(
         self, builds: Collection[Candidate], installed: Mapping[str, Package]
@@ -129,6 +143,13 @@ class PipInstall:
             return factory.choose_first()
         if resolution.values is not None:
             return resolution
+        causes = (r for _, requirements, _ in resolution.conflicts for r in requirements)
+        if (
+            any(isinstance(r, ImpossibleRequirement) for r in causes)
+            and self._index.forget_reused()
+        ):
+            # The release that a cached page lacks may be just out.
+            return self._resolve(builds, installed)
         self._note_conflict(resolution)
         return factory.choose_first()
 
@@ -161,11 +182,7 @@ class PipInstall:
 
         What a framework itself requires, such as numpy, pins no framework and so stays a range.
         """
-        environment, manifest, requests = (
-            self._environment,
-            self._step.manifest,
-            self._finder.requests,
-        )
+        environment, requests = self._environment, self._finder.requests
         ranges = {
             environment.get_key(parse_pep508(text).name) for b in builds for text in b.requires
         }
@@ -177,11 +194,9 @@ class PipInstall:
             return not (name in ranges or is_library(name) or environment.projects.find(name))
 
         followed = [request for name, request in requests.items() if is_followed(name)]
-        # With hashes or --no-deps, pip installs nothing that the file does not list.
-        is_closed = manifest.has_option("--no-deps") or any(e.hashes for e in manifest.requirements)
         try:
-            if followed and not is_closed:
-                finder = self._index.make_finder(manifest, environment)
+            if followed and not self._is_closed:
+                finder = self._index.open_finder(self._step.manifest, environment)
                 runtime = environment.runtime._replace(python=environment.assumed_python)
                 for request in followed:
                     finder.prefetch(request.requirements[0], runtime)
@@ -202,7 +217,7 @@ class PipInstall:
             origin = next((r.origin for r in requirements if r.origin), environment.origin)
             if not isinstance(first, ImpossibleRequirement):
                 message = ", but ".join(dict.fromkeys(map(describe_requirement, requirements)))
-            elif environment.runtime.python:
+            elif environment.runtime.python or _is_absent_everywhere(first, resolution.factory):
                 message = f"{first.issue.subject}: {first.issue.message}"
             else:
                 # It may be only the assumed Python that lacks a file.
@@ -226,9 +241,11 @@ class PipInstall:
                 self._finder.add_build(
                     self._finder.get_request(name, (), origin), candidate, reason
                 )
+                if package := environment.get(candidate.name):
+                    environment.add(package._replace(asked_for=self._list_roots(name, edges)))
             elif candidate:
                 own = (edge.requirement for edge in edges if edge.parent is candidate)
-                self._add_release(candidate, reason, origin, own)
+                self._add_release(candidate, reason, origin, own, resolution.factory.finder)
             elif not environment.is_framework(name):
                 for edge in from_index:
                     self._add_range(edge.requirement, edge.parent, origin)
@@ -251,6 +268,14 @@ class PipInstall:
         ordered = (key for name in reached for key in (get_family(name), name) if key in origins)
         return {name: origins[name] for name in ordered}
 
+    def _list_roots(self, name: str, edges: Sequence[DependencyEdge]) -> tuple[Requirement, ...]:
+        """Return the requirements on ordinary packages that lead to a framework."""
+        for child in (reached := [name]):
+            parents = (e.parent for e in edges if e.name == child and not e.parent.is_from_catalog)
+            reached += {parent.name for parent in parents}.difference(reached)
+        requests = (r for key, r in self._finder.requests.items() if key in reached[1:])
+        return tuple(strip_marker(e.requirement) for request in requests for e in request.entries)
+
     def _describe_reason(self, name: str, edges: Sequence[DependencyEdge]) -> str:
         """Return the start of a sentence that says why the installer takes a release."""
         request = self._finder.requests.get(name)
@@ -264,6 +289,7 @@ class PipInstall:
         reason: str,
         origin: Origin | None,
         requirements: Iterable[Requirement],
+        finder: PackageFinder,
     ) -> None:
         on_builds = tuple(r for r in requirements if self._environment.is_framework(r.name))
         # PyTorch's index, which is not searched, may have another wheel of the same release.
@@ -278,6 +304,7 @@ class PipInstall:
             is_requested=True,
             built_against=release.built_against if is_certain else None,
             framework_requirements=on_builds,
+            libraries=list_libraries(release, finder),
         )
         self._environment.add(package)
 
@@ -289,13 +316,21 @@ class PipInstall:
         name = environment.get_key(requirement.name)
         if environment.is_framework(name):
             return
-        versions = _intersect([requirement, *self._finder.list_constraints(name)])
-        present = environment.get(name)
+        limits, present = self._finder.list_constraints(name), environment.get(name)
+        versions = _intersect([requirement, *limits])
         if present and not present.versions.is_disjoint(versions):
             environment.add(present._replace(versions=present.versions & versions))
-        elif name not in self._finder.requests and not (present and present.is_requested):
+        elif name in self._finder.requests or (present and present.is_requested):
+            return
+        elif limits and versions.is_empty:
+            how = f"it is held to {join_words(f'`{strip_marker(limit)}`' for limit in limits)}"
+            pin = parse_pin(str(limits[-1].specifier))
+            package = Package(name, _intersect(limits), how, origin, pin)
+            environment.add(package._replace(is_requested=self._is_enforced(name)))
+        else:
             how, pin = f"{parent} requires {requirement}", parse_pin(str(requirement.specifier))
-            environment.add(Package(name, versions, how, origin, pin, is_requested=True))
+            package = Package(name, versions, how, origin, pin, parent=parent)
+            environment.add(package._replace(is_requested=not self._has_no_deps))
 
     def _skip(self, name: str, origin: Origin | None, cause: str) -> None:
         """Record a package that was not followed. Raise InputError if it is a mistyped spec."""
@@ -307,6 +342,11 @@ class PipInstall:
                 raise InputError(f"{name!r} is not in the catalog, and {cause}", hint)
         cause += " (the time for the index ran out; --timeout extends it)" * self._index.is_expired
         environment.issues.skip_part(origin, name, f"what {name} requires is unknown: {cause}")
+
+
+def _is_absent_everywhere(edge: ImpossibleRequirement, factory: AsPipWould) -> bool:
+    """Return whether the file itself asks for a release that the index has for no Python."""
+    return bool(edge.lacking) and not (edge.parent or factory.find_other_pythons(edge.lacking))
 
 
 def _intersect(requirements: Iterable[Requirement]) -> VersionRange:

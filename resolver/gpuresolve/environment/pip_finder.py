@@ -83,6 +83,7 @@ class PipFinder:
         for limit, *_ in (*step.manifest.constraints, *step.manifest.overrides):
             if environment.is_applicable(limit):
                 self._constraints.setdefault(environment.get_key(limit.name), []).append(limit)
+        self.overridden = group_by_name(step.manifest.overrides).keys()
         self.requests = {
             n: PackageRequest(n, own, self.list_constraints(n)) for n, own in entries.items()
         }
@@ -122,14 +123,15 @@ class PipFinder:
         """
         known, get_family = build.evidence.get("requires"), self._catalog.projects.get_family
         is_certain = not (build.channel or (known and known.grade is Grade.INFERRED))
-        overridden = group_by_name(self._step.manifest.overrides)
 
         def steers(name: str) -> bool:
+            if name in self.overridden:
+                return False
             if self.environment.is_framework(name):
                 return get_family(name) == get_family(build.project)
             return is_certain or is_library(name)
 
-        return [r for r in self.list_requires(build) if r.name not in overridden and steers(r.name)]
+        return [r for r in self.list_requires(build) if steers(r.name)]
 
     def find_candidates(self, request: PackageRequest) -> list[Candidate]:
         """Return the builds in the installer's order, beginning with an installed one that stays.

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -15,7 +16,7 @@ from gpuresolve.environment.packages import Environment
 from gpuresolve.environment.pip_finder import PipFinder
 from gpuresolve.errors import GpuResolveError
 from gpuresolve.finder.finder import PackageFinder
-from gpuresolve.manifests.parsed import Manifest, group_by_name
+from gpuresolve.manifests.parsed import Manifest
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin, Value
 from gpuresolve.model.issue import Code
@@ -234,6 +235,16 @@ def list_edges(
     ]
 
 
+def list_libraries(release: Candidate, finder: PackageFinder) -> tuple[str, ...] | None:
+    """Return an extension's library for each CUDA version, if it has such and they can be read."""
+    extension = finder.catalog.find_extension(release.name)
+    if extension and extension.library and release.is_wheel:
+        client = cast("IndexFinder", finder).source.client
+        with suppress(GpuResolveError):
+            return tuple(client.list_members(release.files[0], extension.library_glob))
+    return None
+
+
 class IndexAccess:
     """The connection that a whole check shares. It opens at first use, and closes at a deadline."""
 
@@ -257,30 +268,19 @@ class IndexAccess:
             self._timer.cancel()
             self._client.close()
 
-    def make_finder(self, manifest: Manifest, environment: Environment) -> "IndexFinder":
-        """Return a finder that searches the indexes that a file names, or else the user's own."""
-        from gpuresolve.finder.index import IndexFinder
-        from gpuresolve.finder.source import IndexSource
-        from gpuresolve.inputs.indexes import Indexes
-        from gpuresolve.inputs.variables import Variables
-        from gpuresolve.net.settings import get_index_urls
+    def forget_reused(self) -> bool:
+        """Drop the pages that were taken from the cache unasked; return whether there were any."""
+        return bool(self._timer) and not self.is_expired and self._client.forget_reused()
 
-        http, variables = self._client.http, Variables()
-        indexes = Indexes(manifest, http.index_config, variables)
-        main, *further = get_index_urls(indexes.config)
-        entries = (*manifest.requirements, *manifest.sources)
-        tied = [
-            e for e in entries if environment.is_applicable(e.requirement) and not e.requirement.url
-        ]
-        scope = indexes.build_search_scope(main, further, tied)
-        http.credentials.add_secrets(variables.values)
-        overrides = group_by_name(manifest.overrides)
-        finder = IndexFinder(
-            IndexSource(self._client, scope, environment.runtime.platform, environment.catalog),
-            {name: [entry.requirement for entry in own] for name, own in overrides.items()},
-            prereleases=manifest.has_option("--pre"),
-        )
-        finder.pinned = {
-            canonicalize_name(e.requirement.name) for e in tied if is_exact(e.requirement)
-        }
-        return finder
+    def open_finder(self, manifest: Manifest, environment: Environment) -> "IndexFinder":
+        """Return a finder that searches the indexes that a file names, or else the user's own."""
+        from gpuresolve.inputs.finders import make_finder
+        from gpuresolve.inputs.request import build_request
+
+        # Neither URLs nor folders are followed, and conda's packages are another installer's.
+        named = [entry for entry in manifest.requirements if not entry.requirement.url]
+        manifest = replace(manifest, requirements=named, unnamed=[], conda=[])
+        catalog, config = environment.catalog, self._client.http.index_config
+        inputs = build_request(Request(()), manifest, config, catalog)
+        target = Target(runtime=environment.runtime._replace(python=environment.assumed_python))
+        return make_finder(inputs, target, catalog, self._client)

@@ -1,6 +1,5 @@
 """What a plan's user should know about the packages that it takes from an index."""
 
-import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
@@ -95,8 +94,7 @@ def _check_extension(
         needs = extension.fill(extension.to_build, framework)
         yield Issue(Code.SOURCE_BUILD, f"{package} must be compiled: it needs {needs}")
     elif extension.library:
-        pattern = re.sub(r"\{\w+\}", "*", extension.library)
-        members = finder.source.client.list_members(package.files[0], pattern)
+        members = finder.source.client.list_members(package.files[0], extension.library_glob)
         wanted, runtime = extension.fill(extension.library, framework), framework.runtime
         if runtime and not any(fnmatchcase(member, wanted) for member in members):
             codes = filter(None, map(parse_variant, members))

@@ -1,0 +1,31 @@
+"""Make the finder that searches the indexes which a user's files and settings name."""
+
+from packaging.utils import canonicalize_name
+
+from gpuresolve.catalog.specs import is_exact
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.finder.client import IndexClient
+from gpuresolve.finder.index import IndexFinder
+from gpuresolve.finder.source import IndexSource
+from gpuresolve.inputs.request import Inputs
+from gpuresolve.manifests.parsed import group_by_name
+from gpuresolve.model.target import Target
+from gpuresolve.net.settings import get_index_urls
+
+
+def make_finder(
+    inputs: Inputs, target: Target, catalog: Catalog, client: IndexClient, *, locking: bool = False
+) -> IndexFinder:
+    """Return a finder that searches as the user's files and settings say."""
+    main, *further = get_index_urls(inputs.indexes.config)
+    scope = inputs.indexes.build_search_scope(main, further, inputs.list_entries(target.runtime))
+    client.http.credentials.add_secrets(inputs.variables.values)
+    overrides = group_by_name(inputs.manifest.overrides)
+    finder = IndexFinder(
+        IndexSource(client, scope, target.runtime.platform, catalog, inputs.only_binary),
+        {name: [entry.requirement for entry in entries] for name, entries in overrides.items()},
+        locking=locking,
+        prereleases=inputs.manifest.has_option("--pre"),
+    )
+    finder.pinned = {canonicalize_name(r.name) for r in inputs.request.requirements if is_exact(r)}
+    return finder
