@@ -9,7 +9,8 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Source
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_version
-from tests.support.wheels import torch_members
+from tests.support.index_server import IndexServer
+from tests.support.wheels import torch_members, wheel
 
 PACKAGES = 300
 FRAMEWORKS = ("torch==2.5.1", "torchvision==0.20.1", "torchaudio==2.5.1")
@@ -17,18 +18,27 @@ LIMIT = 8
 
 
 def figures() -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, IndexServer() as server:
         prefix, frozen = Path(scratch, "env"), Path(scratch, "requirements.txt")
         pins = _pins()
         _lay_out(prefix / "lib/python3.12/site-packages", pins)
         frozen.write_text("\n".join(pins))
-        for what, subject, gpu, status in (
-            ("an environment", prefix, "A100", 0),
-            ("an environment that fails, with remedies", prefix, "RTX 5090", 1),
-            ("`pip freeze`", frozen, "A100", 0),
+        for name, version in (pin.split("==") for pin in pins if pin.startswith("package-")):
+            server.add(wheel(name, version), "/simple")
+        # The names are made up, so no real index may be asked for them.
+        settings = {
+            "GPURESOLVE_INDEX_URL": server.simple,
+            "GPURESOLVE_CACHE_DIR": str(Path(scratch, "cache")),
+        }
+        for what, subject, words, status, limit in (
+            ("an environment", prefix, ["A100"], 0, LIMIT),
+            ("an environment that fails, with remedies", prefix, ["RTX 5090"], 1, LIMIT),
+            ("`pip freeze`, offline with an empty cache", frozen, ["A100", "--offline"], 0, LIMIT),
+            ("`pip freeze`, each followed on loopback", frozen, ["A100", "--strict"], 0, None),
         ):
-            ratio, _ = against([GPURESOLVE, "check", str(subject), "--gpu", gpu], status=status)
-            yield Figure(f"`check` of {what}, {PACKAGES} packages", ratio, "x import floor", LIMIT)
+            command = [GPURESOLVE, "check", str(subject), "--gpu", *words]
+            ratio, _ = against(command, status=status, environment=settings)
+            yield Figure(f"`check` of {what}, {PACKAGES} packages", ratio, "x import floor", limit)
 
 
 def _pins() -> list[str]:
