@@ -30,11 +30,11 @@ def figures() -> Iterator[Figure]:
             mock.patch.dict(os.environ, empty_cache),
             HttpClient(IndexConfig(inherit=True)) as client,
         ):
-            measure_link(
-                client,
-                choose_wheel(client, Requirement(SPEC), Platform.LINUX_64, None, Catalog.default()),
-            )
-        yield Figure(f"`inspect {SPEC}`, received", client.transport.bytes_received / 1e6, "MB", 5)
+            catalog = Catalog.default()
+            link = choose_wheel(client, Requirement(SPEC), Platform.LINUX_64, None, catalog)
+            measure_link(client, link)
+            received = client.connect(link.url).bytes_received
+        yield Figure(f"`inspect {SPEC}`, received", received / 1e6, "MB", 5)
 
         for mebibytes in (16, 2048):
             path = _wheel_with_a_library(Path(scratch), mebibytes)

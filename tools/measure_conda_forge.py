@@ -100,7 +100,7 @@ def list_header_packages(build: Candidate, repodata: Repodata) -> list[RepoDataR
 
 
 def fetch_header_facts(client: HttpClient, record: RepoDataRecord) -> CudaFacts:
-    with RemoteFile(client.transport, record.url) as package:
+    with RemoteFile(client.connect(record.url), record.url) as package:
         package.expect_reads_until(record.size or 0)
         for archive, member in stream_conda_component(record.file_name, package, "pkg"):
             if member.isfile() and PurePosixPath(member.name).match("ATen/cuda/CUDAConfig.h"):

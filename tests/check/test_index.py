@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from gpuresolve.cli.main import main
 from tests.check.conftest import Result
 from tests.lock.conftest import shop  # noqa: F401 (a fixture)
 from tests.support.index_server import stall, status, trickle
@@ -182,6 +183,25 @@ def test_offline_uses_the_cache(index, run):
     assert index.server.paths() == []
     run("engine==2.0")
     assert run("engine==2.0", "--gpu A100 --offline").builds == ["torch 2.4.0 cu121"]
+
+
+@pytest.mark.parametrize(
+    ("pin", "codes"), [("plain==1.0", []), ("plain==0.9", ["dependency-break"])]
+)
+def test_a_pin_that_is_not_followed_still_meets_requirements(index, run, pin, codes):
+    index.add("wrapper", "1.0", "plain>=1")
+    index.server.fail("/simple/plain/*", status(503))
+    assert run(f"torch==2.4.0\nwrapper\n{pin}").codes == codes
+
+
+def test_many_unchecked_packages_leave_the_error_on_the_screen(index, tmp_path, capsys):
+    path = tmp_path / "r.txt"
+    path.write_text("\n".join(["torch==2.4.0", *(f"package{n}==1" for n in range(25))]))
+    assert main(["check", str(path), "--gpu", "RTX 5090", "--offline"]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert sum(": unchecked: " in line for line in lines) == 20
+    assert lines[-2] == "and 5 more unchecked; --json lists them all"
+    assert lines[-1].startswith("1 problem, 25 unchecked")
 
 
 @pytest.mark.parametrize("fault", [status(503), stall, trickle], ids=["error", "stall", "trickle"])

@@ -49,7 +49,7 @@ def local(data):
 def test_a_small_member_costs_two_small_requests(server, client, link):
     assert read(client, link, "demo/header.h") == b"#define X\n"
     assert len(server.paths("*.whl")) == 2
-    assert client.transport.bytes_received == server.bytes_sent < 70_000
+    assert client.connect(server.url).bytes_received == server.bytes_sent < 70_000
 
 
 def test_a_big_member_is_one_request_on_the_same_connection(server, client, link):
@@ -131,7 +131,7 @@ def test_a_remote_file_reads_like_a_local_one(client):
     @given(st.lists(st.tuples(st.none() | places, places, places), max_size=3))
     def check(reads):
         reference = io.BytesIO(data)
-        with RemoteFile(client.transport, f"{server.url}/data") as remote:
+        with RemoteFile(client.connect(server.url), f"{server.url}/data") as remote:
             for position, size, expected_end in reads:
                 if position is not None:
                     assert remote.seek(position) == reference.seek(position)

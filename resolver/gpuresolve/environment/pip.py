@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import filterfalse
 
 from packaging.ranges import VersionRange
 from packaging.requirements import Requirement
@@ -136,8 +135,9 @@ class PipInstall:
         request = Request(tuple(origins), origins={r: o for r, o in origins.items() if o.path})
         target = Target(runtime=environment.runtime._replace(python=python))
         factory = AsPipWould(finder, request, target, pip=self._finder, is_followed=is_followed)
+        factory.turn_ranges_into_constraints()
         try:
-            resolution = Resolver(finder, lambda *_: factory).resolve(request, target)
+            resolution = Resolver(finder, lambda *_: factory).resolve(factory.request, target)
         except InputError as error:
             environment.issues.skip_part(environment.origin, "requirements", str(error))
             return factory.choose_first()
@@ -163,17 +163,19 @@ class PipInstall:
         environment = self._environment
         followed = [request for name, request in self._finder.requests.items() if is_followed(name)]
 
-        def count_missing(python: str) -> int:
-            count = sum(python not in (build.pythons or [python]) for build in builds)
+        def has_everything(python: str) -> bool:
+            if any(python not in (build.pythons or [python]) for build in builds):
+                return False
             runtime = environment.runtime._replace(python=python)
             for request in followed:
                 with suppress(GpuResolveError):
                     found = finder.find_candidates(request.name, request.requirements, runtime)
-                    count += bool(finder.is_listed(request.requirements[0]) and not any(found))
-            return count
+                    if finder.is_listed(request.requirements[0]) and not any(found):
+                        return False
+            return True
 
         pythons = [environment.assumed_python, *(environment.pythons or reversed(list_pythons()))]
-        return next(filterfalse(count_missing, pythons), pythons[0])
+        return next(filter(has_everything, pythons), pythons[0])
 
     def _open_index(
         self, builds: Collection[Candidate], installed: Mapping[str, Package]

@@ -1,6 +1,7 @@
 """Ask the resolver what pip would install: the highest versions, whatever the GPU."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -74,6 +75,24 @@ class AsPipWould(Factory):
         self._builds: dict[object, list[Candidate]] = {}
         self._interned: dict[object, Candidate] = {}
         self._listed: dict[str, bool] = {}
+
+    def turn_ranges_into_constraints(self) -> None:
+        """Make a constraint of each request that stays a range and that no other line limits.
+
+        It can then only conflict with a package's requirement, so it needs no node of its own.
+        resolvelib's time grows with the square of the nodes, and `pip freeze` gives hundreds.
+        """
+        names = {r: self._installed.get_key(r.name) for r in self.request.requirements}
+        lines = Counter(names.values())
+        lone = {
+            requirement: name
+            for requirement, name in names.items()
+            if lines[name] == 1
+            and not self._installed.is_framework(name)
+            and not (self._pip.list_constraints(name) or self.lists_candidates(name))
+        }
+        rest = tuple(requirement for requirement in names if requirement not in lone)
+        self.request = self.request._replace(requirements=rest, constraints=tuple(lone))
 
     def make_requirements(
         self, requirement: Requirement, parent: Candidate | None

@@ -39,7 +39,7 @@ def _open_url(client: HttpClient, url: str) -> Iterator[BinaryIO]:
         with local:
             yield local
         return
-    transport = client.transport
+    transport = client.connect(url)
     with tempfile.TemporaryFile() as copy:
 
         def attempt() -> None:

@@ -122,7 +122,7 @@ def open_wheel(client: HttpClient, link: Link) -> Iterator[ZipArchive]:
         with translate_os_errors(link.url):
             file = url_to_path(link.url).open("rb")
     else:
-        file = RemoteFile(client.transport, link.url)
+        file = RemoteFile(client.connect(link.url), link.url)
     with file:
         yield ZipArchive(file, lambda cause: FetchError(link.url, cause))
         if isinstance(file, RemoteFile) and (whole := file.complete_file):

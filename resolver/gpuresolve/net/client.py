@@ -71,15 +71,19 @@ class HttpClient:
         if self._transport:
             self._transport.close()
 
-    @property
-    def transport(self) -> "Transport":
-        """The transport, created lazily so that a fully cached run never imports requests."""
+    def connect(self, url: str) -> "Transport":
+        """Return the transport with which to request a URL, or raise FetchError when offline.
+
+        It is created here, so that an offline or fully cached run never imports requests.
+        """
+        if self.offline:
+            raise FetchError(url, "it is not in the cache", hint="run once without --offline")
         with self._lock:
             if self._transport is None:
                 from gpuresolve.net.transport import Transport
 
                 self._transport = Transport(
-                    self.credentials, self._closed, self.offline, self._timeout, self._retries
+                    self.credentials, self._closed, self._timeout, self._retries
                 )
                 self.on_connect()
             return self._transport
@@ -116,7 +120,7 @@ class HttpClient:
         if cached and (self.offline or is_reusable):
             return _parse_document(url, parse, _to_document(url, cached))
         try:
-            entry, seconds = self.transport.call_with_retries(
+            entry, seconds = self.connect(url).call_with_retries(
                 url, lambda: self._request_page(url, accept, limit, cached)
             )
         except StatusError as error:
@@ -151,8 +155,9 @@ class HttpClient:
         conditions = {header: known[name] for name, header in VALIDATORS.items() if name in known}
         # max-age=0 makes a caching proxy revalidate, so that new releases are seen.
         headers = {"Accept": accept, "Cache-Control": "max-age=0", **conditions}
-        response = self.transport.open(url, headers)
-        body = b"".join(self.transport.iter_body(url, response, limit))
+        transport = self.connect(url)
+        response = transport.open(url, headers)
+        body = b"".join(transport.iter_body(url, response, limit))
         if response.status_code == 304 and cached and conditions:
             response.headers.update(known)
             return cached, compute_lifetime(url, response.headers)

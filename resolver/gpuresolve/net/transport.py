@@ -66,13 +66,11 @@ class Transport:
         self,
         credentials: Credentials,
         closed: threading.Event,
-        offline: bool,
         timeout: float | None,
         retries: int | None,
     ) -> None:
         self._credentials = credentials
         self.bytes_received = 0
-        self._offline = offline
         self._pip, self._conda = load_pip_config(), load_conda_config()
         self._timeout = timeout or DEFAULT_TIMEOUT
         self._retries = DEFAULT_RETRIES if retries is None else retries
@@ -112,8 +110,6 @@ class Transport:
 
     def open(self, url: str, headers: Mapping[str, str]) -> requests.Response:
         """Send one GET, follow redirects, and return a 200, 206 or 304 with its body unread."""
-        if self._offline:
-            raise FetchError(url, "it is not in the cache", hint="run once without --offline")
         location = self._credentials.extract_login(url)
         for _ in range(_MAX_REDIRECTS + 1):
             response = self._send(url, location, headers)

@@ -19,6 +19,9 @@ from gpuresolve.errors import InputError
 from gpuresolve.model.request import Installer
 from gpuresolve.text import join_truncated, join_words, json_text, to_one_line
 
+_MAX_UNCHECKED_SHOWN = 20
+"""More would push the errors off the screen."""
+
 EXAMPLES = """\
   gpuresolve check                                       the active environment, on this machine
   gpuresolve check --run                                 and try a convolution on each GPU
@@ -97,7 +100,9 @@ def _print_report(report: CheckReport) -> None:
     print_findings(errors, "error")
     warnings = [issue for issue in report.issues.warnings if issue not in unchecked]
     print_findings(warnings, "warning", Colour.YELLOW)
-    print_findings(unchecked, "unchecked", Colour.YELLOW)
+    print_findings(unchecked[:_MAX_UNCHECKED_SHOWN], "unchecked", Colour.YELLOW)
+    if hidden := len(unchecked[_MAX_UNCHECKED_SHOWN:]):
+        print(f"and {hidden} more unchecked; --json lists them all")
     for module, devices, failure, _ in report.runs:
         if not failure:
             did = f"ran a convolution on {join_words(devices)}" if devices else "was imported"
