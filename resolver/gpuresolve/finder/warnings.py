@@ -48,10 +48,10 @@ def list_unmet(plan: Plan, finder: IndexFinder) -> Iterator[tuple[Candidate, Req
     chosen = {canonicalize_name(c.name): c for c in (*plan.releases, *plan.libraries, *plan.builds)}
     projects = {build.project for build in plan.builds}
     for package in plan.packages:
-        parent = chosen[canonicalize_name(package.name)]
+        parent, required = chosen[canonicalize_name(package.name)], set(package.requires)
         for stated in finder.get_stated_requirements(parent, plan.environment):
             name = canonicalize_name(stated.name)
-            is_known = name in finder.overrides or stated in package.requires
+            is_known = name in finder.overrides or stated in required
             if not (
                 is_known and is_required(stated.marker, plan.environment, ("", *package.extras))
             ):
