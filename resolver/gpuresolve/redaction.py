@@ -24,7 +24,8 @@ def redact_url(url: str, *, keep_variables: bool = False) -> str:
     """
     if not (keep_variables and re.search(rf"://({_PUBLIC_LOGIN})@", url)):
         url = strip_login(url)
-    if url.startswith("file:"):
+    # Without its scheme, as `redact` passes it, a file's URL is told by its empty host.
+    if url.startswith(("file:", ":///")):
         return url
     url, hash_mark, fragment = url.partition("#")
     url, _, query = url.partition("?")

@@ -149,6 +149,7 @@ def test_a_logs_password_is_not_quoted(cli, tmp_path):
         ("see https://me:p/w#'@h/a.", "see https://h/a."),
         ("https:/me:pw@h/a: gone", "https:/h/a: gone"),
         ("'https://h/t/abc/c?x=1&sig=2', so", "'https://h/c?x=1', so"),
+        ("looked in file:///data/t/wheels", None),
         ("git+ssh://git@h/a.git@v1 https://h:80/a@b https://me:${PW}@h C:/me@home", None),
     ],
 )
