@@ -9,9 +9,9 @@ import pytest
 from gpuresolve.catalog.data import find_cache_folder
 from gpuresolve.errors import InputError
 from gpuresolve.index_config import IndexConfig
-from gpuresolve.net.archives import fetch_wheel_metadata
 from gpuresolve.net.client import HttpClient
 from gpuresolve.net.errors import FetchError
+from gpuresolve.net.metadata import fetch_wheel_metadata
 from gpuresolve.net.simple_api import find_project_links
 from tests.support.index_server import IndexServer, cut_body, login_page, redirect, status
 from tests.support.wheels import wheel

@@ -11,15 +11,11 @@ from hypothesis import strategies as st
 
 from gpuresolve.errors import InputError
 from gpuresolve.net import limits
-from gpuresolve.net.archives import (
-    ZipArchive,
-    fetch_wheel_metadata,
-    open_wheel,
-    read_archive_metadata,
-)
+from gpuresolve.net.archives import ZipArchive, open_wheel
 from gpuresolve.net.client import HttpClient
 from gpuresolve.net.errors import FetchError
 from gpuresolve.net.links import make_link
+from gpuresolve.net.metadata import fetch_wheel_metadata, read_archive_metadata
 from gpuresolve.net.remote_file import RemoteFile
 from gpuresolve.net.simple_api import find_project_links
 from tests.support.index_server import IndexServer, cut_body, login_page, status

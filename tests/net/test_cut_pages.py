@@ -5,9 +5,9 @@ import zlib
 
 import pytest
 
-from gpuresolve.net.archives import fetch_wheel_metadata
 from gpuresolve.net.errors import FetchError
 from gpuresolve.net.links import make_link
+from gpuresolve.net.metadata import fetch_wheel_metadata
 from gpuresolve.net.simple_api import find_project_links
 from tests.support.index_server import Reply
 from tests.support.wheels import wheel

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, takewhile
+from operator import itemgetter
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -206,8 +207,9 @@ class _IndexSolve:
         """Return the oldest Python for which each ordinary requirement has a release."""
 
         def has_release(requirement: Requirement, python: str) -> bool:
-            releases = self._finder.source.get_releases(canonicalize_name(requirement.name))
-            links = (link for v in requirement.specifier.filter(releases) for link in releases[v])
+            releases = self._finder.source.iter_releases(canonicalize_name(requirement.name))
+            matching = requirement.specifier.filter(releases, key=itemgetter(0))
+            links = (link for _, files in matching for link in files)
             return any(allows_python(link.requires_python, python) for link in links)
 
         asked = [r for r in plan.request.requirements if not self._catalog.projects.find(r.name)]
@@ -221,8 +223,8 @@ class _IndexSolve:
 def _get_url_if_ambiguous(release: Candidate, others: Sequence[Listing]) -> str | None:
     """Return the file's URL if another location has other files that `==` would match."""
     file = release.files[0]
-    for version, links in chain(*(listing.items() for listing in others)):
+    for version, links in chain(*(other.iter_same_release(release.version) for other in others)):
         is_copy = file.sha256 and any(link.sha256 == file.sha256 for link in links)
-        if release.version in (version, Version(version.public)) and not is_copy:
+        if links and release.version in (version, Version(version.public)) and not is_copy:
             return redact_url(file.url) + f"#sha256={file.sha256}" * bool(file.sha256)
     return None

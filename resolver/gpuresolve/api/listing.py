@@ -50,8 +50,9 @@ def evaluate_releases(
     (requirement,) = request.requirements
     name = canonicalize_name(requirement.name)
     finder.only = {name}
-    releases = finder.source.get_releases(name)
-    offered = sorted((v for v, links in releases.items() if not links[0].yanked), reverse=True)
+    offered = (
+        version for version, links in finder.source.iter_releases(name) if not links[0].yanked
+    )
     for version in islice(requirement.specifier.filter(offered), MAX_RELEASES):
         pinned = request._replace(requirements=(replace_specifier(requirement, f"==={version}"),))
         outcome = solve(pinned, target, finder, with_remedies=False)

@@ -254,7 +254,7 @@ _CHUNK_SIZE = 2**20
 
 def measure_wheel(wheel: "ZipArchive", filename: str, deep: bool = False) -> Measurement:
     """Measure a wheel by its headers. Scan it too if they list no architectures, or if `deep`."""
-    from gpuresolve.net.archives import read_archive_metadata
+    from gpuresolve.net.metadata import read_archive_metadata
 
     metadata = read_archive_metadata(wheel, filename)
     try:

@@ -1,7 +1,6 @@
 """Fetch listings and metadata, each once, and ahead of the solver where that can be guessed."""
 
 import contextlib
-import hashlib
 import json
 import threading
 from collections.abc import Callable, Hashable
@@ -15,15 +14,17 @@ from gpuresolve.finder.listing import Listing, group_by_release, make_file_filte
 from gpuresolve.finder.sdists import Metadata, read_sdist_metadata
 from gpuresolve.model.files import IndexLocation, Link, LocationKind
 from gpuresolve.model.target import Platform
-from gpuresolve.net.archives import fetch_wheel_metadata, open_wheel
+from gpuresolve.net.archives import open_wheel
 from gpuresolve.net.client import FetchedDocument, HttpClient
 from gpuresolve.net.errors import FetchError
 from gpuresolve.net.links import is_local, make_link
+from gpuresolve.net.metadata import fetch_wheel_metadata
 from gpuresolve.net.simple_api import (
+    PageEntry,
     check_index_exists,
-    fetch_page_links,
-    fetch_project_links,
-    parse_links,
+    fetch_page,
+    fetch_project_page,
+    parse_entries,
 )
 
 T = TypeVar("T")
@@ -113,25 +114,15 @@ class IndexClient:
         if location.kind is LocationKind.URL:
             return self._list_single_file(location.url, name)
         if location.kind is LocationKind.PAGE:
-            links = self.fetch_once(location, lambda: fetch_page_links(self.http, location.url))
-            return group_by_release(name, links) or None
+            entries = self.fetch_once(location, lambda: fetch_page(self.http, location.url, _parse))
+            listing = group_by_release(name, entries)
+            return listing if listing.versions else None
         if not location.url.startswith(self.http.index_config.variant_index):
             check_index_exists(location.url)
-        files = fetch_project_links(
-            self.http, location.url, name, lambda page: self._parse_page(page, platform)
+        files = fetch_project_page(
+            self.http, location.url, name, lambda page: _parse(page, make_file_filter(platform))
         )
         return None if files is None else group_by_release(name, files)
-
-    def _parse_page(self, page: FetchedDocument, platform: Platform) -> list[Link]:
-        """Return a page's links. Checking them is most of a warm run, so the result is cached."""
-        key, digest = f"links-2 {platform} {page.url}", hashlib.sha256(page.body).hexdigest()
-        cached = self.http.cache.get(key)
-        if cached and cached.metadata.get("digest") == digest:
-            return list(map(Link._make, json.loads(cached.body)))
-        links = parse_links(page.body, page.url, page.content_type, make_file_filter(platform))
-        if not self.http.credentials.has_secrets(stored := json.dumps(links).encode()):
-            self.http.cache.put(key, stored, digest=digest)
-        return links
 
     def _list_single_file(self, url: str, name: str) -> Listing:
         link = make_link(self.http.credentials.extract_login(url))
@@ -149,7 +140,7 @@ class IndexClient:
             )
         if stated != name:
             raise InputError(f"{link.filename} is named as {name}, but holds {stated}")
-        return {version: [link]}
+        return Listing({version: [(link.filename, lambda: link)]})
 
     def _fetch_metadata(self, link: Link) -> Metadata:
         if link.is_wheel:
@@ -165,3 +156,7 @@ class IndexClient:
             metadata = read_sdist_metadata(file, link)
         self.http.cache.put(key, json.dumps(metadata).encode())
         return metadata
+
+
+def _parse(page: FetchedDocument, wanted: Callable[[str], bool] = bool) -> list[PageEntry]:
+    return parse_entries(page.body, page.url, page.content_type, wanted)

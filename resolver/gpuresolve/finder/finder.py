@@ -10,6 +10,7 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import PythonEnvironment
+from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import parse_pep508
 
 
@@ -27,6 +28,10 @@ class PackageFinder:
     def lists_releases(self, name: str) -> bool:
         """Return whether `find_candidates` can tell a package's releases."""
         return False
+
+    def get_versions(self, name: str) -> VersionIndex:
+        """Return the versions of a package whose releases are listed. Not each has a candidate."""
+        return VersionIndex(())
 
     def is_listed(self, requirement: Requirement) -> bool:
         """Return whether the package exists, as far as is known."""

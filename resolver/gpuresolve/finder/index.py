@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cache
-from itertools import islice
+from itertools import islice, takewhile
 from types import MappingProxyType
 
 from packaging.markers import Marker
@@ -21,13 +21,14 @@ from gpuresolve.finder.listing import list_wheel_pythons
 from gpuresolve.finder.scope import get_page_url
 from gpuresolve.finder.source import IndexSource
 from gpuresolve.model.candidate import Candidate, Source
-from gpuresolve.model.files import IndexLocation, LocationKind
+from gpuresolve.model.files import IndexLocation, Link, LocationKind
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import PythonEnvironment
-from gpuresolve.model.versions import allows_python, parse_pep508, parse_version
+from gpuresolve.model.version_index import VersionIndex
+from gpuresolve.model.versions import allows_python, parse_pep508
 from gpuresolve.redaction import redact_url
 
-_MAX_PREFETCHED = 16
+_MAX_PREFETCHED = 32
 _NO_STATIC_METADATA = Issue(
     Code.SOURCE_BUILD,
     "has no wheel for the target and no static metadata, so only running its code would tell what "
@@ -59,7 +60,7 @@ class IndexFinder(PackageFinder):
         self.tried: dict[tuple[Candidate, PythonEnvironment], Issue | None] = {}
         """In order, each with the fault of its files that ruled it out, if any."""
         self._locking, self._prereleases = locking, prereleases
-        self._prefetched: set[tuple[Requirement, PythonEnvironment]] = set()
+        self._prefetched: set[Candidate | tuple[Requirement, PythonEnvironment]] = set()
         self._tries: Counter[tuple[str, PythonEnvironment]] = Counter()
         self._requires_python: dict[tuple[str, Version], str | None] = {}
         self._last_dynamic: dict[str, Version] = {}
@@ -68,6 +69,9 @@ class IndexFinder(PackageFinder):
 
     def lists_releases(self, name: str) -> bool:
         return self.only is None or name in self.only
+
+    def get_versions(self, name: str) -> VersionIndex:
+        return self.source.get_versions(name)
 
     def is_listed(self, requirement: Requirement) -> bool:
         name = canonicalize_name(requirement.name)
@@ -89,11 +93,9 @@ class IndexFinder(PackageFinder):
         best = next(self._match(name, [requirement], environment), None)
         if best is None or best.other_wheel:
             return False
-        return name in self.preferred or not any(
-            version > best.version
-            and not links[0].yanked
-            and requirement.specifier.contains(version, False)
-            for version, links in self.source.get_releases(name).items()
+        newer = self._iter_newer(name, [requirement], best.version)
+        return name in self.preferred or all(
+            version.is_prerelease or links[0].yanked for version, links in newer
         )
 
     def find_other_pythons(
@@ -106,17 +108,17 @@ class IndexFinder(PackageFinder):
         if not self.lists_releases(name):
             return set()
         here, found = self.source.get_candidates(name, environment), set()
-        for version, links in self.source.get_releases(name).items():
-            is_wanted = version > (above or _OLDEST) and all(
-                r.specifier.contains(version, bool(r.specifier.prereleases)) for r in requirements
-            )
+        prereleases = all(requirement.specifier.prereleases for requirement in requirements)
+        for version, links in self._iter_newer(name, requirements, above):
+            if version.is_prerelease and not prereleases:
+                continue
             # An index need not list a file's Requires-Python.
-            stated = self._requires_python.get((name, version))
-            if not is_wanted or (version in here and here[version].is_wheel and not stated):
+            stated, own = self._requires_python.get((name, version)), here.get(version)
+            if own and own.is_wheel and not stated:
                 continue
             pythons = list_wheel_pythons(links, environment.platform)
             archive = next((link for link in links if not (link.is_wheel or link.yanked)), None)
-            if archive and (stated or version not in here):
+            if archive and (stated or not own):
                 pythons.update(
                     p for p in list_pythons() if allows_python(archive.requires_python, p)
                 )
@@ -207,37 +209,41 @@ class IndexFinder(PackageFinder):
 
     def _prefetch_older(self, package: Candidate, environment: PythonEnvironment) -> None:
         """Fetch older releases' metadata: the deeper the solver is, the deeper it may go."""
+        if (package, environment) in self.tried:
+            return
         self._tries[package.name, environment] += 1
-        if (tries := self._tries[package.name, environment]) > 2:
-            candidates = self.source.get_candidates(package.name, environment).values()
-            older = (c for c in candidates if c.is_wheel and c.version < package.version)
-            for candidate in islice(older, min(tries - 2, _MAX_PREFETCHED)):
-                self._client.prefetch(self._client.get_metadata, candidate.metadata_file)
+        if (tries := self._tries[package.name, environment]) > 1:
+            candidates = self.source.get_candidates(package.name, environment)
+            older = candidates.iter_best_first(candidates.versions.get_bit(package.version) - 1)
+            for candidate in islice(older, min(2 * tries - 3, _MAX_PREFETCHED)):
+                if candidate.is_wheel and candidate not in self._prefetched:
+                    self._prefetched.add(candidate)
+                    self._client.prefetch(self._client.get_metadata, candidate.metadata_file)
+
+    def _iter_newer(
+        self, name: str, requirements: Sequence[Requirement], above: Version | None
+    ) -> Iterator[tuple[Version, list[Link]]]:
+        releases = self.source.iter_releases(name, *(r.specifier for r in requirements))
+        return takewhile(lambda release: above is None or release[0] > above, releases)
 
     def _match(
         self, name: str, requirements: Sequence[Requirement], environment: PythonEnvironment
     ) -> Iterator[Candidate]:
         """Yield the matches. Pre-releases need naming, or nothing else; yanked ones a pin."""
         candidates = self.source.get_candidates(name, environment)
-        specifiers = [
-            requirement.specifier for requirement in requirements if requirement.specifier
-        ]
-
-        def matches(version: Version) -> bool:
-            return all(specifier.contains(version, prereleases=True) for specifier in specifiers)
-
-        first = candidates.get(self.preferred[name]) if name in self.preferred else None
-        found = False
-        if first and matches(first.version):
+        specifiers = [requirement.specifier for requirement in requirements]
+        mask, found = candidates.versions.match(*specifiers), False
+        preferred = name in self.preferred and mask & candidates.versions.get_bit(
+            self.preferred[name]
+        )
+        for candidate in candidates.iter_best_first(preferred):
             found = True
-            yield first
+            yield candidate
         prereleases, yanked = [], []
-        for version, candidate in candidates.items():
-            if candidate is first or not matches(version):
-                continue
+        for candidate in candidates.iter_best_first(mask & ~preferred):
             if candidate.files[0].yanked:
                 yanked.append(candidate)
-            elif version.is_prerelease and not self._prereleases:
+            elif candidate.version.is_prerelease and not self._prereleases:
                 prereleases.append(candidate)
             else:
                 found = True
@@ -309,9 +315,6 @@ class IndexFinder(PackageFinder):
                     f"needs {requirement.name} @ {redact_url(url)}, which must be asked for too",
                 )
         return None
-
-
-_OLDEST = parse_version("0.dev0")
 
 
 def _add_marker(requirement: Requirement, marker: str) -> Requirement:

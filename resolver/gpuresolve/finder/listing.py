@@ -1,7 +1,7 @@
 """Group an index's files by release, and select those that a target can install."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 
 from packaging.tags import Tag
 from packaging.utils import canonicalize_name
@@ -16,44 +16,72 @@ from gpuresolve.catalog.tags import (
 )
 from gpuresolve.model.files import Link
 from gpuresolve.model.target import Platform, PythonEnvironment
-from gpuresolve.model.versions import allows_python
+from gpuresolve.model.versions import allows_python, parse_version
+from gpuresolve.net.simple_api import PageEntry
 
 _SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz")
+_WHEEL_NAME_PARTS = 5
 
-Listing = dict[Version, list[Link]]
+
+class Listing:
+    """A package's files at one location, by release. A release's links are parsed at first use."""
+
+    def __init__(self, entries: Mapping[Version, Sequence[PageEntry]]) -> None:
+        self._entries = entries
+        self._links: dict[Version, list[Link]] = {}
+
+    @property
+    def versions(self) -> Collection[Version]:
+        return self._entries.keys()
+
+    def get_links(self, version: Version) -> list[Link]:
+        """Return a release's valid links, of which there may be none."""
+        if (links := self._links.get(version)) is None:
+            parsed = (parse() for _, parse in self._entries.get(version, ()))
+            links = self._links[version] = list(filter(None, parsed))
+        return links
+
+    def iter_same_release(self, version: Version) -> Iterator[tuple[Version, list[Link]]]:
+        """Yield the versions that differ from one in their local tag at most, highest first."""
+        same = (other for other in self._entries if other.public == version.public)
+        return ((other, self.get_links(other)) for other in sorted(same, reverse=True))
 
 
 def make_file_filter(platform: Platform) -> Callable[[str], bool]:
     """Return a test of file names that passes only one of a release's other-platform wheels."""
     sampled: set[str] = set()
+    is_for_platform = cache(partial(_is_for, platform=platform))
+    last_sampled = "-"
 
     def is_needed(filename: str) -> bool:
-        if not filename.endswith(".whl") or _is_for(filename.rpartition("-")[2], platform):
+        nonlocal last_sampled
+        if is_for_platform(filename.rpartition("-")[2]):
             return True
-        release = "-".join(filename.split("-", 2)[:2])
-        is_first = release not in sampled
-        sampled.add(release)
+        if filename.startswith(last_sampled):
+            return False
+        last_sampled = "-".join(filename.split("-", 2)[:2]) + "-"
+        is_first = last_sampled not in sampled
+        sampled.add(last_sampled)
         return is_first
 
     return is_needed
 
 
-def group_by_release(name: str, links: Iterable[Link]) -> Listing:
-    """Return a package's files, newest release first. A page may list other packages too."""
-    found: Listing = {}
-    for link in links:
-        project, version = parse_file_name(link.filename)
+def group_by_release(name: str, entries: Iterable[PageEntry]) -> Listing:
+    """Return a package's files. A page may list other packages too."""
+    by_stem: dict[str, list[PageEntry]] = {}
+    for entry in entries:
+        by_stem.setdefault(_get_stem(entry[0]), []).append(entry)
+    found: dict[Version, list[PageEntry]] = {}
+    for stem, files in by_stem.items():
+        project, version = _parse_stem(stem)
         if version is not None and project == name:
-            found.setdefault(version, []).append(link)
-    return dict(sorted(found.items(), reverse=True))
+            found.setdefault(version, []).extend(files)
+    return Listing(found)
 
 
 def parse_file_name(filename: str) -> tuple[str, Version | None]:
-    if filename.endswith(".whl"):
-        stem, *rest = filename.rsplit("-", 3)
-        return _parse_stem("-".join(stem.split("-")[:2]) if len(rest) == 3 else "")
-    suffix = next((suffix for suffix in _SDIST_SUFFIXES if filename.endswith(suffix)), None)
-    return _parse_stem(filename.removesuffix(suffix) if suffix else "")
+    return _parse_stem(_get_stem(filename))
 
 
 def select_files(
@@ -84,16 +112,29 @@ def get_file_glibc(file: Link) -> Version | None:
     return get_glibc_floor(parse_wheel_tags(file.filename)) if file.is_wheel else None
 
 
-@cache
+def _get_stem(filename: str) -> str:
+    """Return the `name-version` of a wheel or a source archive, or nothing for another file."""
+    if filename.endswith(".whl"):
+        parts = filename.split("-")
+        return f"{parts[0]}-{parts[1]}" if len(parts) >= _WHEEL_NAME_PARTS else ""
+    for suffix in _SDIST_SUFFIXES:
+        if filename.endswith(suffix):
+            return filename.removesuffix(suffix)
+    return ""
+
+
 def _parse_stem(stem: str) -> tuple[str, Version | None]:
     name, _, version = stem.rpartition("-")
     try:
-        return canonicalize_name(name), Version(version)
+        return canonicalize_name(name), parse_version(version)
     except InvalidVersion:
         return name, None
 
 
 @cache
 def _is_for(ending: str, platform: Platform) -> bool:
+    """Return whether the last part of a file's name allows the platform, as any archive's does."""
+    if not ending.endswith(".whl"):
+        return True
     names = ending.removesuffix(".whl").split(".")
     return platform in get_platforms(Tag("py3", "none", name) for name in names)

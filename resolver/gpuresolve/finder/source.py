@@ -1,14 +1,18 @@
 """What all the indexes and pages together hold of a package, or of one of the catalog's builds."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
+from operator import itemgetter
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.finder.candidates import CandidateList
 from gpuresolve.finder.client import IndexClient
 from gpuresolve.finder.listing import Listing, list_wheel_pythons, select_files
 from gpuresolve.finder.scope import SearchScope
@@ -18,6 +22,7 @@ from gpuresolve.model.files import IndexLocation, Link, LocationKind
 from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import Platform, PythonEnvironment
+from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import allows_python
 from gpuresolve.vendors import parse_variant
 
@@ -37,45 +42,56 @@ class IndexSource:
         self.variant_index = client.http.index_config.variant_index
         self._get_listing = partial(client.get_listing, platform=platform)
         self._only_binary = only_binary
+        self._versions: dict[str, VersionIndex] = {}
+        self._candidates: dict[tuple[str, PythonEnvironment], CandidateList] = {}
 
     def get_listings(self, name: str) -> list[tuple[IndexLocation, Listing]]:
         """Return what each location lists. It is empty where none knows the package."""
-        found = [
-            (location, self._get_listing(location, name)) for location in self._list_locations(name)
-        ]
-        extension = self.catalog.find_extension(name)
-        if (
-            extension
-            and extension.on_variant_index
-            and all(listing is None for _, listing in found)
-        ):
-            root = IndexLocation(LocationKind.INDEX, self.variant_index)
-            found = [(root, self._get_listing(root, name))]
-        return [(location, listing) for location, listing in found if listing is not None]
+        return self.client.fetch_once((self, name), lambda: self._fetch_listings(name))
 
-    def get_releases(self, name: str) -> Listing:
-        """Return each release's files, from the last location that has it."""
-        return {v: links for _, listing in self.get_listings(name) for v, links in listing.items()}
+    def get_versions(self, name: str) -> VersionIndex:
+        """Return every version that is listed, whether or not it has a file for the target."""
+        if name not in self._versions:
+            listed = (listing.versions for _, listing in self.get_listings(name))
+            self._versions[name] = VersionIndex(chain.from_iterable(listed))
+        return self._versions[name]
+
+    def iter_releases(
+        self, name: str, *specifiers: SpecifierSet
+    ) -> Iterator[tuple[Version, list[Link]]]:
+        """Yield the matches, newest first, each with its files at the last location that has it."""
+        versions, listings = self.get_versions(name), self.get_listings(name)[::-1]
+        for version in versions.iter_newest_first(versions.match(*specifiers)):
+            if links := next(filter(None, (page.get_links(version) for _, page in listings)), None):
+                yield version, links
 
     def find_namesakes(self, package: Candidate) -> list[Listing]:
         """Return what the other locations have under its name, however far down the order."""
         own = package.found_at and package.found_at.url
         others = (location for location in self.scope.searched if location.url != own)
         return [
-            listing for location in others if (listing := self._get_listing(location, package.name))
+            listing
+            for location in others
+            if (listing := self._get_listing(location, package.name)) and listing.versions
         ]
 
-    def get_candidates(self, name: str, environment: PythonEnvironment) -> dict[Version, Candidate]:
-        """Return them newest first, except that one to compile comes after those that are ready."""
-        return self.client.fetch_once(
-            (self, name, environment), lambda: self._collect(name, environment)
-        )
+    def get_candidates(self, name: str, environment: PythonEnvironment) -> CandidateList:
+        if (found := self._candidates.get((name, environment))) is None:
+            listings = [(self.scope.get_tier(at), at, page) for at, page in self.get_listings(name)]
+            found = CandidateList(
+                self.get_versions(name),
+                listings,
+                partial(self._make_candidate, name, environment),
+                may_build=not {name, _EVERY_PACKAGE}.intersection(self._only_binary),
+                by_tier=not self.scope.first_index,
+            )
+        return self._candidates.setdefault((name, environment), found)
 
     def find_build(self, build: Candidate, environment: PythonEnvironment) -> Candidate | None:
         """Return one of the catalog's builds with its wheels, if a location lists any."""
         for location in self.list_build_locations(build, environment):
-            listing = self._get_listing(location, canonicalize_name(build.name)) or {}
-            files = select_files(listing.get(build.full_version, []), environment)[0]
+            listing = self._get_listing(location, canonicalize_name(build.name))
+            files = listing and select_files(listing.get_links(build.full_version), environment)[0]
             if files and files[0].is_wheel:
                 return replace(build, found_at=location, files=files)
         return None
@@ -84,11 +100,11 @@ class IndexSource:
         self, package: Candidate, variant: str, environment: PythonEnvironment
     ) -> Candidate | None:
         location = IndexLocation(LocationKind.INDEX, join_url(self.variant_index, variant))
-        for version, links in (self._get_listing(location, package.name) or {}).items():
-            if version.public == package.version.public:
-                found = self._make_candidate(package.name, version, location, links, environment)
-                if found and found.is_wheel:
-                    return found
+        listing = self._get_listing(location, package.name)
+        for version, links in listing.iter_same_release(package.version) if listing else ():
+            found = self._make_candidate(package.name, environment, version, location, links)
+            if found and found.is_wheel:
+                return found
         return None
 
     def list_build_locations(
@@ -112,14 +128,16 @@ class IndexSource:
 
     def explain_absence(self, requirement: Requirement, environment: PythonEnvironment) -> Issue:
         name, python = canonicalize_name(requirement.name), str(environment.python)
-        if not (releases := self.get_releases(name)):
+        if not any(self.iter_releases(name)):
             return Issue(Code.NO_SUCH_BUILD, f"no index has a file of {name}")
-        if not (matching := list(requirement.specifier.filter(sorted(releases, reverse=True)))):
-            span = " to ".join(map(str, sorted({min(releases), max(releases)})))
+        matching = self.iter_releases(name, requirement.specifier)
+        if not (newest := next(requirement.specifier.filter(matching, key=itemgetter(0)), None)):
+            listed = [v for _, listing in self.get_listings(name) for v in listing.versions]
+            span = " to ".join(map(str, sorted({min(listed), max(listed)})))
             hides = len(self._list_locations(name)) < len(self.scope.get_locations(name))
             where = " on the first index that has it" * hides
             return Issue(Code.NO_SUCH_BUILD, f"{name} has only {span}{where}")
-        release, links = f"{name} {matching[0]}", releases[matching[0]]
+        release, links = f"{name} {newest[0]}", newest[1]
         if all(link.yanked for link in links):
             return Issue(Code.NO_SUCH_BUILD, f"{release} was yanked; an exact pin still takes it")
         if not any(allows_python(link.requires_python, python) for link in links):
@@ -143,36 +161,23 @@ class IndexSource:
         last = next(having, max(tiers.values(), default=0))
         return [location for location in locations if self.scope.get_tier(location) <= last]
 
-    def _collect(self, name: str, environment: PythonEnvironment) -> dict[Version, Candidate]:
-        found: dict[Version, tuple[int, Candidate]] = {}
-        may_build = name not in self._only_binary and _EVERY_PACKAGE not in self._only_binary
-        for location, listing in self.get_listings(name):
-            tier = self.scope.get_tier(location)
-            for version, links in listing.items():
-                candidate = self._make_candidate(name, version, location, links, environment)
-                if candidate and (candidate.is_wheel or may_build):
-                    known_tier, known = found.setdefault(version, (tier, candidate))
-                    if candidate.is_wheel and not known.is_wheel and tier <= known_tier:
-                        found[version] = tier, candidate
-        ready = [v for v, (_, c) in found.items() if c.is_wheel and not v.is_prerelease]
-        newest_ready = max(ready, default=None)
-
-        def rank(version: Version) -> tuple[int, bool, Version]:
-            tier, candidate = found[version]
-            # A project that has stopped making wheels at all is not held at its last one.
-            is_source_only = not candidate.other_wheel and version > (newest_ready or version)
-            is_timely = candidate.is_wheel or newest_ready is None or is_source_only
-            return 0 if self.scope.first_index else -tier, is_timely, version
-
-        return {version: found[version][1] for version in sorted(found, key=rank, reverse=True)}
+    def _fetch_listings(self, name: str) -> list[tuple[IndexLocation, Listing]]:
+        found = [
+            (location, self._get_listing(location, name)) for location in self._list_locations(name)
+        ]
+        extension = self.catalog.find_extension(name)
+        if extension and extension.on_variant_index and not any(listing for _, listing in found):
+            root = IndexLocation(LocationKind.INDEX, self.variant_index)
+            found = [(root, self._get_listing(root, name))]
+        return [(location, listing) for location, listing in found if listing]
 
     def _make_candidate(
         self,
         name: str,
+        environment: PythonEnvironment,
         version: Version,
         location: IndexLocation,
         links: Sequence[Link],
-        environment: PythonEnvironment,
     ) -> Candidate | None:
         files, other_wheel = select_files(links, environment)
         if not files:

@@ -1,29 +1,24 @@
-"""Read the members and the METADATA of a local or remote wheel, within size limits."""
+"""Read the members of a local or remote wheel, within size limits."""
 
 import contextlib
 import fnmatch
-import hashlib
 import io
 import struct
 import zipfile
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
-from packaging.metadata import RawMetadata, parse_email
-from packaging.utils import canonicalize_name
-
 from gpuresolve.errors import GpuResolveError, InputError
-from gpuresolve.index_config import append_to_path
 from gpuresolve.model.files import Link
 from gpuresolve.net import limits
-from gpuresolve.net.client import FetchedDocument, HttpClient
-from gpuresolve.net.errors import FetchError, StatusError
+from gpuresolve.net.client import HttpClient
+from gpuresolve.net.errors import FetchError
 from gpuresolve.net.links import check_hash, is_local, translate_os_errors, url_to_path
 from gpuresolve.net.remote_file import RemoteFile
-from gpuresolve.text import decode
 
 ErrorFactory = Callable[[str], GpuResolveError]
 
@@ -113,10 +108,14 @@ class ZipArchive:
 
 @contextlib.contextmanager
 def open_wheel(client: HttpClient, link: Link) -> Iterator[ZipArchive]:
-    """Open a wheel on an index, fetching only the parts that are read.
+    """Open a wheel on an index, fetching only the parts that are read."""
+    with open_file(client, link) as file:
+        yield ZipArchive(file, partial(FetchError, link.url))
 
-    Its hash can therefore be checked only if the whole file happens to be downloaded.
-    """
+
+@contextlib.contextmanager
+def open_file(client: HttpClient, link: Link) -> Iterator[IO[bytes] | RemoteFile]:
+    """Open a link's file. Its hash can be checked only if all of it happens to be downloaded."""
     file: IO[bytes] | RemoteFile
     if is_local(link.url):
         with translate_os_errors(link.url):
@@ -124,7 +123,7 @@ def open_wheel(client: HttpClient, link: Link) -> Iterator[ZipArchive]:
     else:
         file = RemoteFile(client.connect(link.url), link.url)
     with file:
-        yield ZipArchive(file, lambda cause: FetchError(link.url, cause))
+        yield file
         if isinstance(file, RemoteFile) and (whole := file.complete_file):
             check_hash(whole, link.url, link.sha256)
 
@@ -142,58 +141,3 @@ def open_local_wheel(path: Path) -> Iterator[ZipArchive]:
         raise make_error(str(error.strerror)) from None
     with file:
         yield ZipArchive(file, make_error)
-
-
-def fetch_wheel_metadata(client: HttpClient, link: Link) -> RawMetadata:
-    """Return a wheel's raw metadata, which always includes `name` and `version`.
-
-    It comes from the index's `.metadata` file (PEP 658), or else from the wheel by range requests,
-    and is cached permanently.
-    """
-    key = f"metadata {link.cache_key}"
-    if cached := client.cache.get(key):
-        return parse_email(cached.body.decode())[0]
-    fields = _fetch_metadata_file(client, link) if link.has_metadata else None
-    if fields is None:
-        with open_wheel(client, link) as archive:
-            fields = _extract_metadata(archive, link.filename)
-    if not is_local(link.url):
-        client.cache.put(key, fields.encode())
-    return parse_email(fields)[0]
-
-
-def read_archive_metadata(archive: ZipArchive, filename: str) -> RawMetadata:
-    return parse_email(_extract_metadata(archive, filename))[0]
-
-
-def _fetch_metadata_file(client: HttpClient, link: Link) -> str | None:
-    """Return the PEP 658 metadata, or None if it is bad or missing, as on a wheel-only mirror."""
-
-    def parse(document: FetchedDocument) -> str | None:
-        if link.metadata_sha256 not in (None, hashlib.sha256(document.body).hexdigest()):
-            return None
-        return _strip_description(document.body)
-
-    url = append_to_path(link.url, ".metadata")
-    try:
-        return client.fetch(url, parse, limit=limits.TEXT_MEMBER, keep=False)
-    except StatusError:
-        return None
-
-
-def _extract_metadata(archive: ZipArchive, filename: str) -> str:
-    names = [name for name in archive.find("*.dist-info/METADATA") if name.count("/") == 1]
-    project = canonicalize_name(filename.partition("-")[0])
-    matching = [name for name in names if canonicalize_name(name.partition("-")[0]) == project]
-    if not names:
-        raise archive.make_error("it is not a wheel (it has no .dist-info/METADATA)")
-    if not (fields := _strip_description(archive.read((matching or names)[0]))):
-        raise archive.make_error("its METADATA gives no name and version")
-    return fields
-
-
-def _strip_description(data: bytes) -> str | None:
-    """Return METADATA without its description, the bulk of it, or None if it is not METADATA."""
-    fields = decode(data).partition("\n\n")[0]
-    parsed = parse_email(fields)[0]
-    return fields if parsed.get("name") and parsed.get("version") else None

@@ -3,14 +3,13 @@
 import contextlib
 import hashlib
 import json
+import os
 import re
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
-
-from gpuresolve.files import write_atomically
 
 _FORMAT_FOLDER = "downloads-v1"
 
@@ -27,7 +26,7 @@ class CacheEntry(NamedTuple):
 class Cache:
     """One file per key: a checksum, a line of JSON metadata, then the body.
 
-    An unreadable entry is a miss, and a failed write is ignored.
+    An unreadable entry is a miss, and a failed write is ignored. So no write waits for the disk.
     """
 
     def __init__(self, root: Path) -> None:
@@ -44,9 +43,16 @@ class Cache:
 
     def put(self, key: str, body: bytes, **metadata: str) -> None:
         path, line = self._get_path(key), json.dumps(metadata).encode()
+        temporary = path.with_name(f".{os.urandom(8).hex()}.tmp")
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically({path: b"\n".join((_compute_checksum(line, body), line, body))})
+            try:
+                with temporary.open("xb") as file:
+                    file.writelines((_compute_checksum(line, body), b"\n", line, b"\n", body))
+                temporary.replace(path)
+            except BaseException:
+                temporary.unlink()
+                raise
 
     def _get_path(self, key: str) -> Path:
         # Hash the key, so that it can neither escape the folder nor reveal a credential.

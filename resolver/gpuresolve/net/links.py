@@ -23,12 +23,16 @@ _MAX_URL_LENGTH = 8192
 def make_link(url: str, filename: str | None = None) -> Link | None:
     """Return a Link for an absolute URL, or None if the URL or the file name is unsafe."""
     url, _, fragment = url.partition("#")
-    filename = filename or unquote(url.partition("?")[0].rpartition("/")[2])
+    filename = filename or get_file_name(url)
     if len(url) > _MAX_URL_LENGTH or not _FILE_NAME.fullmatch(filename) or not is_url(url):
         return None
     algorithm, _, digest = fragment.partition("&")[0].partition("=")
     sha256 = parse_sha256(digest) if algorithm == "sha256" else None
     return Link(filename, quote_url(strip_login(url)), sha256)
+
+
+def get_file_name(url: str) -> str:
+    return unquote(url.partition("#")[0].partition("?")[0].rpartition("/")[2])
 
 
 def parse_sha256(value: object) -> str | None:

@@ -51,6 +51,11 @@ class RemoteFile(io.RawIOBase):
         """The complete file, or None if only parts have been downloaded."""
         return self._copy or (io.BytesIO(self._tail) if len(self._tail) == self._size else None)
 
+    @property
+    def tail(self) -> bytes:
+        """The end of the file, which came with the first request."""
+        return self._tail
+
     def seekable(self) -> bool:
         return True
 

@@ -8,7 +8,8 @@ import html
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import unquote, urljoin
 
 from packaging.utils import InvalidName, canonicalize_name
@@ -18,10 +19,13 @@ from gpuresolve.index_config import join_url
 from gpuresolve.model.files import Link
 from gpuresolve.net.client import FetchedDocument, HttpClient
 from gpuresolve.net.errors import FetchError, StatusError
-from gpuresolve.net.links import is_local, make_link, parse_sha256, url_to_path
+from gpuresolve.net.links import get_file_name, is_local, make_link, parse_sha256, url_to_path
 from gpuresolve.text import decode
 
-PageParser = Callable[[FetchedDocument], list[Link]]
+T = TypeVar("T")
+
+PageEntry = tuple[str, Callable[[], Link | None]]
+"""A file's name, and a call that validates its link: that is slow, and a solve needs few links."""
 
 _ACCEPT = (
     "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, "
@@ -33,31 +37,37 @@ def _parse_all_files(page: FetchedDocument) -> list[Link]:
     return parse_links(page.body, page.url, page.content_type)
 
 
-def fetch_page_links(
-    client: HttpClient, url: str, parse: PageParser = _parse_all_files
-) -> list[Link]:
-    """Return the files on one page, such as a vendor's page for `--find-links`."""
+def fetch_page(client: HttpClient, url: str, parse: Callable[[FetchedDocument], T]) -> T:
+    """Fetch and parse one page, such as a vendor's page for `--find-links`."""
     if is_local(url) and not url.endswith("/") and url_to_path(url).is_dir():
         url += "/"
     return client.fetch(url, parse, accept=_ACCEPT)
 
 
-def fetch_project_links(
-    client: HttpClient, index: str, name: str, parse: PageParser = _parse_all_files
-) -> list[Link] | None:
-    """Return a project's files on one index, or None if the index has no such project."""
+def fetch_page_links(client: HttpClient, url: str) -> list[Link]:
+    return fetch_page(client, url, _parse_all_files)
+
+
+def fetch_project_page(
+    client: HttpClient, index: str, name: str, parse: Callable[[FetchedDocument], T]
+) -> T | None:
+    """Fetch and parse a project's page. Return None if the index has no such project."""
     try:
         project = canonicalize_name(name, validate=True)
     except InvalidName:
         raise InputError(f"{name!r} is not a package name") from None
     try:
-        return fetch_page_links(client, join_url(index, project), parse)
+        return fetch_page(client, join_url(index, project), parse)
     except StatusError as error:
         # PyTorch's index is a bucket, which answers 403 for a missing project.
         is_bucket = f"{index}/".startswith(f"{client.index_config.variant_index}/")
         if error.is_missing or (is_bucket and error.status == 403):
             return None
         raise
+
+
+def fetch_project_links(client: HttpClient, index: str, name: str) -> list[Link] | None:
+    return fetch_project_page(client, index, name, _parse_all_files)
 
 
 def fetch_variant_links(client: HttpClient, folder: str, name: str) -> list[Link] | None:
@@ -101,31 +111,35 @@ _TAG = re.compile(
     r"""<!--.*?(?:-->|\Z)|<(a|base)\s((?:[^<>"']++|"[^"]*+"?|'[^']*+'?)*+)""", re.I | re.S
 )
 _ATTRIBUTE = re.compile(r"""([^\s=]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
+_PLAIN_HREF = re.compile(r'href="([^"&\s]++)"')
 _FOLDER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,100}")
 _SPECIFIERS = re.compile(r"[0-9A-Za-z<>=!~*., +-]{1,500}")
 
 
-def parse_links(
-    body: bytes, url: str, content_type: str = "", wanted: Callable[[str], bool] = bool
-) -> list[Link]:
-    """Return the package files on the page at `url`, in page order.
+def parse_links(body: bytes, url: str, content_type: str = "") -> list[Link]:
+    """Return the package files on the page at `url`, in page order."""
+    return [link for _, parse in parse_entries(body, url, content_type) if (link := parse())]
 
-    `wanted` filters by file name before a link is validated, which is most of the work.
-    """
+
+def parse_entries(
+    body: bytes, url: str, content_type: str = "", wanted: Callable[[str], bool] = bool
+) -> list[PageEntry]:
+    """Return the entries whose file names are `wanted`, in page order."""
     text = decode(body)
-    is_json = _is_json(text, content_type)
-    found = (_parse_json_links if is_json else _parse_html_links)(text, url, wanted)
-    links = [
-        link
-        for link in found
-        if link
-        and link.filename.endswith(_PACKAGE_SUFFIXES)
-        # A server must not make us read local files.
-        and (url.startswith("file:") or link.url.startswith("http"))
+    if _is_json(text, content_type):
+        return [
+            (filename, partial(_parse_json_link, entry, url))
+            for entry in _parse_json_entries(text, "files")
+            if isinstance(filename := entry.get("filename"), str) and wanted(filename)
+        ]
+    entries: list[PageEntry] = [
+        (filename, partial(_parse_html_link, attributes, base, url))
+        for href, attributes, base in _iter_anchors(text, url)
+        if wanted(filename := get_file_name(href))
     ]
-    if not links and not is_json:
+    if not any(parse() for _, parse in entries):
         _check_is_listing(text)
-    return links
+    return entries
 
 
 def parse_folder_names(body: bytes, url: str, content_type: str = "") -> list[str]:
@@ -134,7 +148,10 @@ def parse_folder_names(body: bytes, url: str, content_type: str = "") -> list[st
     if _is_json(text, content_type):
         names = [entry.get("name") for entry in _parse_json_entries(text, "projects")]
     else:
-        names = [_get_child_name(url, href) for href, _ in _iter_anchors(text, url)]
+        names = [
+            _get_child_name(url, _resolve_href(base, href))
+            for href, _, base in _iter_anchors(text, url)
+        ]
         if not any(names) or re.search(r"""(?i)type=["']?password""", text):
             _check_is_listing(text)
     safe = (name for name in names if isinstance(name, str) and _FOLDER_NAME.fullmatch(name))
@@ -162,48 +179,52 @@ def _parse_json_entries(text: str, key: str) -> list[dict[str, Any]]:
     return [entry for entry in page[key] if isinstance(entry, dict)]
 
 
-def _parse_json_links(text: str, url: str, wanted: Callable[[str], bool]) -> Iterator[Link | None]:
-    for entry in _parse_json_entries(text, "files"):
-        href, filename = entry.get("url"), entry.get("filename")
-        if not isinstance(href, str) or not isinstance(filename, str) or not wanted(filename):
-            continue
-        link = make_link(_resolve_href(url, href), filename)
-        metadata = entry.get("core-metadata", entry.get("dist-info-metadata"))
-        yield link and link._replace(
-            sha256=_get_sha256(entry.get("hashes")) or link.sha256,
-            requires_python=_parse_requires_python(entry.get("requires-python")),
-            yanked=entry.get("yanked") not in (None, False),
-            has_metadata=metadata not in (None, False),
-            metadata_sha256=_get_sha256(metadata),
-        )
+def _parse_json_link(entry: Mapping[str, Any], page: str) -> Link | None:
+    href, metadata = entry.get("url"), entry.get("core-metadata", entry.get("dist-info-metadata"))
+    link = _make_page_link(href, page, page, entry["filename"]) if isinstance(href, str) else None
+    return link and link._replace(
+        sha256=_get_sha256(entry.get("hashes")) or link.sha256,
+        requires_python=_parse_requires_python(entry.get("requires-python")),
+        yanked=entry.get("yanked") not in (None, False),
+        has_metadata=metadata not in (None, False),
+        metadata_sha256=_get_sha256(metadata),
+    )
 
 
-def _parse_html_links(text: str, url: str, wanted: Callable[[str], bool]) -> Iterator[Link | None]:
-    for href, attributes in _iter_anchors(text, url):
-        if not wanted(href.partition("#")[0].partition("?")[0].rpartition("/")[2]):
-            continue
-        link = make_link(href)
-        metadata = attributes.get("data-core-metadata", attributes.get("data-dist-info-metadata"))
-        yield link and link._replace(
-            requires_python=_parse_requires_python(attributes.get("data-requires-python")),
-            yanked="data-yanked" in attributes,
-            has_metadata=metadata not in (None, "false"),
-            metadata_sha256=parse_sha256((metadata or "").removeprefix("sha256=")),
-        )
+def _parse_html_link(text: str, base: str, page: str) -> Link | None:
+    attributes = _parse_attributes(text)
+    link = _make_page_link(attributes["href"].strip(), base, page)
+    metadata = attributes.get("data-core-metadata", attributes.get("data-dist-info-metadata"))
+    return link and link._replace(
+        requires_python=_parse_requires_python(attributes.get("data-requires-python")),
+        yanked="data-yanked" in attributes,
+        has_metadata=metadata not in (None, "false"),
+        metadata_sha256=parse_sha256((metadata or "").removeprefix("sha256=")),
+    )
 
 
-def _iter_anchors(text: str, url: str) -> Iterator[tuple[str, Mapping[str, str]]]:
-    """Yield each link's absolute URL and attributes."""
-    for tag in _TAG.finditer(text):
-        attributes = {
-            name.lower(): html.unescape("".join(values))
-            for name, *values in _ATTRIBUTE.findall(tag[2] or "")
-        }
-        if href := attributes.get("href", "").strip():
-            if tag[1].lower() == "base":
+def _make_page_link(href: str, base: str, page: str, filename: str | None = None) -> Link | None:
+    link = make_link(_resolve_href(base, href), filename)
+    # A server must not make us read local files.
+    is_safe = link and (is_local(page) or not is_local(link.url))
+    return link if link and is_safe and link.filename.endswith(_PACKAGE_SUFFIXES) else None
+
+
+def _iter_anchors(text: str, url: str) -> Iterator[tuple[str, str, str]]:
+    """Yield each link's `href`, the text of all its attributes, and the URL that it is based on."""
+    for name, attributes in _TAG.findall(text):
+        plain = _PLAIN_HREF.match(attributes)
+        if href := plain[1] if plain else _parse_attributes(attributes).get("href", "").strip():
+            if name.lower() == "base":
                 url = _resolve_href(url, href)
             else:
-                yield _resolve_href(url, href), attributes
+                yield href, attributes, url
+
+
+def _parse_attributes(text: str) -> dict[str, str]:
+    """Return a tag's attributes. As in a browser, the first of two with one name counts."""
+    found = reversed(_ATTRIBUTE.findall(text))
+    return {name.lower(): html.unescape("".join(values)) for name, *values in found}
 
 
 def _resolve_href(base: str, href: str) -> str:

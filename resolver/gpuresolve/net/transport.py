@@ -9,16 +9,23 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from functools import cache
 from http.client import responses
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
-from requests.utils import should_bypass_proxies
+from requests.utils import (
+    DEFAULT_CA_BUNDLE_PATH,
+    get_environ_proxies,
+    get_netrc_auth,
+    should_bypass_proxies,
+)
+from urllib3.util import create_urllib3_context
 
 from gpuresolve import __version__
 from gpuresolve.errors import InputError
@@ -59,6 +66,22 @@ class _Session(requests.Session):
         """Disable requests' redirect handling, which reads each body without a size limit."""
 
 
+class _TlsAdapter(HTTPAdapter):
+    """Shares one TLS context. requests would load the CA bundle again for every connection."""
+
+    def __init__(self, make_context: Callable[[], ssl.SSLContext]) -> None:
+        super().__init__(pool_maxsize=_CONNECTIONS)
+        self._get_context, self._lock = cache(make_context), threading.Lock()
+
+    def build_connection_pool_key_attributes(self, request: Any, *_: Any, **__: Any) -> Any:
+        host, _pool = super().build_connection_pool_key_attributes(request, True)
+        with self._lock:
+            return host, {"cert_reqs": "CERT_REQUIRED", "ssl_context": self._get_context()}
+
+    def cert_verify(self, *_: Any, **__: Any) -> None:
+        """Leave the pool as it is: its context verifies."""
+
+
 class Transport:
     """An HTTP session that is safe to share between threads."""
 
@@ -80,8 +103,11 @@ class Transport:
         self._session = _Session()
         self._session.headers["User-Agent"] = f"gpuresolve/{__version__}"
         self._session.headers["Accept-Encoding"] = "gzip"
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(pool_maxsize=_CONNECTIONS))
+        self._session.mount("http://", HTTPAdapter(pool_maxsize=_CONNECTIONS))
+        self._session.mount("https://", _TlsAdapter(self._make_tls_context))
+        # Left to itself, requests reads the environment and .netrc again for every request.
+        self._session.trust_env = False
+        self._get_proxies, self._get_netrc_login = cache(self._find_proxies), cache(get_netrc_auth)
 
     def close(self) -> None:
         self._session.close()
@@ -166,16 +192,14 @@ class Transport:
 
     def _send(self, url: str, location: str, headers: Mapping[str, str]) -> requests.Response:
         self._check_open(url)
-        login = self._credentials.get_login(location)
+        server = "{}://{}".format(*urlsplit(location))
+        login = self._credentials.get_login(location) or self._get_netrc_login(server)
         try:
             return self._session.get(
                 location,
                 headers=headers,
-                # Given none, requests looks the host up in .netrc.
                 auth=HTTPBasicAuth(*login) if login else None,
-                proxies=self._get_proxies(location),
-                verify=self._get_ca_bundle() if location.startswith("https") else True,
-                cert=self._pip.get("client-cert"),
+                proxies=self._get_proxies(server),
                 timeout=self._timeout,
                 stream=True,
             )
@@ -207,17 +231,24 @@ class Transport:
         if self._closed.is_set():
             raise FetchError(url, "interrupted")
 
-    def _get_proxies(self, url: str) -> dict[str, str]:
-        """Return pip's or conda's proxy, unless requests will find one in the environment."""
+    def _find_proxies(self, url: str) -> dict[str, str]:
+        """Return the environment's proxies, or else pip's or conda's."""
         scheme = get_origin(url)[0]
         servers = self._conda.get("proxy_servers")
         proxy = self._pip.get("proxy") or (isinstance(servers, dict) and servers.get(scheme))
         in_environment = any(name.lower() == f"{scheme}_proxy" for name in os.environ)
         if not proxy or in_environment or should_bypass_proxies(url, None):
-            return {}
+            return get_environ_proxies(url)
         return {scheme: str(proxy)}
 
-    def _get_ca_bundle(self) -> str | bool:
+    def _make_tls_context(self) -> ssl.SSLContext:
+        context, bundle = create_urllib3_context(), self._find_ca_bundle()
+        context.load_verify_locations(*((None, bundle) if Path(bundle).is_dir() else (bundle,)))
+        if certificate := self._pip.get("client-cert"):
+            context.load_cert_chain(certificate)
+        return context
+
+    def _find_ca_bundle(self) -> str:
         variables = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
         settings = [(name, os.environ.get(name)) for name in variables]
         settings.append(("pip's cert", self._pip.get("cert")))
@@ -229,7 +260,7 @@ class Transport:
                 if not (path := Path(value).expanduser()).exists():
                     raise InputError(f"{setting} names the CA bundle {value}, which does not exist")
                 return str(path)
-        return ssl.get_default_verify_paths().cafile or True
+        return ssl.get_default_verify_paths().cafile or DEFAULT_CA_BUNDLE_PATH
 
 
 def _decompress_gzip(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -12,9 +12,9 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate, File, Grade
 from gpuresolve.model.files import Link
 from gpuresolve.model.versions import sort_pythons
-from gpuresolve.net.archives import fetch_wheel_metadata
 from gpuresolve.net.client import HttpClient
 from gpuresolve.net.links import is_local, url_to_path
+from gpuresolve.net.metadata import fetch_wheel_metadata
 from gpuresolve.refresh.adapters import load_adapter
 from gpuresolve.refresh.conda_packages import (
     CondaPackageFile,

@@ -29,8 +29,8 @@ from gpuresolve.model.candidate import (
 )
 from gpuresolve.model.files import Link
 from gpuresolve.model.versions import sort_pythons, strip_abi_flags, to_minor
-from gpuresolve.net.archives import fetch_wheel_metadata
 from gpuresolve.net.client import HttpClient
+from gpuresolve.net.metadata import fetch_wheel_metadata
 from gpuresolve.net.simple_api import fetch_project_links
 from gpuresolve.refresh.requirements import evaluate_requirements, is_listed_in
 from gpuresolve.refresh.settings import SourceConfig

@@ -11,8 +11,8 @@ from packaging.version import Version
 from gpuresolve.catalog.facts import set_fact
 from gpuresolve.model.candidate import Candidate, Evidence, Grade, Provision
 from gpuresolve.model.versions import parse_pep508, to_minor
-from gpuresolve.net.archives import fetch_wheel_metadata
 from gpuresolve.net.client import HttpClient
+from gpuresolve.net.metadata import fetch_wheel_metadata
 from gpuresolve.net.simple_api import fetch_project_links
 from gpuresolve.refresh.requirements import (
     evaluate_requirements,
