@@ -5,7 +5,10 @@ import sys
 from e2e.support.programs import run
 from tests.support.shared import ROOT
 
-TESTS = ["tests/solve/test_against_brute_force.py", "-q", "-p", "no:cacheprovider"]
+TESTS = [
+    *("tests/solve/test_against_brute_force.py", "tests/lock/test_resolution.py"),
+    *("-q", "-p", "no:cacheprovider"),
+]
 
 
 def test_the_solver_agrees_with_brute_force(note):

@@ -41,7 +41,8 @@ def test_xformers_comes_from_the_variants_index(shop):
     assert "/whl/cu118/xformers" in shop.pins("xformers", "--emit pip", OLD_DRIVER)["xformers"]
     beside_pypis_torch = shop.run("xformers")
     assert on_pypi.sha256 in beside_pypis_torch.out
-    assert "is compiled for CUDA 12.1, and will use" in beside_pypis_torch.err
+    assert "is compiled for CUDA 12.1" not in beside_pypis_torch.err + beside_pypis_torch.out
+    assert "is compiled for CUDA 12.1, and will use" in shop.run("xformers", "--explain").err
 
 
 def test_a_release_that_dropped_the_gpu_is_passed_over(shop):

@@ -1,6 +1,7 @@
 """The solve of ordinary packages, against brute force on small graphs full of cycles."""
 
 import itertools
+import os
 import random
 from typing import NamedTuple
 
@@ -12,11 +13,14 @@ from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.target import Platform
+from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.solve import solve
 from tests.support.builds import CATALOG, request, target
 
+# `make e2e` asks for more.
+SCALE = int(os.environ.get("PROPERTY_TEST_SCALE", "1"))
 # resolvelib alone misses a solution of the first two, and gives a broken one for the third.
-SEEDS = (187, 480, 2312, *range(100))
+SEEDS = (187, 480, 2312, *range(600 * SCALE))
 
 
 class Release(NamedTuple):
@@ -45,6 +49,9 @@ class Listed(PackageFinder):
 
     def lists_releases(self, name):
         return name in {release.name for release in self.needs}
+
+    def get_versions(self, name):
+        return VersionIndex(release.version for release in self.needs if release.name == name)
 
     def find_candidates(self, name, requirements, environment):
         named = (candidate for candidate in self.candidates if candidate.name == name)
@@ -102,13 +109,53 @@ def random_case(seed):
 def disagreement(seed):
     needs, roots, choices = random_case(seed)
     chosen = solved(Listed(needs), *roots)
-    if chosen is not None:
-        return None if is_consistent(chosen, needs, roots) else "inconsistent"
-    return "missed" if any(is_consistent(each, needs, roots) for each in choices) else None
+    solutions = (choice for choice in choices if is_consistent(choice, needs, roots))
+    if chosen is None:
+        return "missed" if any(solutions) else None
+    if not is_consistent(chosen, needs, roots):
+        return "inconsistent"
+    asked = [Requirement(root).name for root in roots]
+    gains = (
+        {(s[name] > chosen[name]) - (s[name] < chosen[name]) for name in asked} for s in solutions
+    )
+    return "could be newer" if any(1 in gain and -1 not in gain for gain in gains) else None
 
 
-def test_a_set_is_solved_exactly_when_it_can_be():
+def test_a_set_is_solved_exactly_when_it_can_be_and_nothing_asked_for_could_be_newer():
     assert {seed: fault for seed in SEEDS if (fault := disagreement(seed))} == {}
+
+
+def test_a_requested_package_gains_from_a_dependencys_nearby_release():
+    needs = {
+        **{Release("array", Version(version)): [] for version in "12"},
+        Release("audio", Version("1")): [Requirement("jit")],
+        Release("jit", Version("2")): [Requirement("array<2")],
+        Release("jit", Version("1")): [Requirement("array<3")],
+    }
+    chosen = solved(Listed(needs), "array", "audio")
+    assert (str(chosen["array"]), str(chosen["jit"])) == ("2", "1")
+
+
+def test_a_requested_package_does_not_drive_a_dependency_back_to_a_release_without_bounds():
+    needs = {
+        **{Release("array", Version(version)): [] for version in "12"},
+        Release("audio", Version("1")): [Requirement("jit")],
+        **{Release("jit", Version(str(n))): [Requirement("array<2")] for n in range(2, 30)},
+        Release("jit", Version("1")): [Requirement("array")],
+    }
+    chosen = solved(Listed(needs), "array", "audio")
+    assert (str(chosen["array"]), str(chosen["jit"])) == ("1", "29")
+
+
+def test_a_dependency_gives_way_to_a_package_that_is_found_later():
+    needs = {
+        **{Release("files", Version(version)): [] for version in "12"},
+        Release("app", Version("1")): [Requirement("files"), Requirement("data")],
+        Release("data", Version("2")): [Requirement("files<2")],
+        Release("data", Version("1")): [Requirement("files")],
+    }
+    chosen = solved(Listed(needs), "app")
+    assert (str(chosen["data"]), str(chosen["files"])) == ("2", "1")
 
 
 def test_an_innocent_package_is_not_searched_through():

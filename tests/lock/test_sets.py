@@ -160,7 +160,9 @@ def test_a_source_archive_is_read_and_not_run(shop, files):
     outcome = shop.run("src")
     assert shop.pins_in(outcome.out) == {"src": "1", "filelock": "3.0"}
     assert "installing it runs its build" in outcome.err
-    assert ("no static metadata" in outcome.err) == ("src.egg-info/requires.txt" in files)
+    assert "no static metadata" not in outcome.err
+    for told in (shop.run("src", "--explain").err, shop.run("src", "--emit json").out):
+        assert ("no static metadata" in told) == ("src.egg-info/requires.txt" in files)
 
 
 def test_without_static_metadata_a_package_is_refused_or_an_older_wheel_announced(shop):

@@ -1,7 +1,6 @@
 """`gpuresolve index`, as a user meets it."""
 
 import json
-import sys
 from datetime import date, timedelta
 
 import pytest
@@ -38,12 +37,6 @@ def test_a_source_can_be_left_out(sources, update):
 def test_offline_asks_nothing(sources, update):
     assert update("torch --offline").status == 3
     assert not sources.requests
-
-
-def test_progress_shows_only_on_a_terminal(sources, update, monkeypatch):
-    assert "\r" not in update().err
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert "listing: 1 of " in update().err
 
 
 def test_status_gives_each_sources_age_and_coverage(sources, update, cli):

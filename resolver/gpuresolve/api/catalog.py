@@ -12,7 +12,6 @@ from gpuresolve.refresh.settings import list_refreshable_projects, load_refresh_
 from gpuresolve.text import join_words, suggest_close_matches
 
 if TYPE_CHECKING:
-    from gpuresolve.refresh.listings import Progress
     from gpuresolve.refresh.updater import RefreshResult
 
 
@@ -31,7 +30,6 @@ def update_catalog(
     measure: bool = False,
     into: Path | None = None,
     as_of: str | None = None,
-    on_progress: "Progress | None" = None,
     on_result: Callable[["RefreshResult"], None] = lambda _: None,
     on_error: Callable[[str, str | None], None] | None = None,
 ) -> list["RefreshResult"]:
@@ -49,7 +47,7 @@ def update_catalog(
     scope, results = RefreshScope(projects, only - skipped, _parse_day(as_of), measure), []
     destination = CatalogDestination(into) if into else CatalogDestination.from_cache()
     with client.open_http() as http:
-        updater = CatalogUpdater(http, destination, on_progress)
+        updater = CatalogUpdater(http, destination)
         try:
             for result in updater.run(scope):
                 results.append(result)

@@ -22,8 +22,9 @@ from gpuresolve.inputs.request import build_request
 from gpuresolve.machine.describe import TargetOptions, build_target, detect_machine
 from gpuresolve.manifests.parsed import Manifest
 from gpuresolve.model.plan import Additions, EvaluatedCandidate, Plan, Refusal
-from gpuresolve.model.request import Installer, Request
+from gpuresolve.model.request import DEFAULT_SEARCH_LIMIT, Installer, Request
 from gpuresolve.model.target import Target
+from gpuresolve.progress import report
 from gpuresolve.text import join_words, strip_colours
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ class Client:
     timeout: float | None = None
     retries: int | None = None
     refresh: bool = False
+    search_limit: int = DEFAULT_SEARCH_LIMIT
     catalog: Catalog = field(default_factory=lambda: Catalog.default())
     warn: Callable[[str], None] = log_warning
 
@@ -85,6 +87,8 @@ class Client:
 
         if (self.timeout is not None and self.timeout <= 0) or (self.retries or 0) < 0:
             raise InputError("timeout must be above 0, and retries 0 or more")
+        if not (isinstance(self.search_limit, int) and self.search_limit > 0):
+            raise InputError("search_limit must be a whole number above 0")
         extras = self.extra_index_urls
         extras = [extras] if isinstance(extras, str) else extras
         self.index_config = IndexConfig(
@@ -132,7 +136,7 @@ class Client:
         manifest, paths = read_manifests(_list_paths(files), self.warn)
         if manifest.conda and not (choices.get("installer") or output.installer):
             request = request._replace(installer=Installer.CONDA)
-        request = request._replace(files=tuple(paths))
+        request = request._replace(files=tuple(paths), search_limit=self.search_limit)
         inputs = asked = build_request(request, manifest, self.index_config, self.catalog)
         if not (inputs.request.requirements or inputs.conda.others or inputs.unhashable):
             raise InputError(
@@ -210,9 +214,10 @@ class Client:
 
         inputs = build_request(request, Manifest(), self.index_config, self.catalog)
         finder = make_finder(inputs, machines, self.catalog, self.connect(self.index_config))
-        with suggesting_names(request, self.catalog):
-            check_names(request, machines, finder)
-        return list(evaluate_releases(request, machines, finder))
+        with report(f"judging the releases of {request.requirements[0].name}"):
+            with suggesting_names(request, self.catalog):
+                check_names(request, machines, finder)
+            return list(evaluate_releases(request, machines, finder))
 
     def has_package(self, name: str) -> bool:
         """Return whether the catalog, or an index that answers, has a package of this name."""

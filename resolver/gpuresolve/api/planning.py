@@ -22,6 +22,7 @@ from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
+from gpuresolve.progress import report
 from gpuresolve.redaction import redact
 from gpuresolve.solve import solve
 from gpuresolve.text import join_truncated, suggest_name
@@ -64,7 +65,7 @@ def run_job(job: PlanJob, connect: Connect) -> Plan | Refusal:
     client = connect(inputs.indexes.config)
     with inputs.variables.restore_in_errors():
         try:
-            with suggesting_names(inputs.request, job.options.catalog):
+            with report("resolving"), suggesting_names(inputs.request, job.options.catalog):
                 return solve_with_index(job, client)
         except GpuResolveError as error:
             is_offline = client.http.offline and isinstance(error, ExternalError)
@@ -84,13 +85,18 @@ def finish(job: PlanJob, outcome: Plan | Refusal) -> Plan | Refusal:
             return issue  # A rule's sentence quotes no address.
         subject, message = (restore(redact(str(text))) for text in (issue.subject, issue.message))
         is_same = subject == str(issue.subject)
-        return replace(issue, text=message, subject=issue.subject if is_same else subject)
+        evidence = tuple(restore(redact(line)) for line in issue.evidence)
+        subject_or_text = issue.subject if is_same else subject
+        return replace(issue, text=message, subject=subject_or_text, evidence=evidence)
 
     rejected = tuple(map(hide, outcome.rejected))
     if isinstance(outcome, Refusal):
         return replace(outcome, rejected=rejected, remedies=add_command_lines(outcome.remedies))
     file_warnings, unchecked = list_file_warnings(outcome, job.inputs)
-    warnings = (Issue(issue.code, restore(issue.message)) for issue in file_warnings)
+    warnings = (
+        Issue(issue.code, restore(issue.message), is_actionable=issue.is_actionable)
+        for issue in job.options.catalog.policy.sort_warnings(file_warnings)
+    )
     return replace(
         outcome,
         warnings=tuple(dict.fromkeys(warnings)),

@@ -72,7 +72,7 @@ def lock_project(
         paths = () if upgrade else target.outputs.values()
         pins = read_existing_pins(paths, root, projects, upgrade_packages)
         try:
-            result = _lock_target(project, target, pins, client.catalog, lambda _: connect())
+            result = _lock_target(project, target, pins, client, lambda _: connect())
         except GpuResolveError as error:
             if not isinstance(error, NoPlanError):
                 error.args = (f"{error} (target {target.name}; nothing was written)",)
@@ -97,11 +97,12 @@ def _lock_target(
     project: ProjectConfig,
     target: ProjectTarget,
     pins: Preferences,
-    catalog: Catalog,
+    client: Client,
     connect: Connect,
 ) -> LockResult:
     config, lock, texts = project.index_config, target.lock_for_image, {}
-    request = target.request._replace(preferences=pins)
+    catalog = client.catalog
+    request = target.request._replace(preferences=pins, search_limit=client.search_limit)
     inputs = build_request(request, target.manifest, config, catalog)
     options = RenderOptions(catalog, config, target.base_image, target.devel)
     options = options._replace(lock_file=lock, command="gpuresolve lock", root=project.root)

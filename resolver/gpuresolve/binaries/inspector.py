@@ -29,6 +29,7 @@ from gpuresolve.binaries.scan import (
 from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import GpuResolveError, InputError
 from gpuresolve.model.versions import Arch, parse_arch
+from gpuresolve.progress import ByteCount, report
 from gpuresolve.text import decode
 from gpuresolve.vendors.nvidia.fatbins import MAX_HEADERS, FatbinTargets, TooManyHeadersError
 from gpuresolve.vendors.nvidia.headers import (
@@ -215,9 +216,10 @@ class WheelInspector:
 
     def _scan(self, member: str, limit: int | None = None) -> LibraryScan:
         if (member, limit) not in self._scans:
+            count = ByteCount(f"scanning {basename(member)}")
             try:
-                with closing(self._files.iter_chunks(member)) as chunks:
-                    self._scans[member, limit] = scan_library(chunks, limit)
+                with report(count.describe), closing(self._files.iter_chunks(member)) as chunks:
+                    self._scans[member, limit] = scan_library(map(count.add, chunks), limit)
             except TooManyHeadersError:
                 cause = f"{member} has more fatbin headers than the limit of {MAX_HEADERS:,}"
                 raise self._files.make_error(cause) from None

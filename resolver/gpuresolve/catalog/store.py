@@ -33,6 +33,7 @@ from gpuresolve.catalog.records import (
     read_jsonl,
 )
 from gpuresolve.model.candidate import CPU, Candidate, Evidence, File, Grade, Source
+from gpuresolve.model.issue import Issue
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_version
 
@@ -47,6 +48,12 @@ class CatalogPolicy(NamedTuple):
     channels: Sequence[str]
     stale_after_days: int
     usual_glibc: str
+    warning_order: Sequence[str]
+
+    def sort_warnings(self, warnings: Iterable[Issue]) -> list[Issue]:
+        return sorted(
+            warnings, key=lambda issue: [*self.warning_order, issue.code].index(issue.code)
+        )
 
 
 class _Layers(NamedTuple):

@@ -17,6 +17,7 @@ from gpuresolve.environment.prefix import Prefix
 from gpuresolve.errors import ExternalError, InputError
 from gpuresolve.machine.local import read_text_or_empty
 from gpuresolve.model.issue import Code, Issue
+from gpuresolve.progress import report
 from gpuresolve.text import decode, strip_colours
 
 _KEPT_BYTES = 2**16
@@ -82,7 +83,8 @@ def _run(
     with tempfile.TemporaryDirectory() as folder:
         progress, log = Path(folder, "progress"), Path(folder, "log")
         command = [str(python.absolute()), "-c", table["driver"], module, probe, str(progress)]
-        status = _wait_for(command, variables, log, seconds)
+        with report(f"running {module} on the GPU"):
+            status = _wait_for(command, variables, log, seconds)
         events = [json.loads(line) for line in _read_tail(progress).splitlines()]
         output = strip_colours(_read_tail(log))
     devices = [subject for event, subject in events if event == "passed"]

@@ -18,7 +18,7 @@ from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve import solve
-from gpuresolve.solve.explain.relaxations import Relaxation, change_driver
+from gpuresolve.solve.explain.relaxations import Prover, Relaxation, change_driver
 from gpuresolve.solve.factory import strip_marker
 from gpuresolve.text import join_words
 
@@ -122,7 +122,7 @@ def _suggest_driver(
         )
         if {issue.code for issue in result.errors} == {Code.DRIVER_TOO_OLD}:
             kept = Relaxation(
-                PackageFinder(catalog), request._replace(variant=build.variant), target
+                Prover(PackageFinder(catalog)), request._replace(variant=build.variant), target
             )
             return add_command_lines(relaxed.to_remedy() for relaxed in change_driver(kept))
     return ()

@@ -3,8 +3,10 @@
 import argparse
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn, Protocol, cast
@@ -73,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     prepare_streams()
     try:
-        with raise_on_signals():
+        with raise_on_signals(), _show_progress():
             try:
                 status = _run(list(sys.argv[1:] if arguments is None else arguments))
             finally:
@@ -94,6 +96,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         discard_output()
         return InputError.exit_status
     return status
+
+
+def _show_progress() -> AbstractContextManager[None]:
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        return nullcontext()
+    from gpuresolve.cli.progress_line import show_progress
+
+    return show_progress()
 
 
 def _run(arguments: list[str]) -> int:

@@ -8,9 +8,11 @@ from gpuresolve.api.client import Client
 from gpuresolve.cli.console import warn
 from gpuresolve.errors import InputError
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, parse_location
+from gpuresolve.model.request import DEFAULT_SEARCH_LIMIT
 
 _MAX_TIMEOUT = 3600
 _MAX_RETRIES = 20
+_MAX_SEARCH_LIMIT = 10**9
 
 
 def add_network_options(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +37,14 @@ def add_network_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--retries", metavar="N", help="how often a failed request is repeated")
 
 
+def add_search_limit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--search-limit",
+        metavar="N",
+        help=f"give up after rejecting this many releases (default: {DEFAULT_SEARCH_LIMIT})",
+    )
+
+
 def make_client(options: argparse.Namespace, *, with_mirrors: bool = True) -> Client:
     """Return a client with each setting from its option, else from its variable."""
 
@@ -54,6 +64,9 @@ def make_client(options: argparse.Namespace, *, with_mirrors: bool = True) -> Cl
         offline=options.offline or switch not in ("", "0", "false", "no", "off"),
         timeout=_parse_number(options, "timeout", 0.01, _MAX_TIMEOUT),
         retries=None if retries is None else int(retries),
+        search_limit=int(
+            _parse_number(options, "search_limit", 1, _MAX_SEARCH_LIMIT) or DEFAULT_SEARCH_LIMIT
+        ),
         refresh=getattr(options, "refresh", False),
         warn=warn,
     )

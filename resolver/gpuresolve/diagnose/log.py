@@ -18,6 +18,7 @@ from typing import NamedTuple, cast
 import re2
 
 from gpuresolve.errors import InputError
+from gpuresolve.progress import ByteCount, report
 from gpuresolve.text import strip_colours, to_one_line
 
 BLOCK_BYTES = 2**17
@@ -32,8 +33,11 @@ def read_log(path: str) -> Iterator[str]:
     name = "standard input" if path == "-" else path
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
-            blocks = iter(partial(file.read, BLOCK_BYTES), b"")
-            yield from map(_clean_text, _split_at_line_ends(_decode_blocks(blocks, name)))
+            count = ByteCount(f"reading {name}")
+            blocks = map(count.add, iter(partial(file.read, BLOCK_BYTES), b""))
+            # Someone who pastes a log is typing on the line where progress would be drawn.
+            with nullcontext() if file.isatty() else report(count.describe):
+                yield from map(_clean_text, _split_at_line_ends(_decode_blocks(blocks, name)))
     except OSError as error:
         raise InputError(
             f"cannot read {name}: {error.strerror}",

@@ -9,7 +9,7 @@ from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.templating import shell_join
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.plan import Plan
-from gpuresolve.model.request import Installer, Request
+from gpuresolve.model.request import DEFAULT_SEARCH_LIMIT, Installer, Request
 from gpuresolve.model.target import DriverOS, Host, Platform, Target
 from gpuresolve.text import join_truncated, to_one_line
 from gpuresolve.vendors.nvidia import tables
@@ -38,9 +38,9 @@ def format_header(
 
 
 def select_warnings(plan: Plan, form: str | None) -> list[Issue]:
-    """Return the warnings for a format. An image has the CUDA that others say to install."""
+    """Return those to act on, for a format. An image has the CUDA that others say to install."""
     supplied = Code.SYSTEM_LIBRARIES if form == "docker" else None
-    return [warning for warning in plan.warnings if warning.code is not supplied]
+    return [issue for issue in plan.warnings if issue.is_actionable and issue.code is not supplied]
 
 
 def format_command(plan: Plan, form: str, options: RenderOptions) -> str:
@@ -84,6 +84,7 @@ def format_arguments(request: Request, target: Target) -> tuple[str, ...]:
         "--cuda": request.toolkit,
         "--variant": request.variant,
         "--channel": request.channel,
+        "--search-limit": request.search_limit > DEFAULT_SEARCH_LIMIT and request.search_limit,
     }
     return (
         *_flatten([*before, *(("-r", file) for file in request.files)]),

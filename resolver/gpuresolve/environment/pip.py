@@ -33,10 +33,10 @@ from gpuresolve.model.origin import Origin
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508, parse_specifier
-from gpuresolve.solve.explain.rejections import describe_requirement
 from gpuresolve.solve.factory import strip_marker
-from gpuresolve.solve.requirements import ImpossibleRequirement
-from gpuresolve.solve.resolver import Resolution, Resolver
+from gpuresolve.solve.requirements import ImpossibleRequirement, describe_requirement
+from gpuresolve.solve.resolution import Resolution
+from gpuresolve.solve.resolver import Resolver
 from gpuresolve.text import join_words, suggest_name
 
 _INSTALLER_TOOLS = ("pip", "wheel", "uv")
@@ -143,6 +143,10 @@ class PipInstall:
             return factory.choose_first()
         if resolution.values is not None:
             return resolution
+        if resolution.is_cut_short:
+            message = "the search for what pip would install is too long to finish"
+            environment.issues.skip_part(environment.origin, "requirements", message)
+            return factory.choose_first()
         causes = (r for _, requirements, _ in resolution.conflicts for r in requirements)
         if (
             any(isinstance(r, ImpossibleRequirement) for r in causes)

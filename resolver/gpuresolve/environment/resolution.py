@@ -26,7 +26,7 @@ from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve.factory import Factory
 from gpuresolve.solve.requirements import require_unpinned
-from gpuresolve.solve.resolver import Resolution
+from gpuresolve.solve.resolution import Resolution
 
 if TYPE_CHECKING:
     from gpuresolve.finder.client import IndexClient
@@ -55,8 +55,6 @@ class AsPipWould(Factory):
     Any other package is followed through the index if `is_followed` says so, and otherwise stays
     a range. So does one for which the index fails, which never stops the search.
     """
-
-    prefers_newest = False
 
     def __init__(
         self,

@@ -1,7 +1,9 @@
 """What a plan's user should know about the packages that it takes from an index."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -36,6 +38,7 @@ def list_package_warnings(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
                 Code.SOURCE_BUILD,
                 f"{release} has no static metadata; its requirements are taken to be those "
                 "that its publisher's build recorded",
+                is_actionable=False,
             )
     yield from _list_skipped(plan, finder)
     yield from _list_held_back(plan)
@@ -106,34 +109,38 @@ def _check_extension(
                 f"{package} has no library for {runtime.name} {runtime.built_with}{others}",
             )
     elif is_own_wheel and (doubt := _describe_doubt(package, framework)):
-        yield Issue(Code.UNVERIFIED_BUILD, f"{package} {doubt}")
+        yield doubt.with_prefix(package, " ")
 
 
-def _describe_doubt(package: Candidate, framework: Candidate) -> str | None:
+def _describe_doubt(package: Candidate, framework: Candidate) -> Issue | None:
     """Return why an extension's wheel may not load beside the framework's build, if it may not."""
     own, runtime = package.built_against and package.built_against.runtime, framework.runtime
-    version = own and own.built_with
+    version, doubt = own and own.built_with, partial(Issue, Code.UNVERIFIED_BUILD)
     if version is None and package.files[0].filename.endswith("-any.whl"):
         return None
     if runtime is None or runtime.built_with is None:
         name = own.name if own else "a GPU"
-        return f"is compiled for {name}, so its kernels will not load with {framework}"
+        return doubt(f"is compiled for {name}, so its kernels will not load with {framework}")
     if framework.channel:
-        return f"is compiled against the wheel of {framework.project}, not against {framework}"
+        return doubt(
+            f"is compiled against the wheel of {framework.project}, not against {framework}"
+        )
     if version is None:
         major = runtime.built_with.major
-        return f"is compiled for a {runtime.name} that is not known here; it must be {major}"
+        return doubt(f"is compiled for a {runtime.name} that is not known here; it must be {major}")
     is_bare_major = len(version.release) == 1
     if version == runtime.built_with or (is_bare_major and framework.source is Source.PYPI):
         return None
-    return (
+    return doubt(
         f"is compiled for {runtime.name} {version}{'.x' * is_bare_major}, and will use the "
-        f"libraries of {runtime.name} {runtime.built_with} that come with {framework}"
+        f"libraries of {runtime.name} {runtime.built_with} that come with {framework}",
+        is_actionable=False,
     )
 
 
 def _list_skipped(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
     """Yield the first candidate of each package that lost only through a fault of its files."""
+    asked = {canonicalize_name(requirement.name) for requirement in plan.request.requirements}
     wheels = (build for build in plan.builds if build.is_wheel)
     pending = {c.name: c for c in (*plan.releases, *plan.libraries, *wheels)}
     for (tried, environment), fault in finder.tried.items():
@@ -141,7 +148,10 @@ def _list_skipped(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
         if chosen and (tried is chosen or (fault and tried.version >= chosen.version)):
             del pending[tried.name]
             if fault:
-                yield fault.with_prefix(f"{chosen} is used in place of {tried}")
+                skipped = fault.with_prefix(f"{chosen} is used in place of {tried}")
+                # No one changes Python for the sake of a package that they did not ask for.
+                is_moot = fault.code is Code.PYTHON_ABI and tried.name not in asked
+                yield replace(skipped, is_actionable=not is_moot)
 
 
 def _list_held_back(plan: Plan) -> Iterator[Issue]:

@@ -6,12 +6,14 @@ A child process can be abandoned after a timeout. An NVML call that hangs in the
 import math
 import os
 import subprocess
+from pathlib import Path
 from typing import NamedTuple
 
 from gpuresolve.errors import InputError
 from gpuresolve.machine.info import MachineInfo, merge_machine_info
 from gpuresolve.machine.parser import parse_machine_info
 from gpuresolve.model.issue import Code, Issue
+from gpuresolve.progress import report
 from gpuresolve.text import decode, to_one_line
 
 TIMEOUT_SETTING = "GPURESOLVE_DETECT_TIMEOUT"
@@ -66,7 +68,9 @@ def _run(*command: str) -> _ProgramOutput:
     except OSError as error:
         return _ProgramOutput(f"could not be started: {error.strerror}", None)
     try:
-        return _ProgramOutput(decode(process.communicate(timeout=timeout)[0]), process.returncode)
+        with report(f"waiting for {Path(command[0]).name}"):
+            output = process.communicate(timeout=timeout)[0]
+        return _ProgramOutput(decode(output), process.returncode)
     except subprocess.TimeoutExpired:
         # `subprocess.run` would wait after this, for ever if the process is stuck in the driver.
         process.kill()

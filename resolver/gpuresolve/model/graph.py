@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 from gpuresolve.model.candidate import Candidate, ReleaseGroup
 from gpuresolve.model.issue import Code
 from gpuresolve.model.origin import Origin
+from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import parse_specifier
 
 
@@ -88,6 +89,10 @@ class BaseRequirement:
 
     def is_satisfied_by(self, value: Value) -> bool:
         return True
+
+    def match(self, versions: VersionIndex) -> int:
+        """Return the mask of a package's versions that satisfy it."""
+        return versions.all
 
     def __str__(self) -> str:
         return str(self.description or self.requirement)

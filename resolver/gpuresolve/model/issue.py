@@ -35,6 +35,7 @@ class Code(StrEnum):
     CONTAINER_RUNTIME = "container-runtime"
     OTHER = "other"
     # Either a finding or a warning
+    SEARCH_LIMIT = "search-limit"
     DRIVER_ADVISORY = "driver-advisory"
     KNOWN_BUG = "known-bug"
     # Warnings
@@ -96,6 +97,8 @@ class Issue:
     """What it rules out or is about: a candidate, a requirement or a name."""
     kind: IssueKind | None = None
     facts: Mapping[str, object] = field(default_factory=dict)
+    is_actionable: bool = True
+    """False for a warning that the user can do nothing about, which only `--explain` prints."""
 
     @cached_property
     def message(self) -> str:

@@ -139,6 +139,8 @@ class Refusal:
     rejected: tuple[Issue, ...]
     """The most telling first."""
     remedies: tuple[Remedy, ...]
+    blocking: int = 1
+    """How many of the first rejections say what blocks. The rest are of builds that matter less."""
 
 
 class EvaluatedCandidate(NamedTuple):

@@ -11,6 +11,8 @@ from packaging.version import Version
 from gpuresolve.errors import InputError
 from gpuresolve.model.origin import Origin
 
+DEFAULT_SEARCH_LIMIT = 20_000
+
 
 class Installer(StrEnum):
     PIP = "pip"
@@ -55,6 +57,8 @@ class Request(NamedTuple):
     """Where each requirement and constraint from a file was written."""
     included_files: frozenset[str] = frozenset()
     preferences: Preferences = Preferences()
+    search_limit: int = DEFAULT_SEARCH_LIMIT
+    """How many candidates a solve may reject before it gives up."""
 
     @property
     def route(self) -> Installer:

@@ -41,6 +41,11 @@ class Credentials:
         has_login = any(pattern.search(document) for pattern in _CREDENTIALS_IN_URLS)
         return has_login or any(secret in document for secret in self._secrets)
 
+    def hide_secrets(self, url: str) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            url = url.replace(secret.decode().rstrip("/") or "\0", "...")
+        return url
+
     def extract_login(self, url: str) -> str:
         """Remember a URL's login, and return the URL without it."""
         parts = urlsplit(url)

@@ -39,7 +39,10 @@ from gpuresolve.net.errors import (
     TransientError,
 )
 from gpuresolve.net.limits import SizeLimit, get_content_length
+from gpuresolve.net.links import get_file_name
 from gpuresolve.net.settings import load_conda_config, load_pip_config
+from gpuresolve.progress import ByteCount, report
+from gpuresolve.redaction import redact_url
 
 T = TypeVar("T")
 
@@ -126,8 +129,11 @@ class Transport:
                 if tries == self._retries or (tries and isinstance(error, TimedOutError)):
                     self._failures[service] += error.wait is None
                     raise
-                backoff = min(INITIAL_BACKOFF * 2**tries, _MAX_BACKOFF)
-                self._closed.wait(max(error.wait or 0, backoff))
+                pause = max(error.wait or 0, min(INITIAL_BACKOFF * 2**tries, _MAX_BACKOFF))
+                with report(
+                    f"waiting {pause:.2g} s to ask for {self._name(url)} again: {error.cause}"
+                ):
+                    self._closed.wait(pause)
                 tries += 1
             else:
                 self._failures[service] = 0
@@ -138,7 +144,8 @@ class Transport:
         """Send one GET, follow redirects, and return a 200, 206 or 304 with its body unread."""
         location = self._credentials.extract_login(url)
         for _ in range(_MAX_REDIRECTS + 1):
-            response = self._send(url, location, headers)
+            with report(lambda: f"waiting for the server to send {self._name(url)}"):
+                response = self._send(url, location, headers)
             if response.status_code in (200, 206, 304):
                 return response
             _discard(response)
@@ -168,15 +175,22 @@ class Transport:
                 raise TransientError(url, _TRUNCATED, wait=0) from None
 
     def _iter_raw_chunks(self, url: str, response: requests.Response) -> Iterator[bytes]:
-        size, waited = 0, 0.0
-        while True:
-            start = time.monotonic()
-            if not (chunk := self._read_chunk(url, response)):
-                return
-            size, waited = size + len(chunk), waited + time.monotonic() - start
-            if waited > self._timeout + size / _MIN_BYTES_PER_SECOND:
-                raise TimedOutError(url, "the answer comes too slowly")
-            yield chunk
+        count = ByteCount(f"downloading {self._name(url)}", get_content_length(response.headers))
+        waited = 0.0
+        with report(count.describe):
+            while True:
+                start = time.monotonic()
+                if not (chunk := count.add(self._read_chunk(url, response))):
+                    return
+                waited += time.monotonic() - start
+                if waited > self._timeout + count.done / _MIN_BYTES_PER_SECOND:
+                    raise TimedOutError(url, "the answer comes too slowly")
+                yield chunk
+
+    def _name(self, url: str) -> str:
+        """Return the name of a file or a project, for the progress line."""
+        path = redact_url(url).partition("?")[0].rstrip("/")
+        return get_file_name(self._credentials.hide_secrets(path))
 
     def _read_chunk(self, url: str, response: requests.Response) -> bytes:
         self._check_open(url)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, as_completed
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -25,11 +25,11 @@ from gpuresolve.net.simple_api import (
     fetch_project_links,
     fetch_variant_links,
 )
+from gpuresolve.progress import report
 from gpuresolve.refresh.conda_packages import CondaPackageFile
 from gpuresolve.refresh.settings import SourceConfig
 
 T = TypeVar("T")
-Progress = Callable[[str, int, int], None]
 """A callback that takes the activity, the number of finished tasks, and their total."""
 
 _THREADS = 8
@@ -47,9 +47,8 @@ class SourceFailure(NamedTuple):
 
 
 class WorkerPool:
-    def __init__(self, progress: Progress | None = None) -> None:
+    def __init__(self) -> None:
         self.failures: list[SourceFailure] = []
-        self._progress = progress
 
     def run(self, activity: str, tasks: Sequence[SourceTask[T]]) -> list[T]:
         """Run the tasks, and return the results of those that succeeded, in order."""
@@ -59,9 +58,8 @@ class WorkerPool:
             # Daemon threads, unlike an executor's, let Ctrl-C end a run while a server is silent.
             for _ in range(min(_THREADS, len(tasks))):
                 Thread(target=_run_worker, args=[waiting], daemon=True).start()
-            for count, _done in enumerate(as_completed(futures), 1):
-                if self._progress:
-                    self._progress(activity, count, len(tasks))
+            with report(lambda: f"{activity}, {sum(map(Future.done, futures))} of {len(tasks)}"):
+                wait(futures)
         finally:
             waiting.clear()
         results = []

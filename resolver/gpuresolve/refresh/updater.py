@@ -26,7 +26,6 @@ from gpuresolve.net.client import HttpClient
 from gpuresolve.refresh.builder import CatalogBuilder, ListingIngester
 from gpuresolve.refresh.facts import find_contradictions
 from gpuresolve.refresh.listings import (
-    Progress,
     SourceFailure,
     SourceListing,
     WorkerPool,
@@ -124,12 +123,10 @@ class RefreshResult(NamedTuple):
 class CatalogUpdater:
     """Runs one refresh. Each project is written when done, so a later error cannot lose it."""
 
-    def __init__(
-        self, client: HttpClient, destination: CatalogDestination, progress: Progress | None = None
-    ) -> None:
+    def __init__(self, client: HttpClient, destination: CatalogDestination) -> None:
         self._client = client
         self._destination = destination
-        self._workers = WorkerPool(progress)
+        self._workers = WorkerPool()
 
     @property
     def failures(self) -> Sequence[SourceFailure]:

@@ -1,16 +1,20 @@
 """Choose the candidates that run on a target, or explain why there are none."""
 
+from dataclasses import replace
+
 from gpuresolve.compat.targets import describe_ambiguity, list_possible_targets, normalize_target
 from gpuresolve.errors import InputError
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Request
-from gpuresolve.model.target import Target
-from gpuresolve.solve.explain.rejections import list_rejections
+from gpuresolve.model.target import PythonEnvironment, Target
+from gpuresolve.solve.engine.nogoods import Nogoods
+from gpuresolve.solve.explain.rejections import make_refusal
 from gpuresolve.solve.gpu_factory import GpuFactory
 from gpuresolve.solve.plans import make_plan
 from gpuresolve.solve.policy import wants_cpu
-from gpuresolve.solve.resolver import Resolution, Resolver
+from gpuresolve.solve.resolution import Resolution
+from gpuresolve.solve.resolver import Resolver
 
 
 def solve(
@@ -26,7 +30,8 @@ def solve(
     judged, is_for_cpu = target, wants_cpu(request, target)
     if is_for_cpu:
         judged = target._replace(hosts=tuple(host._replace(gpus=()) for host in target.hosts))
-    resolver = Resolver(finder, GpuFactory)
+    nogoods: dict[PythonEnvironment, Nogoods] = {}
+    resolver = Resolver(finder, GpuFactory, nogoods)
     resolution = resolver.resolve(request, normalize_target(judged))
     if request.requirements and not resolution.factory.list_requested():
         raise InputError("each requirement's marker leaves this target out")
@@ -42,8 +47,8 @@ def solve(
         return make_plan(resolution, target)
     from gpuresolve.solve.explain.remedies import find_remedies
 
-    remedies = find_remedies(finder, request, judged) if with_remedies else ()
-    return Refusal(request, target, list_rejections(resolution), remedies)
+    remedies = find_remedies(resolution, judged, nogoods) if with_remedies else ()
+    return replace(make_refusal(resolution, target), remedies=remedies)
 
 
 def _summarize(resolution: Resolution[GpuFactory]) -> object:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from functools import reduce
+from functools import cache, reduce
 from operator import and_
 from typing import Self
 
@@ -16,6 +16,7 @@ from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin, Value
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
+from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve.requirements import (
     ImpossibleRequirement,
@@ -31,11 +32,15 @@ _UNPINNED = "unpinned"
 class Factory:
     """The graph of plain packages. A subclass adds nodes, or brings candidates of its own."""
 
-    prefers_newest = True
+    prefers_newest = False
+    """Whether a solution is searched on for newer releases of what is requested."""
+    is_acyclic = False
 
     def __init__(self, finder: PackageFinder, request: Request, target: Target) -> None:
         self.finder, self.request, self.target = finder, request, target
         self.catalog, self.environment = finder.catalog, target.runtime
+        self.list_dependencies = cache(lambda pin: list(self.get_dependencies(pin)))
+        self.get_versions = cache(self._find_versions)
 
     def list_requested(self) -> list[Requirement]:
         """Return the user's requirements that apply to the target, most important first."""
@@ -64,6 +69,14 @@ class Factory:
         self, name: str, requirements: Sequence[Requirement]
     ) -> Iterable[Candidate]:
         return self.finder.find_candidates(name, requirements, self.environment)
+
+    def _find_versions(self, identifier: Identifier) -> VersionIndex | None:
+        """Return all the versions of an ordinary package. A framework's depend on the request."""
+        name = identifier.name
+        is_ordinary = identifier.kind is Kind.PACKAGE and not self.catalog.projects.find_framework(
+            name
+        )
+        return self.finder.get_versions(name) if is_ordinary else None
 
     def find_values(
         self, identifier: Identifier, requirements: Sequence[BaseRequirement]

@@ -58,6 +58,7 @@ class GpuFactory(Factory):
         self.policy = BestForTarget(self.catalog, request, target)
         self._projects, self._planner = self.catalog.projects, self.policy.planner
         self._oldest_first, self.prefers_newest = oldest_first, oldest_first is None
+        self.is_acyclic = not finder.has_index
         self._releases: dict[Requirement, Iterator[ReleaseGroup]] = {}
         self._blocked_by_framework: dict[Identifier, ImpossibleRequirement] = {}
         self._split_requirements = cache(self._split_requirements_by_python)

@@ -11,12 +11,13 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.graph import Kind
+from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Constraint, Plan, ResolvedPackage
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve.explain.rejections import list_outranked, list_rejections
 from gpuresolve.solve.gpu_factory import GpuFactory
-from gpuresolve.solve.resolver import Resolution
+from gpuresolve.solve.resolution import Resolution
 
 
 def make_plan(resolution: Resolution[GpuFactory], target: Target) -> Plan:
@@ -34,9 +35,12 @@ def make_plan(resolution: Resolution[GpuFactory], target: Target) -> Plan:
     )
     libraries, system = map(resolution.list_candidates, (Kind.LIBRARY, Kind.SYSTEM_LIBRARY))
     plan = factory.policy.planner.complete_plan(plan, libraries, system)
-    if not factory.finder.has_index:
-        return plan
-    return replace(plan, packages=tuple(_list_packages(plan, factory.finder)))
+    warnings = factory.catalog.policy.sort_warnings(plan.warnings)
+    if resolution.is_cut_short:
+        words = "the search for newer releases stopped at its limit; --search-limit raises it"
+        warnings.append(Issue(Code.SEARCH_LIMIT, words))
+    packages = _list_packages(plan, factory.finder) if factory.finder.has_index else ()
+    return replace(plan, warnings=tuple(warnings), packages=tuple(packages))
 
 
 def _list_constraints(

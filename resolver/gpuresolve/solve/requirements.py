@@ -15,8 +15,9 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import can_load_with, suits_variant
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate, ReleaseGroup
-from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Value
+from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin, Value
 from gpuresolve.model.issue import Issue
+from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve.policy import BestForTarget
 from gpuresolve.text import join_words
@@ -44,6 +45,9 @@ class PackageRequirement(BaseRequirement):
             answer = self._specifier.contains(value.full_version, prereleases=True)
             self._answers[value] = answer
         return answer
+
+    def match(self, versions: VersionIndex) -> int:
+        return versions.match(self._specifier)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -103,6 +107,9 @@ class ChoiceRequirement(BaseRequirement):
     def is_satisfied_by(self, value: Value) -> bool:
         return value in self.provides
 
+    def match(self, versions: VersionIndex) -> int:
+        return sum({versions.get_bit(get_version(value)) for value in self.provides})
+
 
 class ExtraRequirement(BaseRequirement):
     """Asks for an extra of a catalog's project. The chosen candidate provides what it holds."""
@@ -112,11 +119,18 @@ class ExtraRequirement(BaseRequirement):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class NewerReleaseRequirement(BaseRequirement):
-    than: Version
+class MinimumRequirement(BaseRequirement):
+    """Met by a package, a release or a build of at least this version; if `is_strict`, above it."""
+
+    version: Version
+    is_strict: bool = False
 
     def is_satisfied_by(self, value: Value) -> bool:
-        return isinstance(value, ReleaseGroup) and value.builds[0].version > self.than
+        version = get_version(value)
+        return version > self.version if self.is_strict else version >= self.version
+
+    def match(self, versions: VersionIndex) -> int:
+        return versions.all & -(versions.get_bit(self.version) << self.is_strict)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -183,5 +197,42 @@ def require_unpinned(requirement: Requirement, parent: Candidate | None) -> Base
     )
 
 
+def describe_requirement(requirement: BaseRequirement) -> str:
+    """Return the clause of a conflict's message that says who requires what."""
+    if requirement.parent is None:
+        return (
+            f"{requirement.origin} asks for {requirement}"
+            if requirement.origin
+            else f"you ask for {requirement}"
+        )
+    if requirement.parent is requirement.description:
+        return f"the plan has {requirement}"
+    return f"{requirement.parent} needs {requirement}"
+
+
+def summarize_conflict(requirements: Sequence[BaseRequirement], pinned: Pin | None) -> str:
+    """Return a conflict in few words, with no marker or URL, for a line of progress."""
+
+    def shorten(member: BaseRequirement) -> str:
+        stated = member.requirement
+        return f"{stated.name}{stated.specifier}" if stated else str(member)
+
+    *rivals, own = requirements
+    if isinstance(own, ImpossibleRequirement):
+        return f"{own.issue.subject} is ruled out [{own.issue.code}]"
+    if isinstance(own, HardwareRequirement):
+        return f"{own.parent} {own.errors[0].message}"
+    against = f"{pinned.value} is chosen" if pinned else "none fits"
+    for rival in rivals[:1]:
+        against = f"{f'{rival.parent} needs' if rival.parent else 'you ask for'} {shorten(rival)}"
+    return f"{own.parent} needs {shorten(own)}, but {against}"
+
+
 def list_pep508(requirements: Iterable[BaseRequirement]) -> list[Requirement]:
     return [member.requirement for member in requirements if member.requirement]
+
+
+def get_version(value: Value) -> Version:
+    """Return the version of a package, a release or a build."""
+    assert isinstance(value, Candidate | ReleaseGroup)
+    return value.version if isinstance(value, Candidate) else value.builds[0].version

@@ -65,7 +65,6 @@ def _update(options: argparse.Namespace) -> int:
             measure=options.measure,
             into=options.into,
             as_of=options.as_of,
-            on_progress=_show_progress if sys.stderr.isatty() else None,
             on_result=_print_result,
             on_error=_print_error,
         )
@@ -75,12 +74,6 @@ def _update(options: argparse.Namespace) -> int:
             hint="run it again: wheels that were read are not read twice",
         ) from None
     return 0
-
-
-def _show_progress(doing: str, done: int, total: int) -> None:
-    """Print one line that overwrites itself, and wipe it at the end."""
-    line = f"{doing}: {done} of {total}"
-    print(f"{' ' * len(line) if done == total else line}\r", end="", file=sys.stderr, flush=True)
 
 
 def _print_result(result: "RefreshResult") -> None:

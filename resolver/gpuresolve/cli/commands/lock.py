@@ -6,7 +6,8 @@ from pathlib import Path
 from gpuresolve.api.client import NoPlanError
 from gpuresolve.api.projects import ProjectStatus
 from gpuresolve.cli.console import Colour, print_labelled, print_refusal, warn
-from gpuresolve.cli.network_options import make_client
+from gpuresolve.cli.network_options import add_search_limit, make_client
+from gpuresolve.emit.header import select_warnings
 from gpuresolve.project.config import PROJECT_FILE
 from gpuresolve.text import join_words, to_one_line
 
@@ -43,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help=f"default: the nearest folder with a {PROJECT_FILE}, from here upwards",
     )
+    add_search_limit(parser)
     network = parser.add_argument_group("network", f"Addresses come from {PROJECT_FILE} alone.")
     network.add_argument("--offline", action="store_true", help="use only the cache")
     network.add_argument("--timeout", metavar="SECONDS", help="how long to wait for a server")
@@ -66,7 +68,7 @@ def run(options: argparse.Namespace) -> int:
         if result.plan is None:
             print(f"{name}: up to date")
             continue
-        for warning in result.plan.warnings:
+        for warning in select_warnings(result.plan, None):
             warn(f"{name}: {warning.message} [{warning.code}]")
         builds = f" ({join_words(result.plan.builds)})" if result.plan.builds else ""
         print(f"{name}: wrote {join_words(result.texts)}{builds}")

@@ -21,7 +21,7 @@ from gpuresolve.catalog.specs import is_exact
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.choice_options import add_choice_options, get_choices
 from gpuresolve.cli.console import print_labelled, print_refusal, warn
-from gpuresolve.cli.network_options import add_network_options, make_client
+from gpuresolve.cli.network_options import add_network_options, add_search_limit, make_client
 from gpuresolve.cli.target_options import add_target_options, get_target_options
 from gpuresolve.emit.formats import FORMATS
 from gpuresolve.emit.header import select_warnings
@@ -62,6 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--refresh", action="store_true", help="ask the index even for pages read minutes ago"
     )
+    add_search_limit(parser)
     output = parser.add_argument_group("output")
     output.add_argument("--emit", choices=list(FORMATS)[1:], help="default: a summary")
     output.add_argument("-o", "--output", metavar="FILE", type=Path, help="write it to a file")
@@ -144,6 +145,8 @@ def _print_warnings(plan: Plan, options: argparse.Namespace, catalog: Catalog) -
         from gpuresolve.emit.report.explanation import explain_choice
 
         print_labelled("explain", "\n".join(explain_choice(plan)))
+        for issue in (issue for issue in plan.warnings if not issue.is_actionable):
+            print_labelled("note", f"{issue.message} [{issue.code}]")
     # A file's header has the warnings too, but a file on its way to disk is not being read.
     if options.output or (options.emit not in (None, "json") and not sys.stdout.isatty()):
         for issue in select_warnings(plan, options.emit):

@@ -34,6 +34,7 @@ from gpuresolve.model.plan import Plan, ResolvedPackage
 from gpuresolve.model.target import Platform
 from gpuresolve.net.links import is_local
 from gpuresolve.net.settings import get_channel_url
+from gpuresolve.progress import report
 from gpuresolve.redaction import redact, redact_url
 from gpuresolve.text import strip_colours
 from gpuresolve.vendors.nvidia import tables
@@ -242,7 +243,8 @@ def run_conda_lock(
             *("--virtual-package-spec", "virtual-packages.yml", "--log-level", "ERROR"),
             *("--pypi_to_conda_lookup_file", f"file://{folder / 'names.json'}"),
         ]
-        _run(command, folder)
+        with report("waiting for conda-lock"):
+            _run(command, folder)
         document: dict[str, Any] = yaml.safe_load((folder / "conda-lock.yml").read_bytes())
     return document
 

@@ -36,7 +36,9 @@ def dump_outcome(outcome: Plan | Refusal) -> Document:
         "constraints": list(dict.fromkeys(c.requirement for c in plan.constraints)),
         "warnings": list(map(_dump_issue, plan.warnings)),
         "unchecked": [{"name": issue.build, "message": issue.message} for issue in plan.unchecked],
-        "rejected": [{"build": i.build, **_dump_issue(i)} for i in outcome.rejected],
+        "rejected": [
+            {"build": i.build, **_dump_issue(i), "evidence": i.evidence} for i in outcome.rejected
+        ],
         "outranked": [{"build": i.build, **_dump_issue(i)} for i in plan.outranked],
         "remedies": list(map(dump_remedy, remedies)),
     }

@@ -1,7 +1,7 @@
 """Explain to a person which candidates run and why others do not, in lines and in tables."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from packaging.version import Version
 
@@ -13,16 +13,18 @@ from gpuresolve.model.plan import EvaluatedCandidate, Plan, Refusal
 from gpuresolve.redaction import redact
 from gpuresolve.text import align_columns, join_truncated, join_words
 
-_REASONS_IN_BRIEF = 4
 _NEARBY_RELEASES = 3
 
 
 def format_refusal(refusal: Refusal, *, in_full: bool = False) -> Iterator[str]:
     wanted = redact(join_truncated(refusal.request.requirements))
-    yield f"no plan for {wanted} on {format_target(refusal.target)}"
+    is_unfinished = any(issue.code is Code.SEARCH_LIMIT for issue in refusal.rejected[:1])
+    yield f"no plan {'was found ' * is_unfinished}for {wanted} on {format_target(refusal.target)}"
     rejected = _deduplicate(refusal.rejected)
-    shown = rejected if in_full else _shorten(rejected)
-    yield from map(_format_rejection, shown)
+    shown = rejected if in_full else _deduplicate(refusal.rejected[: refusal.blocking])
+    for rejection in shown:
+        yield _format_rejection(rejection)
+        yield from (f"    {line}" for line in rejection.evidence)
     if hidden := len(rejected) - len(shown):
         yield f"  (--explain lists {hidden} more)"
 
@@ -55,17 +57,6 @@ def _deduplicate(rejections: Iterable[Issue]) -> list[Issue]:
     for issue in rejections:
         first.setdefault((issue.build, issue.code), issue)
     return list(first.values())
-
-
-def _shorten(rejected: Sequence[Issue]) -> list[Issue]:
-    """Return the nearest miss, then the first rejection for each other cause."""
-    shown = [issue for issue in rejected if issue.build == rejected[0].build]
-    codes = {Code.CPU_BUILD, *(issue.code for issue in shown)}
-    for issue in rejected:
-        if issue.code not in codes:
-            codes.add(issue.code)
-            shown.append(issue)
-    return shown[:_REASONS_IN_BRIEF]
 
 
 def _format_rejection(rejection: Issue) -> str:

@@ -12,7 +12,7 @@ from gpuresolve.emit.conda.environment import (
     build_conda_environment,
     format_channels,
 )
-from gpuresolve.emit.header import describe_driver, format_command, format_target
+from gpuresolve.emit.header import describe_driver, format_command, format_target, select_warnings
 from gpuresolve.emit.loading import list_notes, list_source_builds
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import collect_pins
@@ -44,7 +44,7 @@ def render_summary(plan: Plan, options: RenderOptions) -> str:
         rows=stated,
         width=max(len(label) for label, _ in stated),
         passed_over=list(_explain_newer_releases(plan, options.catalog)),
-        warnings=plan.warnings,
+        warnings=select_warnings(plan, None),
         commands=list(_list_commands(plan, options)),
     )
 

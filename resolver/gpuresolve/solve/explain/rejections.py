@@ -1,58 +1,97 @@
-"""Say why candidates were not chosen: the rules' errors, the conflicts met, what does not exist."""
+"""Say why candidates were not chosen: the rules' errors, what does not exist, and what blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import chain
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
-from gpuresolve.catalog.projects import Project, Role
+from gpuresolve.catalog.projects import Project
 from gpuresolve.catalog.specs import get_local_tag, matches_release
 from gpuresolve.catalog.store import describe_gap
 from gpuresolve.model.candidate import Candidate, ReleaseGroup
-from gpuresolve.model.graph import BaseRequirement, Conditional, Kind
 from gpuresolve.model.issue import Code, Issue, deduplicate_by_gpu
+from gpuresolve.model.plan import Refusal
 from gpuresolve.model.request import Request
-from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import sort_pythons
+from gpuresolve.model.target import Platform, Target
+from gpuresolve.solve.explain.conflicts import describe_limit, list_conflicts
 from gpuresolve.solve.gpu_factory import GpuFactory
 from gpuresolve.solve.policy import BestForTarget
-from gpuresolve.solve.provider import GraphConflict
-from gpuresolve.solve.requirements import ImpossibleRequirement, list_pep508
-from gpuresolve.solve.resolver import PythonBlame, Resolution
+from gpuresolve.solve.resolution import PythonBlame, Resolution
 from gpuresolve.text import join_words
 
 _DEPEND_ON_VARIANT = {Code.CPU_BUILD, Code.DRIVER_TOO_OLD, Code.GPU_TOO_NEW, Code.GPU_TOO_OLD}
+_MAX_BLOCKING = 4
 
 
 def list_rejections(resolution: Resolution[GpuFactory]) -> tuple[Issue, ...]:
-    """Return, most telling first, those of a plan's own and newer releases, or all of a refusal."""
-    policy, chosen = resolution.factory.policy, {b.project: b.version for b in resolution.builds}
-    hopeless: list[Issue] = []
+    """Return why the other builds of a plan's releases, and newer ones, were not chosen."""
+    chosen = {build.project: build.version for build in resolution.builds}
+    hopeless, others = _judge_builds(resolution.factory, chosen)
+    conflicts = () if hopeless else list_conflicts(resolution)
+    ordered = [*others, *conflicts] if chosen else [*conflicts, *others]
+    return tuple(dict.fromkeys(ordered))
+
+
+def make_refusal(resolution: Resolution[GpuFactory], target: Target) -> Refusal:
+    """Return the refusal, with what blocks first and no remedies yet."""
+    request, blame = resolution.factory.request, resolution.python_blame
+    hopeless, others = _judge_builds(resolution.factory, {})
+    if blame is PythonBlame.EVERY:
+        hopeless, others = [], []
+    groups = [*(hopeless or [list_conflicts(resolution)]), others]
+    if blame is PythonBlame.NONE:
+        kept = [[issue for issue in group if issue.code is not Code.PYTHON_ABI] for group in groups]
+        groups = kept if any(kept) else groups
+    first = next(filter(None, groups), [])
+    if resolution.is_cut_short:
+        blocking = [describe_limit(resolution), *first[:1]]
+    elif hopeless:
+        blocking = _select_nearest(first, target)
+    else:
+        blocking = first[: _MAX_BLOCKING if blame is PythonBlame.EVERY else 1]
+    rejected = dict.fromkeys(_locate(issue, request) for issue in chain(blocking, *groups))
+    return Refusal(request, target, tuple(rejected), (), len(blocking))
+
+
+def _judge_builds(
+    factory: GpuFactory, chosen: Mapping[str, Version]
+) -> tuple[list[list[Issue]], list[Issue]]:
+    """Return the errors of each requirement that no build can meet; and those of the others'."""
+    policy = factory.policy
+    hopeless: list[list[Issue]] = []
     others: list[Issue] = []
-    for requirement in resolution.factory.list_requested():
+    for requirement in factory.list_requested():
         if (project := policy.catalog.projects.find_framework(requirement.name)) is None:
             continue
         releases = policy.find_releases(project.name, requirement, chosen.get(project.name))
         builds = [build for release in releases for build in release.builds]
         if not builds:
             message = _explain_absence(policy, project, requirement)
-            hopeless.append(Issue(Code.NO_SUCH_BUILD, message, subject=requirement))
+            hopeless.append([Issue(Code.NO_SUCH_BUILD, message, subject=requirement)])
         elif all(policy.check(build).errors for build in builds):
-            hopeless += _list_errors(policy, sorted(builds, key=partial(_measure_distance, policy)))
-            hopeless += _note_unknown_builds(policy, requirement, builds)
+            errors = _list_errors(policy, sorted(builds, key=partial(_measure_distance, policy)))
+            hopeless.append([*errors, *_note_unknown_builds(policy, requirement, builds)])
         else:
             others += _list_errors(policy, builds)
-    if resolution.python_blame is PythonBlame.EVERY:
-        hopeless, others = [], []
-    conflicts = () if hopeless else _list_conflicts(resolution)
-    ordered = [*others, *conflicts] if chosen else [*hopeless, *conflicts, *others]
-    if resolution.python_blame is PythonBlame.NONE:
-        ordered = [issue for issue in ordered if issue.code is not Code.PYTHON_ABI] or ordered
-    return tuple(
-        dict.fromkeys(ordered if chosen else (_locate(i, policy.request) for i in ordered))
-    )
+    return hopeless, others
+
+
+def _select_nearest(errors: Sequence[Issue], target: Target) -> list[Issue]:
+    """Return the nearest miss, each other cause among that release's builds, and any caveat.
+
+    Where GPUs are at odds, what stops other releases on another GPU blocks too.
+    """
+    shown = [issue for issue in errors if issue.build == errors[0].build]
+    codes = {Code.CPU_BUILD, *(issue.code for issue in shown)}
+    for issue in errors:
+        is_at_odds = len(target.gpus) > 1 and "gpu" in issue.facts
+        if issue.code not in codes and (is_at_odds or issue.version in (errors[0].version, None)):
+            codes.add(issue.code)
+            shown.append(issue)
+    return list(dict.fromkeys(shown))[:_MAX_BLOCKING]
 
 
 def list_outranked(resolution: Resolution[GpuFactory]) -> Iterator[Issue]:
@@ -68,24 +107,6 @@ def list_outranked(resolution: Resolution[GpuFactory]) -> Iterator[Issue]:
 def _locate(issue: Issue, request: Request) -> Issue:
     origin = request.origins.get(issue.subject) if isinstance(issue.subject, Requirement) else None
     return replace(issue, origin=origin) if origin else issue
-
-
-def _list_conflicts(resolution: Resolution[GpuFactory]) -> list[Issue]:
-    policy, builds = resolution.factory.policy, resolution.builds
-    issues = [_describe_conflict(policy, conflict, builds) for conflict in resolution.conflicts]
-    if resolution.python_blame is not PythonBlame.EVERY:
-        return list(filter(None, issues))
-    words = "no one release of it suits all the packages"
-    first = {"Python": Issue(Code.PYTHON_ABI, words, subject="Python")}
-    for conflict, issue in zip(resolution.conflicts, issues, strict=True):
-        if isinstance(release := conflict.requirements[-1].parent, ReleaseGroup) and not issue:
-            pythons = sort_pythons(python for build in release.builds for python in build.pythons)
-            issue = Issue(
-                Code.PYTHON_ABI, f"needs Python {join_words(pythons, 'or')}", subject=release
-            )
-        if issue:
-            first.setdefault(issue.build, issue)
-    return list(first.values())
 
 
 def _measure_distance(policy: BestForTarget, build: Candidate) -> tuple[bool, int, int]:
@@ -149,95 +170,3 @@ def _name_variant(build: Candidate, project: Project) -> str:
         extras = f"[{','.join(build.extras)}]" if build.extras else ""
         return f"{build.variant} ({build.name}{extras})"
     return f"+{build.local}" if build.local else f"{build.variant} (untagged)"
-
-
-def _describe_conflict(
-    policy: BestForTarget, conflict: GraphConflict, plan: Sequence[Candidate]
-) -> Issue | None:
-    """Return a conflict as a rejection, unless it is one that no one would ask about."""
-    first = conflict.requirements[0]
-    subject = conflict.candidate and conflict.candidate.value
-    # The rules' errors tell of the hardware, and no one asks why an older release lost.
-    if first.identifier.kind is Kind.HARDWARE or _is_older(subject, plan):
-        return None
-    if isinstance(first, ImpossibleRequirement):
-        return first.issue
-    if issue := policy.planner.explain_conflict(conflict.requirements):
-        return issue.with_subject(subject or first.identifier.name)
-    requirements = _find_disjoint(conflict.requirements)
-    if any(_is_older(requirement.parent, plan) for requirement in requirements):
-        return None
-    clauses = {describe_requirement(requirement): requirement for requirement in requirements}
-    lack = ", which is not to be had" if len(clauses) == 1 else ""
-    loser = next((r for r in requirements if _has_lost(r.parent, plan)), None)
-    if loser and _is_in(subject, plan):
-        # The one that gave way is the one to explain, so its own requirement comes first.
-        subject, own = loser.parent, describe_requirement(loser)
-        clauses = {own: loser} | clauses
-        if subject is loser.description and len(clauses) > 1:
-            del clauses[own]
-    code = next(
-        (r.code for r in conflict.requirements if r.code is not Code.DEPENDENCY_BREAK), first.code
-    )
-    parents = filter(None, (_get_build(requirement.parent) for requirement in requirements))
-    is_of_companion = any(policy.catalog.projects.get_role(p) is Role.COMPANION for p in parents)
-    kind = first.identifier.kind
-    if kind is Kind.CHOSEN_BUILD or (kind in (Kind.BUILD, Kind.COMPANION) and is_of_companion):
-        code = Code.COMPANION_MISMATCH
-    subject = subject.candidate if isinstance(subject, Conditional) else subject
-    (_, lead), *rest = clauses.items()
-    message = brief = ", but ".join(clauses) + lack
-    if str(lead.parent) == str(subject) and lead.parent is not lead.description:
-        brief = ", but ".join([f"needs {lead}", *(clause for clause, _ in rest)]) + lack
-    return Issue(code, message, subject=subject or first.identifier.name, facts={"brief": brief})
-
-
-def describe_requirement(requirement: BaseRequirement) -> str:
-    """Return the clause of a conflict's message that says who requires what."""
-    if requirement.parent is None:
-        return (
-            f"{requirement.origin} asks for {requirement}"
-            if requirement.origin
-            else f"you ask for {requirement}"
-        )
-    if requirement.parent is requirement.description:
-        return f"the plan has {requirement}"
-    return f"{requirement.parent} needs {requirement}"
-
-
-def _find_disjoint(requirements: Sequence[BaseRequirement]) -> Sequence[BaseRequirement]:
-    """Return two requirements that exclude each other, where two suffice."""
-    for first, second in combinations(reversed(requirements), 2):
-        if _excludes(first, second) or _excludes(second, first):
-            return first, second
-    return [r for r in requirements if r.parent or r.requirement] or requirements
-
-
-def _excludes(first: BaseRequirement, second: BaseRequirement) -> bool:
-    if first.versions is not None and second.versions is not None:
-        return first.versions.is_disjoint(second.versions)
-    if first.provides:
-        return not any(map(second.is_satisfied_by, first.provides))
-    # Unlike a specifier, a range can be compared when it has a `===`.
-    ranges = [requirement.specifier.to_range() for requirement in list_pep508((first, second))]
-    return len(ranges) == 2 and ranges[0].is_disjoint(ranges[1])
-
-
-def _get_build(subject: object) -> Candidate | None:
-    build = subject.builds[0] if isinstance(subject, ReleaseGroup) else subject
-    return build if isinstance(build, Candidate) and build.is_from_catalog else None
-
-
-def _is_older(subject: object, plan: Sequence[Candidate]) -> bool:
-    build = _get_build(subject)
-    return any(build and c.project == build.project and c.version > build.version for c in plan)
-
-
-def _is_in(subject: object, plan: Sequence[Candidate]) -> bool:
-    builds = subject.builds if isinstance(subject, ReleaseGroup) else [subject]
-    return any(str(chosen) in map(str, builds) for chosen in plan)
-
-
-def _has_lost(subject: object, plan: Sequence[Candidate]) -> bool:
-    build = _get_build(subject)
-    return any(build and c.project == build.project for c in plan) and not _is_in(subject, plan)

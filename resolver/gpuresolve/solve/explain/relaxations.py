@@ -1,5 +1,6 @@
 """Single changes to a refused request or to its target. Only those that work are yielded."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,20 +21,48 @@ from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.graph import Kind
 from gpuresolve.model.issue import Remedy
 from gpuresolve.model.request import Installer, Request
-from gpuresolve.model.target import DriverOS, Host, Platform, Target
+from gpuresolve.model.target import DriverOS, Host, Platform, PythonEnvironment, Target
+from gpuresolve.solve.engine.base import Budget
+from gpuresolve.solve.engine.nogoods import Nogoods
 from gpuresolve.solve.gpu_factory import GpuFactory
 from gpuresolve.solve.requirements import ImpossibleRequirement
-from gpuresolve.solve.resolver import Resolution, Resolver
+from gpuresolve.solve.resolution import Resolution
+from gpuresolve.solve.resolver import Resolver
 from gpuresolve.text import join_words
 from gpuresolve.vendors import find_backend
 
 NO_CHOICES = {"toolkit": None, "variant": None, "strict_driver": False, "channel": None}
+_REJECTIONS_FOR_ONE = 500
+_REJECTIONS_FOR_ALL = 4000
+
+
+class Prover:
+    """Solves the relaxations of one refusal, with what each failure has taught.
+
+    Its budget is small. A remedy that takes a deep search keeps the user waiting twice.
+    """
+
+    def __init__(
+        self, finder: PackageFinder, nogoods: dict[PythonEnvironment, Nogoods] | None = None
+    ) -> None:
+        self.finder, self._nogoods, self._left = finder, nogoods or {}, _REJECTIONS_FOR_ALL
+
+    def resolve(
+        self, request: Request, target: Target, oldest_first: str | None, first: bool
+    ) -> Resolution[GpuFactory]:
+        make_factory = partial(GpuFactory, oldest_first=oldest_first)
+        budget = Budget(granted := min(self._left, _REJECTIONS_FOR_ONE))
+        resolution = Resolver(self.finder, make_factory, self._nogoods).resolve(
+            request, normalize_target(target), budget=budget, first=first
+        )
+        self._left -= granted - budget.left
+        return resolution
 
 
 class Relaxation(NamedTuple):
     """A request and a target with some changes made, to see whether there is a plan then."""
 
-    finder: PackageFinder
+    prover: Prover
     request: Request
     target: Target
     changes: tuple[str, ...] = ()
@@ -42,18 +71,18 @@ class Relaxation(NamedTuple):
     """Whether command-line options can express it all."""
 
     @property
+    def finder(self) -> PackageFinder:
+        return self.prover.finder
+
+    @property
     def projects(self) -> Projects:
         return self.finder.catalog.projects
 
-    def resolve(
-        self, oldest_first: str | None = None, *, any_python: bool = False
-    ) -> Resolution[GpuFactory]:
-        resolver = Resolver(self.finder, partial(GpuFactory, oldest_first=oldest_first))
-        any_python = any_python or bool(oldest_first)
-        return resolver.resolve(self.request, normalize_target(self.target), any_python=any_python)
+    def resolve(self, oldest_first: str | None = None) -> Resolution[GpuFactory]:
+        return self.prover.resolve(self.request, self.target, oldest_first, bool(oldest_first))
 
     def has_plan(self) -> bool:
-        return self.resolve(any_python=True).values is not None
+        return self.prover.resolve(self.request, self.target, None, True).values is not None
 
     def advise(self, change: str, *, has_options: bool = True) -> "Relaxation":
         return self._replace(
@@ -126,6 +155,13 @@ def change_release(refused: Relaxation) -> Iterator[Relaxation]:
             yield from singly
             return
     yield from _find_nearest(refused, tried) if len(tried) > 1 else ()
+
+
+def change_contested(refused: Relaxation, failure: Resolution[GpuFactory]) -> Iterator[Relaxation]:
+    """Yield another release of the pin that an unfinished search met most often, if that helps."""
+    met = Counter(r.requirement for c in failure.conflicts for r in c.requirements if not r.parent)
+    pins = [r for r in refused.request.requirements if r.specifier and met[r]]
+    yield from _find_nearest(refused, [max(pins, key=met.__getitem__)]) if pins else ()
 
 
 def change_driver(refused: Relaxation) -> Iterator[Relaxation]:
@@ -239,21 +275,23 @@ def _pin_to(
 
 
 def _list_suspects(refused: Relaxation) -> list[list[Requirement]]:
-    """Return the pins of frameworks and of packages fought over; then of those that fight."""
+    """Return the pins of frameworks and of packages fought over; then the others in the conflict.
+
+    Changing a pin that the proof of the failure does not rest on would leave that proof standing.
+    """
     pinned = [requirement for requirement in refused.request.requirements if requirement.specifier]
-    ordinary = [
-        requirement for requirement in pinned if not refused.projects.find(requirement.name)
+    if not refused.finder.has_index and all(refused.projects.find(r.name) for r in pinned):
+        return [pinned]
+    failure = refused.resolve()
+    contested = {conflict.requirements[0].identifier.name for conflict in failure.conflicts}
+    met = [r for conflict in failure.conflicts for r in conflict.requirements]
+    parents = (r.issue.subject if isinstance(r, ImpossibleRequirement) else r.parent for r in met)
+    named = [p for p in parents if isinstance(p, Candidate | Requirement)]
+    involved = {refused.projects.normalize(p.name) for p in named} | contested
+    involved.update(premise.identifier.name for premise in failure.requirements)
+    if failure.requirements and refused.finder.has_index:
+        pinned = [r for r in pinned if refused.projects.normalize(r.name) in involved]
+    first = [
+        r for r in pinned if refused.projects.find(r.name) or canonicalize_name(r.name) in contested
     ]
-    conflicts = refused.resolve().conflicts if ordinary else []
-    contested = {conflict.requirements[0].identifier.name for conflict in conflicts}
-    requirements = [r for conflict in conflicts for r in conflict.requirements]
-    parents = (
-        r.issue.subject if isinstance(r, ImpossibleRequirement) else r.parent for r in requirements
-    )
-    fighting = {
-        canonicalize_name(p.name) for p in parents if isinstance(p, Candidate | Requirement)
-    }
-    return [
-        [r for r in pinned if r not in ordinary or canonicalize_name(r.name) in contested],
-        [r for r in ordinary if canonicalize_name(r.name) in fighting - contested],
-    ]
+    return [first, [r for r in pinned if r not in first and canonicalize_name(r.name) in involved]]

@@ -9,9 +9,14 @@ from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.issue import Remedy
 from gpuresolve.model.plan import Refusal
 from gpuresolve.model.request import Installer, Request
-from gpuresolve.model.target import Host, Target
+from gpuresolve.model.target import Host, PythonEnvironment, Target
+from gpuresolve.progress import report
+from gpuresolve.solve.engine.nogoods import Nogoods
 from gpuresolve.solve.explain import relaxations
-from gpuresolve.solve.explain.relaxations import Relaxation
+from gpuresolve.solve.explain.conflicts import advise_on_limit
+from gpuresolve.solve.explain.relaxations import Prover, Relaxation
+from gpuresolve.solve.gpu_factory import GpuFactory
+from gpuresolve.solve.resolution import Resolution
 from gpuresolve.text import join_truncated
 from gpuresolve.vendors import find_backend
 
@@ -29,9 +34,20 @@ _SMALLEST_FIRST = (
 )
 
 
-def find_remedies(finder: PackageFinder, request: Request, target: Target) -> tuple[Remedy, ...]:
-    """Return at least one remedy for a request that has no plan."""
-    refused = Relaxation(finder, request, target)
+def find_remedies(
+    failure: Resolution[GpuFactory], target: Target, nogoods: dict[PythonEnvironment, Nogoods]
+) -> tuple[Remedy, ...]:
+    """Return at least one remedy for a request that has no plan. `nogoods` are its failure's."""
+    refused = Relaxation(Prover(failure.factory.finder, nogoods), failure.factory.request, target)
+    with report("looking for a remedy"):
+        if not failure.is_cut_short:
+            return _find_remedies(refused)
+        proved = (relaxed.to_remedy() for relaxed in relaxations.change_contested(refused, failure))
+        return (*proved, *advise_on_limit(failure))
+
+
+def _find_remedies(refused: Relaxation) -> tuple[Remedy, ...]:
+    finder, target = refused.finder, refused.target
     singles = (relaxed for change in _SMALLEST_FIRST for relaxed in change(refused))
     found = list(islice(singles, _MAX_SINGLE_CHANGES)) or list(_combine_changes(refused))
     if len(target.hosts) > 1 or (len(target.gpus) > 1 and not found):
@@ -40,14 +56,17 @@ def find_remedies(finder: PackageFinder, request: Request, target: Target) -> tu
     if found:
         return tuple(relaxed.to_remedy() for relaxed in found)
     # Where the frameworks alone have a plan, neither compiling nor hardware is the answer.
-    if finder.has_index and refused._replace(finder=PackageFinder(finder.catalog)).has_plan():
+    if (
+        finder.has_index
+        and refused._replace(prover=Prover(PackageFinder(finder.catalog))).has_plan()
+    ):
         return (Remedy("drop or replace the packages that are at fault"),)
     return (Remedy("build it from source, or use other hardware"),)
 
 
 def refuse_other_vendors(finder: PackageFinder, request: Request, target: Target) -> Refusal:
     """Return a refusal that offers a plan for the supported GPUs alone, and one for the CPU."""
-    refused, found = Relaxation(finder, request, target), []
+    refused, found = Relaxation(Prover(finder), request, target), []
     hosts = [host for host in target.hosts if host.supported_gpus]
     if hosts and (alone := _restrict(refused, hosts)).has_plan():
         found.append(alone.advise(f"make a plan for {_name_hosts(hosts)} alone"))
