@@ -32,7 +32,7 @@ from gpuresolve.model.target import Target
 from gpuresolve.model.versions import allows_python, parse_pep508, strip_abi_flags
 from gpuresolve.project.stamps import pin_builds
 from gpuresolve.redaction import redact_url
-from gpuresolve.solve import solve
+from gpuresolve.solve import is_hopeless, solve
 from gpuresolve.text import join_words, suggest_name
 
 
@@ -57,7 +57,9 @@ def check_names(request: Request, target: Target, finder: IndexFinder) -> None:
         if not projects.find(r.name) and applies_to(r, target.runtime)
     ]
     for requirement in asked:
-        finder.prefetch(requirement, target.runtime)
+        finder.source.client.prefetch(
+            finder.source.get_listings, canonicalize_name(requirement.name)
+        )
     for requirement in asked:
         if not finder.source.get_listings(name := canonicalize_name(requirement.name)):
             places = join_words(redact_url(p.url) for p in finder.source.scope.get_locations(name))
@@ -77,7 +79,8 @@ class _IndexSolve:
 
     def run(self) -> Plan | Refusal:
         job = self._job
-        check_names(job.inputs.request, job.target, self._finder)
+        if not is_hopeless(job.inputs.request, job.target, self._catalog):
+            check_names(job.inputs.request, job.target, self._finder)
         plan = self._solve(job.target, job.inputs.request.preferences)
         if (
             isinstance(plan, Plan)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from packaging.utils import canonicalize_name
 
@@ -18,13 +18,13 @@ from gpuresolve.inputs.request import Inputs, make_additions
 from gpuresolve.inputs.warnings import list_file_warnings
 from gpuresolve.manifests.parsed import quote_input
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.progress import report
 from gpuresolve.redaction import redact
-from gpuresolve.solve import solve
+from gpuresolve.solve import is_hopeless, solve
 from gpuresolve.text import join_truncated, suggest_name
 
 if TYPE_CHECKING:
@@ -71,9 +71,12 @@ def run_job(job: PlanJob, connect: Connect) -> Plan | Refusal:
             is_offline = client.http.offline and isinstance(error, ExternalError)
             # Unpinned, a private package could lose to its namesake.
             must_pin = job.needs_plain_pins and inputs.indexes.is_unlike_pip
-            if job.is_locking or must_pin or not (is_offline or job.is_index_optional):
-                raise
-            return finish(job, _solve_offline(job, "offline" if is_offline else f"since {error}"))
+            if not (job.is_locking or must_pin) and (is_offline or job.is_index_optional):
+                why = "offline" if is_offline else f"since {error}"
+                return finish(job, _solve_offline(job, why))
+            if isinstance(error, ExternalError) and (refusal := _refuse_offline(job)):
+                return finish(job, refusal)
+            raise
 
 
 def finish(job: PlanJob, outcome: Plan | Refusal) -> Plan | Refusal:
@@ -123,6 +126,15 @@ def _solve_offline(job: PlanJob, why: str = "") -> Plan | Refusal:
 
     warnings = (*outcome.warnings, describe(join_truncated(names)))
     return replace(outcome, warnings=warnings, unchecked=tuple(map(describe, dict.fromkeys(names))))
+
+
+def _refuse_offline(job: PlanJob) -> Refusal | None:
+    """Return the refusal that needs no index, if there is one. Only its remedies would."""
+    if not is_hopeless(job.inputs.request, job.target, job.options.catalog):
+        return None
+    refusal = cast(Refusal, _solve_offline(job))
+    unproved = "; the index did not answer, so the other packages were not checked"
+    return replace(refusal, remedies=tuple(Remedy(r.message + unproved) for r in refusal.remedies))
 
 
 @contextmanager

@@ -69,6 +69,11 @@ def strip_local_versions(specifier: SpecifierSet) -> SpecifierSet:
     return SpecifierSet(",".join(clauses))
 
 
+def are_disjoint(first: SpecifierSet, second: SpecifierSet) -> bool:
+    """Return whether no version meets both. As ranges they can be compared even with a `===`."""
+    return bool(first and second) and first.to_range().is_disjoint(second.to_range())
+
+
 def matches_release(requirement: Requirement, version: Version) -> bool:
     return strip_local_versions(requirement.specifier).contains(version, prereleases=True)
 

@@ -204,8 +204,7 @@ class PipInstall:
             if followed and not self._is_closed:
                 finder = self._index.open_finder(self._step.manifest, environment)
                 runtime = environment.runtime._replace(python=environment.assumed_python)
-                for request in followed:
-                    finder.prefetch(request.requirements[0], runtime)
+                finder.prefetch((request.requirements[0] for request in followed), runtime)
                 return finder, is_followed
         except GpuResolveError as error:
             for request in followed:

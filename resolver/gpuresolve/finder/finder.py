@@ -1,6 +1,7 @@
 """The finder that knows the catalog alone, and so never touches the network."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -21,9 +22,17 @@ class PackageFinder:
     """
 
     has_index = False
+    overrides: Mapping[str, Sequence[Requirement]] = MappingProxyType({})
+    """By name, what replaces every package's requirement on it."""
 
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
+
+    def prefetch(self, requirements: Iterable[Requirement], environment: PythonEnvironment) -> None:
+        """Start to fetch what the requirements are likely to lead to."""
+
+    def prefetch_build(self, build: Candidate, environment: PythonEnvironment) -> None:
+        """Start to fetch what a framework's build requires."""
 
     def lists_releases(self, name: str) -> bool:
         """Return whether `find_candidates` can tell a package's releases."""

@@ -1,11 +1,10 @@
 """The finder that asks package indexes for all that the catalog does not hold."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cache
-from itertools import islice, takewhile
+from itertools import takewhile
 from types import MappingProxyType
 
 from packaging.markers import Marker
@@ -18,6 +17,7 @@ from gpuresolve.catalog.specs import is_exact
 from gpuresolve.compat.rules import can_load_with
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.finder.listing import list_wheel_pythons
+from gpuresolve.finder.prefetch import Prefetcher
 from gpuresolve.finder.scope import get_page_url
 from gpuresolve.finder.source import IndexSource
 from gpuresolve.model.candidate import Candidate, Source
@@ -28,7 +28,6 @@ from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import allows_python, parse_pep508
 from gpuresolve.redaction import redact_url
 
-_MAX_PREFETCHED = 32
 _NO_STATIC_METADATA = Issue(
     Code.SOURCE_BUILD,
     "has no wheel for the target and no static metadata, so only running its code would tell what "
@@ -60,8 +59,7 @@ class IndexFinder(PackageFinder):
         self.tried: dict[tuple[Candidate, PythonEnvironment], Issue | None] = {}
         """In order, each with the fault of its files that ruled it out, if any."""
         self._locking, self._prereleases = locking, prereleases
-        self._prefetched: set[Candidate | tuple[Requirement, PythonEnvironment]] = set()
-        self._tries: Counter[tuple[str, PythonEnvironment]] = Counter()
+        self._prefetcher = Prefetcher(self, source)
         self._requires_python: dict[tuple[str, Version], str | None] = {}
         self._last_dynamic: dict[str, Version] = {}
         self.get_stated_requirements = cache(self._read_requirements)
@@ -84,13 +82,33 @@ class IndexFinder(PackageFinder):
     def find_candidates(
         self, name: str, requirements: Sequence[Requirement], environment: PythonEnvironment
     ) -> Iterator[Candidate]:
-        if requirements:
-            self.prefetch(requirements[-1], environment)
-        return self._match(name, requirements, environment)
+        """Yield the matches. Pre-releases need naming, or nothing else; yanked ones a pin."""
+        candidates = self.source.get_candidates(name, environment)
+        specifiers = [requirement.specifier for requirement in requirements]
+        mask, found = candidates.versions.match(*specifiers), False
+        preferred = name in self.preferred and mask & candidates.versions.get_bit(
+            self.preferred[name]
+        )
+        for candidate in candidates.iter_best_first(preferred):
+            found = True
+            yield candidate
+        prereleases, yanked = [], []
+        for candidate in candidates.iter_best_first(mask & ~preferred):
+            if candidate.files[0].yanked:
+                yanked.append(candidate)
+            elif candidate.version.is_prerelease and not self._prereleases:
+                prereleases.append(candidate)
+            else:
+                found = True
+                yield candidate
+        if not found or name in self.pinned or any(s.prereleases for s in specifiers):
+            yield from prereleases
+        if name in self.pinned or (not found and any(map(is_exact, requirements))):
+            yield from yanked
 
     def has_newest(self, requirement: Requirement, environment: PythonEnvironment) -> bool:
         name = canonicalize_name(requirement.name)
-        best = next(self._match(name, [requirement], environment), None)
+        best = next(self.find_candidates(name, [requirement], environment), None)
         if best is None or best.other_wheel:
             return False
         newer = self._iter_newer(name, [requirement], best.version)
@@ -132,7 +150,10 @@ class IndexFinder(PackageFinder):
     def find_fault(self, candidate: Candidate, environment: PythonEnvironment) -> Issue | None:
         fault = None
         if not candidate.is_from_catalog:
-            self._prefetch_older(candidate, environment)
+            if (candidate, environment) not in self.tried:
+                self._prefetcher.fetch_older(
+                    candidate, environment, is_dynamic=candidate.name in self._last_dynamic
+                )
             fault = self._find_metadata_fault(candidate, environment)
         elif self.reads_wheel(candidate) and not self.source.find_build(candidate, environment):
             last = self.source.list_build_locations(candidate, environment)[-1]
@@ -181,77 +202,17 @@ class IndexFinder(PackageFinder):
             return candidate
         return self.find_variant_wheel(candidate, framework, environment) or candidate
 
-    def prefetch(self, requirement: Requirement, environment: PythonEnvironment) -> None:
-        """Fetch, in the background, all that a requirement's likeliest release leads to."""
-        name = canonicalize_name(requirement.name)
-        is_ordinary = self.lists_releases(name) and not self.catalog.projects.find_framework(name)
-        if is_ordinary and (requirement, environment) not in self._prefetched:
-            self._prefetched.add((requirement, environment))
-            self._client.prefetch(self._explore, requirement, environment)
+    def prefetch(self, requirements: Iterable[Requirement], environment: PythonEnvironment) -> None:
+        self._prefetcher.fetch_likeliest(requirements, environment)
 
-    def _explore(self, requirement: Requirement, environment: PythonEnvironment) -> None:
-        name = canonicalize_name(requirement.name)
-        if environment.python is None:
-            self.source.get_listings(name)
-        elif (best := next(self._match(name, [requirement], environment), None)) and best.is_wheel:
-            stated = self._client.get_metadata(best.metadata_file).requires or ()
-            self._prefetch_all(map(parse_pep508, stated), environment, requirement.extras)
-
-    def _prefetch_all(
-        self,
-        requirements: Iterable[Requirement],
-        environment: PythonEnvironment,
-        extras: Iterable[str],
-    ) -> None:
-        for requirement in requirements:
-            if is_required(requirement.marker, environment, ("", *extras)):
-                self.prefetch(requirement, environment)
-
-    def _prefetch_older(self, package: Candidate, environment: PythonEnvironment) -> None:
-        """Fetch older releases' metadata: the deeper the solver is, the deeper it may go."""
-        if (package, environment) in self.tried:
-            return
-        self._tries[package.name, environment] += 1
-        if (tries := self._tries[package.name, environment]) > 1:
-            candidates = self.source.get_candidates(package.name, environment)
-            older = candidates.iter_best_first(candidates.versions.get_bit(package.version) - 1)
-            for candidate in islice(older, min(2 * tries - 3, _MAX_PREFETCHED)):
-                if candidate.is_wheel and candidate not in self._prefetched:
-                    self._prefetched.add(candidate)
-                    self._client.prefetch(self._client.get_metadata, candidate.metadata_file)
+    def prefetch_build(self, build: Candidate, environment: PythonEnvironment) -> None:
+        self._prefetcher.fetch_build(build, environment)
 
     def _iter_newer(
         self, name: str, requirements: Sequence[Requirement], above: Version | None
     ) -> Iterator[tuple[Version, list[Link]]]:
         releases = self.source.iter_releases(name, *(r.specifier for r in requirements))
         return takewhile(lambda release: above is None or release[0] > above, releases)
-
-    def _match(
-        self, name: str, requirements: Sequence[Requirement], environment: PythonEnvironment
-    ) -> Iterator[Candidate]:
-        """Yield the matches. Pre-releases need naming, or nothing else; yanked ones a pin."""
-        candidates = self.source.get_candidates(name, environment)
-        specifiers = [requirement.specifier for requirement in requirements]
-        mask, found = candidates.versions.match(*specifiers), False
-        preferred = name in self.preferred and mask & candidates.versions.get_bit(
-            self.preferred[name]
-        )
-        for candidate in candidates.iter_best_first(preferred):
-            found = True
-            yield candidate
-        prereleases, yanked = [], []
-        for candidate in candidates.iter_best_first(mask & ~preferred):
-            if candidate.files[0].yanked:
-                yanked.append(candidate)
-            elif candidate.version.is_prerelease and not self._prereleases:
-                prereleases.append(candidate)
-            else:
-                found = True
-                yield candidate
-        if not found or name in self.pinned or any(s.prereleases for s in specifiers):
-            yield from prereleases
-        if name in self.pinned or (not found and any(map(is_exact, requirements))):
-            yield from yanked
 
     def _read_requirements(
         self, candidate: Candidate, environment: PythonEnvironment
@@ -282,9 +243,11 @@ class IndexFinder(PackageFinder):
                 requirements += (_add_marker(override, extras) for override in overrides)
             else:
                 requirements.append(stated)
-        self._prefetch_all(requirements, environment, candidate.extras)
         if candidate.is_from_catalog and not self.reads_wheel(candidate):
             # These only limit other packages here: an index that lacks one blocks no plan.
+            own = ("", *candidate.extras)
+            needed = (r for r in requirements if is_required(r.marker, environment, own))
+            self.prefetch(needed, environment)
             return list(filter(self.is_listed, requirements))
         return requirements
 

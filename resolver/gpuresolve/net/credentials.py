@@ -10,12 +10,12 @@ from gpuresolve.redaction import SECRET_PARAMETERS
 Login = tuple[bytes, bytes]
 UrlOrigin = tuple[str, str, int]
 
-# Separate patterns are faster than one, because each starts with a literal.
-_CREDENTIALS_IN_URLS = (
-    re.compile(rb""":\\?/\\?/[^/\s"'<>@]++@"""),
-    re.compile(rb"""\?[^\s"'<>?]*?(?i:%b)[\w-]{0,20}=""" % SECRET_PARAMETERS.encode()),
-    re.compile(rb"/t/[\w-]++/"),
-)
+# Each with bytes that it holds: a search for those clears a page of megabytes far sooner.
+_CREDENTIALS_IN_URLS = {
+    b"@": re.compile(rb""":\\?/\\?/[^/\s"'<>@]++@"""),
+    b"?": re.compile(rb"""\?[^\s"'<>?]*?(?i:%b)[\w-]{0,20}=""" % SECRET_PARAMETERS.encode()),
+    b"/t/": re.compile(rb"/t/[\w-]++/"),
+}
 
 
 def get_origin(url: str) -> UrlOrigin:
@@ -38,7 +38,10 @@ class Credentials:
 
     def has_secrets(self, document: bytes) -> bool:
         """Return whether a page holds credentials: some indexes echo a login or sign links."""
-        has_login = any(pattern.search(document) for pattern in _CREDENTIALS_IN_URLS)
+        has_login = any(
+            sign in document and pattern.search(document)
+            for sign, pattern in _CREDENTIALS_IN_URLS.items()
+        )
         return has_login or any(secret in document for secret in self._secrets)
 
     def hide_secrets(self, url: str) -> str:

@@ -20,10 +20,12 @@ from gpuresolve.net.remote_file import RemoteFile
 from gpuresolve.text import decode
 
 _SUFFIX = ".dist-info/METADATA"
-# Of a zip's directory entry: CRC, compressed size, name length, offset. Of the header before a
-# member's data: the lengths of its name and of its extra field.
+_END_RECORD = struct.Struct("<12xII")
+"""The directory's size and offset."""
 _DIRECTORY_ENTRY = struct.Struct("<16xII4xH12xI")
+"""A member's CRC, compressed size, name length and offset."""
 _LOCAL_HEADER = struct.Struct("<26xHH")
+"""The lengths of the name and of the extra field, which come before a member's data."""
 _USUAL_EXTRA_BYTES = 128
 
 
@@ -47,7 +49,7 @@ def fetch_wheel_metadata(client: HttpClient, link: Link) -> RawMetadata:
     if headers is None:
         with open_file(client, link) as file:
             headers = (
-                _read_from_tail(file, link.filename) if isinstance(file, RemoteFile) else None
+                _read_directly(file, link.filename) if isinstance(file, RemoteFile) else None
             ) or _extract(ZipArchive(file, partial(FetchError, link.url)), link.filename)
     if not is_local(link.url):
         client.cache.put(key, headers.text.encode())
@@ -73,22 +75,16 @@ def _fetch_metadata_file(client: HttpClient, link: Link) -> _Headers | None:
         return None
 
 
-def _read_from_tail(file: RemoteFile, filename: str) -> _Headers | None:
-    """Return METADATA if it is deflated and listed near the end, as builders leave it.
+def _read_directly(file: RemoteFile, filename: str) -> _Headers | None:
+    """Return METADATA if it is an ordinary deflated member, found by a search of the directory.
 
-    zipfile would fetch and parse the whole directory, which costs more than all else in a search
+    zipfile would parse each of up to 20,000 entries, which costs more than all else in a search
     through a large package's releases. The member's CRC tells whether this read it rightly.
     """
-    tail = file.tail
-    end = tail.rfind(_SUFFIX.encode()) + len(_SUFFIX)
-    start = tail.rfind(b"PK\1\2", 0, max(end - _DIRECTORY_ENTRY.size, 0))
-    if start < 0:
+    entry = _find_entry(file.tail, filename) or _find_entry(_read_directory(file), filename)
+    if entry is None:
         return None
-    crc, size, name_length, offset = _DIRECTORY_ENTRY.unpack_from(tail, start)
-    name = tail[start + _DIRECTORY_ENTRY.size : end]
-    is_own = len(name) == name_length and _is_own(name.decode(errors="replace"), filename)
-    if not is_own or size > limits.TEXT_MEMBER.max_bytes:
-        return None
+    crc, size, name_length, offset = entry
     file.seek(offset)
     member = file.read(_LOCAL_HEADER.size + name_length + _USUAL_EXTRA_BYTES + size)
     try:
@@ -99,6 +95,24 @@ def _read_from_tail(file: RemoteFile, filename: str) -> _Headers | None:
     except (struct.error, zlib.error):
         return None
     return _parse_headers(data) if zlib.crc32(data) == crc else None
+
+
+def _read_directory(file: RemoteFile) -> bytes:
+    record = file.tail[file.tail.rfind(b"PK\5\6") :].ljust(_END_RECORD.size, b"\xff")
+    size, offset = _END_RECORD.unpack_from(record)
+    file.seek(offset)
+    return file.read(size) if size <= limits.ZIP_DIRECTORY.max_bytes else b""
+
+
+def _find_entry(directory: bytes, filename: str) -> tuple[int, ...] | None:
+    end = directory.rfind(_SUFFIX.encode()) + len(_SUFFIX)
+    start = directory.rfind(b"PK\1\2", 0, max(end - _DIRECTORY_ENTRY.size, 0))
+    if start < 0:
+        return None
+    _, size, name_length, _ = entry = _DIRECTORY_ENTRY.unpack_from(directory, start)
+    name = directory[start + _DIRECTORY_ENTRY.size : end]
+    is_own = len(name) == name_length and _is_own(name.decode(errors="replace"), filename)
+    return entry if is_own and size <= limits.TEXT_MEMBER.max_bytes else None
 
 
 def _extract(archive: ZipArchive, filename: str) -> _Headers:

@@ -125,7 +125,7 @@ def parse_entries(
     body: bytes, url: str, content_type: str = "", wanted: Callable[[str], bool] = bool
 ) -> list[PageEntry]:
     """Return the entries whose file names are `wanted`, in page order."""
-    text = decode(body)
+    text = body.decode(json.detect_encoding(body), "replace")
     if _is_json(text, content_type):
         return [
             (filename, partial(_parse_json_link, entry, url))

@@ -57,6 +57,7 @@ _MIN_BYTES_PER_SECOND = 1000
 _MAX_SERVER_FAILURES = 3
 _REDIRECT_STATUSES = (301, 302, 303, 307, 308)
 _RETRY_STATUSES = (408, 429, 500, 502, 503, 504, 520, 522, 524, 527)
+_HEADERS = {"User-Agent": f"gpuresolve/{__version__}", "Accept": "*/*", "Accept-Encoding": "gzip"}
 _GZIP = ("gzip", "x-gzip", "deflate")
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _TRUNCATED = "the answer was cut short or garbled"
@@ -104,11 +105,8 @@ class Transport:
         self._lock = threading.Lock()
         self._closed = closed
         self._session = _Session()
-        self._session.headers["User-Agent"] = f"gpuresolve/{__version__}"
-        self._session.headers["Accept-Encoding"] = "gzip"
         self._session.mount("http://", HTTPAdapter(pool_maxsize=_CONNECTIONS))
         self._session.mount("https://", _TlsAdapter(self._make_tls_context))
-        # Left to itself, requests reads the environment and .netrc again for every request.
         self._session.trust_env = False
         self._get_proxies, self._get_netrc_login = cache(self._find_proxies), cache(get_netrc_auth)
 
@@ -209,14 +207,16 @@ class Transport:
         server = "{}://{}".format(*urlsplit(location))
         login = self._credentials.get_login(location) or self._get_netrc_login(server)
         try:
-            return self._session.get(
-                location,
-                headers=headers,
-                auth=HTTPBasicAuth(*login) if login else None,
-                proxies=self._get_proxies(server),
-                timeout=self._timeout,
-                stream=True,
-            )
+            # Session.get would take as long to merge its settings as the request takes.
+            request = requests.PreparedRequest()
+            request.prepare_method("GET")
+            request.prepare_url(location, None)
+            request.prepare_headers({**_HEADERS, **headers})
+            request.prepare_cookies(self._session.cookies.copy())
+            if login:
+                request.prepare_auth(HTTPBasicAuth(*login))
+            proxies = self._get_proxies(server)
+            return self._session.send(request, proxies=proxies, timeout=self._timeout, stream=True)
         except _CONNECTION_ERRORS as error:
             # The libraries' own messages may quote a URL with its token.
             raise self._translate_error(url, error) from None

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.targets import describe_ambiguity, list_possible_targets, normalize_target
 from gpuresolve.errors import InputError
 from gpuresolve.finder.finder import PackageFinder
@@ -27,9 +28,7 @@ def solve(
                 f"{requirement.name} is given by URL, which leaves no build to choose",
                 hint="name a version instead; `gpuresolve inspect URL` reads that file",
             )
-    judged, is_for_cpu = target, wants_cpu(request, target)
-    if is_for_cpu:
-        judged = target._replace(hosts=tuple(host._replace(gpus=()) for host in target.hosts))
+    judged, is_for_cpu = _get_judged_target(request, target), wants_cpu(request, target)
     nogoods: dict[PythonEnvironment, Nogoods] = {}
     resolver = Resolver(finder, GpuFactory, nogoods)
     resolution = resolver.resolve(request, normalize_target(judged))
@@ -47,8 +46,21 @@ def solve(
         return make_plan(resolution, target)
     from gpuresolve.solve.explain.remedies import find_remedies
 
-    remedies = find_remedies(resolution, judged, nogoods) if with_remedies else ()
-    return replace(make_refusal(resolution, target), remedies=remedies)
+    remedies = find_remedies(request, judged, resolution, nogoods) if with_remedies else ()
+    return replace(make_refusal(resolution, request, target), remedies=remedies)
+
+
+def is_hopeless(request: Request, target: Target, catalog: Catalog) -> bool:
+    """Return whether `solve` will refuse by the catalog alone, whatever an index holds."""
+    judged = normalize_target(_get_judged_target(request, target))
+    return GpuFactory(PackageFinder(catalog), request, judged).is_hopeless()
+
+
+def _get_judged_target(request: Request, target: Target) -> Target:
+    """Return the target that builds are checked against, which for CPU builds has no GPU."""
+    if not wants_cpu(request, target):
+        return target
+    return target._replace(hosts=tuple(host._replace(gpus=()) for host in target.hosts))
 
 
 def _summarize(resolution: Resolution[GpuFactory]) -> object:

@@ -46,6 +46,14 @@ class Factory:
         """Return the user's requirements that apply to the target, most important first."""
         return [r for r in self.request.requirements if applies_to(r, self.environment)]
 
+    def has_frameworks(self) -> bool:
+        """Return whether the catalog alone can tell something of the request."""
+        return False
+
+    def is_hopeless(self) -> bool:
+        """Return whether a requested framework has no build that runs, which no index can mend."""
+        return False
+
     def make_roots(self, requirement: Requirement) -> Iterator[BaseRequirement]:
         """Yield what one of the user's requirements stands for."""
         yield from self.require_listed(requirement, None)
@@ -109,7 +117,12 @@ class Factory:
             same.requirement = parse_pep508(f"{candidate.name}==={candidate.full_version}")
             requirements.append(same)
         stated = self.finder.select_requirements(candidate, self.environment, [identifier.extra])
-        return [*requirements, *self.make_package_dependencies(candidate, stated)]
+        return [*requirements, *self.make_package_dependencies(candidate, self.fetch_ahead(stated))]
+
+    def fetch_ahead(self, requirements: Sequence[Requirement]) -> Sequence[Requirement]:
+        """Return those of a candidate's requirements that count, and start to fetch for them."""
+        self.finder.prefetch(requirements, self.environment)
+        return requirements
 
     def make_package_dependencies(
         self, package: Candidate, requirements: Sequence[Requirement]

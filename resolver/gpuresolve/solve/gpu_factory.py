@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
-from functools import cache
+from functools import cache, cached_property
 from itertools import takewhile, tee
 from typing import Self
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.projects import Project, Role
-from gpuresolve.catalog.python import get_default_python, is_required
-from gpuresolve.catalog.specs import is_exact
+from gpuresolve.catalog.python import applies_to, get_default_python, is_required
+from gpuresolve.catalog.specs import are_disjoint, is_exact
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import CPU, Candidate, ReleaseGroup
 from gpuresolve.model.gpu import BuiltAgainst
@@ -59,6 +60,7 @@ class GpuFactory(Factory):
         self._projects, self._planner = self.catalog.projects, self.policy.planner
         self._oldest_first, self.prefers_newest = oldest_first, oldest_first is None
         self.is_acyclic = not finder.has_index
+        self._prefetched: set[str] = set()
         self._releases: dict[Requirement, Iterator[ReleaseGroup]] = {}
         self._blocked_by_framework: dict[Identifier, ImpossibleRequirement] = {}
         self._split_requirements = cache(self._split_requirements_by_python)
@@ -70,6 +72,19 @@ class GpuFactory(Factory):
         named = [project for r in requested if (project := self._projects.find(r.name))]
         missing = {project.built_against for project in named} - {project.name for project in named}
         return [*requested, *map(Requirement, sorted(filter(None, missing)))]
+
+    def has_frameworks(self) -> bool:
+        return any(self._projects.find_framework(r.name) for r in self.request.requirements)
+
+    def is_hopeless(self) -> bool:
+        return any(
+            all(
+                self.policy.check(r.builds[0]).errors
+                for r in self._find_releases(project.name, own)
+            )
+            for own in self.request.requirements
+            if not own.marker and (project := self._projects.find_framework(own.name))
+        )
 
     def make_roots(self, requirement: Requirement) -> Iterator[BaseRequirement]:
         if (project := self._projects.find(requirement.name)) is None:
@@ -147,6 +162,22 @@ class GpuFactory(Factory):
                 yield from self._require_running_build(package, [requirement], words)
         yield from self._provide_extras(package)
 
+    def fetch_ahead(self, requirements: Sequence[Requirement]) -> Sequence[Requirement]:
+        """Return just one that the user's own exclude, if there is one: the rest need no fetch."""
+        for requirement in requirements if self.finder.has_index else ():
+            for own in self._limits.get(canonicalize_name(requirement.name), ()):
+                if are_disjoint(own, requirement.specifier):
+                    return [requirement]
+        return super().fetch_ahead(requirements)
+
+    @cached_property
+    def _limits(self) -> dict[str, list[SpecifierSet]]:
+        limits: dict[str, list[SpecifierSet]] = {}
+        for own in (*self.request.requirements, *self.request.constraints):
+            if applies_to(own, self.environment) and not self._projects.find(own.name):
+                limits.setdefault(canonicalize_name(own.name), []).append(own.specifier)
+        return limits
+
     def learn_from(self, other: Self) -> None:
         """Keep which packages need a framework: an old Python may have only a placeholder."""
         self._blocked_by_framework = other._blocked_by_framework | self._blocked_by_framework
@@ -197,6 +228,11 @@ class GpuFactory(Factory):
         # A copy of a tee replays what has been read, and reads no further than it is asked to.
         releases = copy(self._releases[requirement])
         return reversed(list(releases)) if project == self._oldest_first else releases
+
+    def _prefetch_first(self, build: Candidate) -> None:
+        if build.project not in self._prefetched:
+            self._prefetched.add(build.project)
+            self.finder.prefetch_build(build, self.environment)
 
     def _find_running_build(self, name: str) -> bool:
         """Return whether a build of the framework runs, with this Python or with another."""
@@ -263,7 +299,7 @@ class GpuFactory(Factory):
                 with suppress(InvalidRequirement):  # conda's syntax is wider than pip's.
                     yield require_unpinned(parse_pep508(spec), build)
         always, by_python = self._split_requirements(build)
-        yield from self._make_all(always, build)
+        yield from self._make_all(always if build.channel else self.fetch_ahead(always), build)
         yield from self._provide_extras(build)
         if any(by_python.values()):
             values = [Conditional(build, python) for python in by_python]
@@ -383,6 +419,7 @@ class GpuFactory(Factory):
             if errors := self.policy.check(build).errors:
                 nearest = nearest or errors[0].with_prefix(build)
             elif not package.built_against or requirement.is_satisfied_by(build):
+                self._prefetch_first(build)
                 return [*self._require_surroundings(wanted[0], project, package), requirement]
         issue = nearest or Issue(Code.NO_SUCH_BUILD, "no such build fits the request")
         issue = issue.with_prefix(f"needs {words}", ", but ").with_subject(package)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from gpuresolve.catalog.specs import is_exact
+from gpuresolve.catalog.specs import are_disjoint, is_exact
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin, Value
 from gpuresolve.solve.engine.base import Conflict, RestartError
@@ -46,7 +46,11 @@ class DecisionOrder:
     """`get_kind` gives the kind of node with which a node is decided."""
 
     def __init__(
-        self, roots: Sequence[BaseRequirement], get_kind: Callable[[Identifier], Kind]
+        self,
+        roots: Sequence[BaseRequirement],
+        get_kind: Callable[[Identifier], Kind],
+        *,
+        frameworks_first: bool,
     ) -> None:
         self._get_kind = get_kind
         self._requested = {root.identifier.name: n for n, root in reversed(list(enumerate(roots)))}
@@ -57,7 +61,7 @@ class DecisionOrder:
         self._pinned: set[str] = set()
         self._losses: Counter[str] = Counter()
         self._losers: set[str] = set()
-        self._promoted: dict[str, int] = {}
+        self._promoted = {_FRAMEWORKS: 0} if frameworks_first else {}
         self._deferred: dict[str, _Turn] = {}
         self._deferrals: set[tuple[str, str | None]] = set()
         self._frameworks_priority = _Priority.REST
@@ -69,9 +73,6 @@ class DecisionOrder:
             turn, kind = self._get_turn(identifier), self._get_kind(identifier)
             rank = self._ranks[identifier] = (*turn, kind, place, *identifier[1:], identifier.kind)
         return rank
-
-    def put_frameworks_first(self) -> None:
-        self._promoted[_FRAMEWORKS] = 0
 
     def note_requirement(self, requirement: BaseRequirement, parent: Pin | None) -> None:
         if requirement in self._noted or (name := _get_group(requirement.identifier)) is None:
@@ -140,11 +141,11 @@ class DecisionOrder:
         """Return whether it loses to what was promoted, which promoting it too would only undo."""
         if own.identifier.kind is not Kind.PACKAGE or own.requirement is None:
             return False
-        wanted = own.requirement.specifier.to_range()
         return any(
             _get_owner(rival.parent) in self._promoted
             for rival in rivals
-            if rival.requirement and rival.requirement.specifier.to_range().is_disjoint(wanted)
+            if rival.requirement
+            and are_disjoint(rival.requirement.specifier, own.requirement.specifier)
         )
 
     def _defend_framework(self, project: str, winners: Iterable[str]) -> None:

@@ -11,7 +11,7 @@ from gpuresolve.catalog.specs import get_local_tag, matches_release
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.rules import check_candidate
 from gpuresolve.model.candidate import CPU, NEUTRAL, Candidate, ReleaseGroup, Source
-from gpuresolve.model.issue import CheckResult
+from gpuresolve.model.issue import CheckResult, Code
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Target
 from gpuresolve.vendors import find_backend
@@ -45,6 +45,10 @@ class BestForTarget:
                 cpu=cpu,
             )
         return self._results[candidate]
+
+    def has_found(self, code: Code) -> bool:
+        """Return whether any candidate checked so far has an error with this code."""
+        return any(i.code is code for result in self._results.values() for i in result.errors)
 
     def list_releases(self, project: str) -> Sequence[Version]:
         """Return a project's releases on the platform, newest first."""

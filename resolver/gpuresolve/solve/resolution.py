@@ -114,8 +114,11 @@ class Resolution(Generic[F]):
         if self.is_cut_short:
             return set()
         found = {python for c in self.conflicts for python in self.find_other_pythons(c)}
-        for requirement in self.factory.list_requested() if self.values is None else ():
-            found |= self.factory.find_other_pythons([requirement])
+        if self.values is None:
+            # Only another release of what the proof rests on can undo it.
+            premises = list_pep508(r for r in self.requirements if not r.parent)
+            for requirement in premises or self.factory.list_requested():
+                found |= self.factory.find_other_pythons([requirement])
         requested = {canonicalize_name(r.name) for r in self.factory.request.requirements}
         for key, value in (self.values or {}).items():
             if key.kind not in (Kind.PACKAGE, Kind.BUILD) or not isinstance(value, Candidate):

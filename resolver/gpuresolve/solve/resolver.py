@@ -51,6 +51,8 @@ class Resolver(Generic[F]):
         and an index answer for one Python, and then each that could be better is tried in turn.
         """
         self._budget, self._is_first_enough = budget or Budget(request.search_limit), first
+        if self.finder.has_index and self._make_factory(self.finder, request, target).is_hopeless():
+            return self._resolve_catalog(request, target)
         is_marked = any(r.marker for r in request.requirements) or get_python_range(request)
         if target.runtime.python or not (self.finder.has_index or is_marked):
             return self._resolve(request, target)
@@ -149,9 +151,8 @@ class Resolver(Generic[F]):
         factory = self._make_factory(self.finder, request, target)
         for resolution in earlier:
             factory.learn_from(resolution.factory)
-        search = Search(factory, self._budget, self._nogoods.setdefault(target.runtime, Nogoods()))
-        has_both = self.finder.has_index and search.has_frameworks
-        if has_both and self._resolve_catalog(request, target).values is None:
-            # What the catalog alone refutes then fails before any other package is read.
-            search.order.put_frameworks_first()
+        has_both = self.finder.has_index and factory.has_frameworks()
+        alone = self._resolve_catalog(request, target) if has_both else None
+        nogoods = self._nogoods.setdefault(target.runtime, Nogoods())
+        search = Search(factory, self._budget, nogoods, alone)
         return search.run(improve=factory.prefers_newest and not self._is_first_enough)

@@ -27,20 +27,34 @@ from gpuresolve.solve.resolution import F, Resolution
 
 
 class Search(Generic[F]):
-    def __init__(self, factory: F, budget: Budget, nogoods: Nogoods) -> None:
+    """`alone` is what the catalog makes of the request with no index."""
+
+    def __init__(
+        self, factory: F, budget: Budget, nogoods: Nogoods, alone: Resolution[F] | None
+    ) -> None:
         self._factory, self._budget, self._nogoods = factory, budget, nogoods
+        finder, environment, requested = (
+            factory.finder,
+            factory.environment,
+            factory.list_requested(),
+        )
+        constraints = [c for c in factory.request.constraints if applies_to(c, environment)]
+        is_refuted = alone is not None and alone.values is None
+        if not is_refuted:
+            finder.prefetch(requested, environment)
+            for build in alone.builds if alone else ():
+                finder.prefetch_build(build, environment)
         self._roots = [BaseRequirement(HARDWARE), BaseRequirement(PYTHON)]
-        self._roots += self._make_located(factory.list_requested(), factory.make_roots)
+        self._roots += self._make_located(requested, factory.make_roots)
         self._constraints = self._make_located(
-            (c for c in factory.request.constraints if applies_to(c, factory.environment)),
-            lambda constraint: factory.make_requirements(constraint, None),
+            constraints, lambda c: factory.make_requirements(c, None)
         )
         keys = dict.fromkeys(root.identifier for root in self._roots)
         self._requested = [
-            k for k in keys if k.kind in (Kind.RELEASE, Kind.PACKAGE) and not k.extra
+            key for key in keys if key.kind in (Kind.RELEASE, Kind.PACKAGE) and not key.extra
         ]
-        self.has_frameworks = any(key.kind is Kind.RELEASE for key in keys)
-        self.order = DecisionOrder(self._roots, factory.get_order)
+        # What the catalog refutes fails again at once, before any other package is read.
+        self._order = DecisionOrder(self._roots, factory.get_order, frameworks_first=is_refuted)
 
     def run(self, *, improve: bool) -> Resolution[F]:
         """Return the first solution; with `improve`, one in which nothing asked for could be newer.
@@ -89,7 +103,7 @@ class Search(Generic[F]):
                 yield MinimumRequirement(key, version=min(near, default=get_version(value)))
 
     def _make_provider(self, minimums: Sequence[BaseRequirement] = ()) -> Provider:
-        return Provider(self._factory, [*self._constraints, *minimums], self.order)
+        return Provider(self._factory, [*self._constraints, *minimums], self._order)
 
     def _search(self, minimums: Sequence[BaseRequirement] = ()) -> Resolution[F]:
         provider, roots = self._make_provider(minimums), self._roots

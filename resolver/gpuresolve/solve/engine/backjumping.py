@@ -109,6 +109,8 @@ class BackjumpingResolver(Generic[R, C, K]):
         """Pin the next candidate that meets no conflict, and return whether there was one."""
         for candidate in decision.untried:
             decision.candidate, decision.bit = candidate, self._get_bit(candidate)
+            if decision.bit & decision.failed:
+                continue
             if known := self._nogoods.find(decision.identifier, decision.bit, self._get_allowed):
                 self._rule_out(decision, known)
                 continue

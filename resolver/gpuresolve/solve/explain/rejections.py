@@ -35,9 +35,9 @@ def list_rejections(resolution: Resolution[GpuFactory]) -> tuple[Issue, ...]:
     return tuple(dict.fromkeys(ordered))
 
 
-def make_refusal(resolution: Resolution[GpuFactory], target: Target) -> Refusal:
+def make_refusal(resolution: Resolution[GpuFactory], request: Request, target: Target) -> Refusal:
     """Return the refusal, with what blocks first and no remedies yet."""
-    request, blame = resolution.factory.request, resolution.python_blame
+    blame = resolution.python_blame
     hopeless, others = _judge_builds(resolution.factory, {})
     if blame is PythonBlame.EVERY:
         hopeless, others = [], []

@@ -19,7 +19,7 @@ from gpuresolve.compat.targets import normalize_target
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.graph import Kind
-from gpuresolve.model.issue import Remedy
+from gpuresolve.model.issue import Code, Remedy
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import DriverOS, Host, Platform, PythonEnvironment, Target
 from gpuresolve.solve.engine.base import Budget
@@ -43,19 +43,34 @@ class Prover:
     """
 
     def __init__(
-        self, finder: PackageFinder, nogoods: dict[PythonEnvironment, Nogoods] | None = None
+        self,
+        finder: PackageFinder,
+        nogoods: dict[PythonEnvironment, Nogoods] | None = None,
+        failures: Iterable[tuple[Request, Target, Resolution[GpuFactory]]] = (),
     ) -> None:
         self.finder, self._nogoods, self._left = finder, nogoods or {}, _REJECTIONS_FOR_ALL
+        self._failures = list(failures)
 
     def resolve(
         self, request: Request, target: Target, oldest_first: str | None, first: bool
     ) -> Resolution[GpuFactory]:
+        for *asked, failure in self._failures:
+            if asked == [request, target]:
+                return failure
         make_factory = partial(GpuFactory, oldest_first=oldest_first)
+        if self.finder.has_index and not self.finder.overrides:
+            offline = Resolver(PackageFinder(self.finder.catalog), make_factory)
+            if (
+                alone := offline.resolve(request, normalize_target(target), first=True)
+            ).values is None:
+                return alone
         budget = Budget(granted := min(self._left, _REJECTIONS_FOR_ONE))
         resolution = Resolver(self.finder, make_factory, self._nogoods).resolve(
             request, normalize_target(target), budget=budget, first=first
         )
         self._left -= granted - budget.left
+        if resolution.values is None:
+            self._failures.append((request, target, resolution))
         return resolution
 
 
@@ -139,10 +154,11 @@ def change_variant(refused: Relaxation) -> Iterator[Relaxation]:
 
 
 def change_python(refused: Relaxation) -> Iterator[Relaxation]:
-    if (
-        refused.target.runtime.python
-        and (found := refused.with_environment(python=None).resolve()).values
-    ):
+    if not refused.target.runtime.python:
+        return
+    if refused.finder.has_index and not refused.resolve().list_better_pythons():
+        return
+    if (found := refused.with_environment(python=None).resolve()).values:
         yield refused.with_environment(python=found.python).advise(f"use Python {found.python}")
 
 
@@ -177,10 +193,11 @@ def change_driver(refused: Relaxation) -> Iterator[Relaxation]:
 
 
 def change_glibc(refused: Relaxation) -> Iterator[Relaxation]:
-    if (
-        refused.target.runtime.glibc
-        and (found := refused.with_environment(glibc=None).resolve()).values
-    ):
+    if not refused.target.runtime.glibc:
+        return
+    if refused.finder.has_index and not refused.resolve().factory.policy.has_found(Code.GLIBC):
+        return
+    if (found := refused.with_environment(glibc=None).resolve()).values:
         needed = max((build.glibc for build in found.builds if build.glibc), default=None)
         if needed and (relaxed := refused.with_environment(glibc=needed)).has_plan():
             yield relaxed.advise(
@@ -231,7 +248,7 @@ def separate_frameworks(refused: Relaxation) -> Iterator[Relaxation]:
         ):
             continue
         relaxed = refused.with_request(requirements=rest)
-        if relaxed.has_plan() and refused.with_request(requirements=(dropped,)).has_plan():
+        if refused.with_request(requirements=(dropped,)).has_plan() and relaxed.has_plan():
             is_typed = dropped not in refused.request.from_files
             yield relaxed.advise(
                 f"give {dropped.name} an environment of its own", has_options=is_typed

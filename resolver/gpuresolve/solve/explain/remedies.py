@@ -35,10 +35,14 @@ _SMALLEST_FIRST = (
 
 
 def find_remedies(
-    failure: Resolution[GpuFactory], target: Target, nogoods: dict[PythonEnvironment, Nogoods]
+    request: Request,
+    target: Target,
+    failure: Resolution[GpuFactory],
+    nogoods: dict[PythonEnvironment, Nogoods],
 ) -> tuple[Remedy, ...]:
     """Return at least one remedy for a request that has no plan. `nogoods` are its failure's."""
-    refused = Relaxation(Prover(failure.factory.finder, nogoods), failure.factory.request, target)
+    prover = Prover(failure.factory.finder, nogoods, [(request, target, failure)])
+    refused = Relaxation(prover, request, target)
     with report("looking for a remedy"):
         if not failure.is_cut_short:
             return _find_remedies(refused)
@@ -55,12 +59,16 @@ def _find_remedies(refused: Relaxation) -> tuple[Remedy, ...]:
     found = found or list(islice(chain(_drop_conda(refused), relaxations.drop_gpu(refused)), 1))
     if found:
         return tuple(relaxed.to_remedy() for relaxed in found)
-    # Where the frameworks alone have a plan, neither compiling nor hardware is the answer.
-    if (
-        finder.has_index
-        and refused._replace(prover=Prover(PackageFinder(finder.catalog))).has_plan()
-    ):
-        return (Remedy("drop or replace the packages that are at fault"),)
+    if finder.has_index:
+        # Where the frameworks alone have a plan, neither compiling nor hardware is the answer.
+        offline = refused._replace(prover=Prover(PackageFinder(finder.catalog)))
+        wanted = tuple(r for r in refused.request.requirements if refused.projects.find(r.name))
+        if (alone := offline.with_request(requirements=wanted, constraints=())).has_plan():
+            return (Remedy("drop or replace the packages that are at fault"),)
+        changes = chain(relaxations.change_release(alone), _combine_changes(alone))
+        for relaxed in islice(changes, 1):
+            words = "loosen the pins that conflict with that"
+            return (relaxed.advise(words, has_options=False).to_remedy(),)
     return (Remedy("build it from source, or use other hardware"),)
 
 
