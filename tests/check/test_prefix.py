@@ -50,6 +50,18 @@ def test_its_own_headers_beat_the_catalog(check, install_torch):
     assert check("env --gpu V100").codes == ["gpu-too-old"]
 
 
+@pytest.mark.parametrize(("h5py", "fails"), [("3.14.0", False), ("3.15.1", True)])
+def test_a_bound_that_varies_by_python_is_the_installed_wheels_own(check, install, h5py, fails):
+    """The catalog has h5py~=3.15.1, from the wheel for the newest Python."""
+    install("tensorflow==2.22.0", python="3.12", metadata="Requires-Dist: h5py<3.15.0,>=3.11.0\n")
+    install(f"h5py=={h5py}", python="3.12")
+    builds = Catalog.default().list_builds("tensorflow", Platform.LINUX_64, parse_version("2.22.0"))
+    for text in next(build for build in builds if build.extras).requires:
+        if text.startswith("nvidia-"):
+            install(f"{parse_pep508(text).name}==12.9", python="3.12")
+    assert ("dependency-break" in check("env --gpu A100").codes) == fails
+
+
 def test_a_build_from_source_is_judged_by_its_headers(check, install_torch):
     install_torch("2.3.0a0+git97ff6cf", "12.3", "86")
     assert (check("env --gpu rtx3090").codes, check("env --gpu H100").codes) == (

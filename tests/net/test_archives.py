@@ -48,6 +48,46 @@ def test_a_small_member_costs_two_small_requests(server, client, link):
     assert client.connect(server.url).bytes_received == server.bytes_sent < 70_000
 
 
+MANY = {f"demo/module{number}.py": "" for number in range(3000)}
+FIELDS = "Name: demo\nVersion: 1.0\nRequires-Dist: six\n"
+OWN = {"demo-1.0.dist-info/METADATA": FIELDS}
+BUNDLED = {"demo/six-1.dist-info/METADATA": "Name: six\nVersion: 1\n"}
+
+
+@pytest.mark.parametrize(
+    ("members", "compression", "is_parsed"),
+    [
+        (MANY | OWN, zipfile.ZIP_DEFLATED, False),
+        (OWN | MANY, zipfile.ZIP_DEFLATED, False),
+        (MANY | OWN, zipfile.ZIP_STORED, True),
+        (MANY | OWN | BUNDLED, zipfile.ZIP_DEFLATED, True),
+    ],
+    ids=["last", "first", "stored", "before a bundled one"],
+)
+def test_metadata_is_found_without_parsing_the_directory_if_it_is_ordinary(
+    server, client, monkeypatch, members, compression, is_parsed
+):
+    server.put("/demo-1.0-py3-none-any.whl", zipped(members, compression))
+    opened, open_zip = [], zipfile.ZipFile
+    monkeypatch.setattr(zipfile, "ZipFile", lambda file: opened.append(file) or open_zip(file))
+    fields = fetch_wheel_metadata(client, make_link(f"{server.url}/demo-1.0-py3-none-any.whl"))
+    assert (fields["name"], fields["requires_dist"], bool(opened)) == ("demo", ["six"], is_parsed)
+
+
+def test_a_damaged_remote_wheel_gives_its_own_metadata_or_an_error(server, client):
+    rng, data, outcomes = random.Random(0), zipped({"demo/big.so": NOISE[:70_000]} | OWN), set()
+    for number in range(300):
+        damaged = bytearray(data)
+        damaged[-rng.randint(1, 260)] = rng.randrange(256)
+        server.put(path := f"/{number}/demo-1.0-py3-none-any.whl", bytes(damaged))
+        try:
+            fields = fetch_wheel_metadata(client, make_link(server.url + path))
+            outcomes.add((fields["name"], fields["version"], *fields["requires_dist"]))
+        except FetchError:
+            outcomes.add("refused")
+    assert outcomes == {"refused", ("demo", "1.0", "six")}
+
+
 def test_a_big_member_is_one_request_on_the_same_connection(server, client, link):
     for _ in range(2):
         assert read(client, link, "demo/big.so") == NOISE

@@ -1,13 +1,16 @@
 """Parse a requirement as people type it, and match it against releases."""
 
 import re
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import InputError
+from gpuresolve.model.versions import parse_pep508
 
 _CONDA_SPELLING = r"([\w.-]+)(?:\s*=\s*|\s+)(\d[\w.+]*?)(?:\.?\*)?(?:[=\s]([\w.*]+))?"
 
@@ -81,6 +84,19 @@ def matches_release(requirement: Requirement, version: Version) -> bool:
 def replace_specifier(requirement: Requirement, specifier: str) -> Requirement:
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
     return Requirement(f"{requirement.name}{extras}{specifier}")
+
+
+def list_varying_bounds(name: str) -> Sequence[str]:
+    """Return the packages on which a framework's wheels for different Pythons may disagree."""
+    return list(load_table("installers")["lower_bound_varies"]["by_package"].get(name, ()))
+
+
+def use_own_bounds(name: str, listed: Iterable[str], own: Iterable[Requirement]) -> tuple[str, ...]:
+    """Return the catalog's requirements of a framework, with one wheel's own where they vary."""
+    varying = list_varying_bounds(name)
+    stated = [requirement for requirement in own if requirement.name in varying]
+    kept = (text for text in listed if all(r.name != parse_pep508(text).name for r in stated))
+    return (*kept, *map(str, stated))
 
 
 def is_version(text: str) -> bool:

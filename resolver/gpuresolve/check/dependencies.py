@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.python import evaluate_marker, get_default_python
+from gpuresolve.catalog.specs import list_varying_bounds
 from gpuresolve.environment.conda import parse_depends
 from gpuresolve.environment.packages import Environment, IssueLog, Package
 from gpuresolve.environment.wheels import is_library
@@ -60,8 +61,7 @@ def _list_dependencies(build: Candidate, environment: Environment) -> Iterator[_
                 yield _Dependency(name, versions, text, True)
         return
     is_other_wheel = len(build.pythons) > 1 and environment.likely_python != build.pythons[-1]
-    by_package = load_table("installers")["lower_bound_varies"]["by_package"]
-    varying = by_package.get(build.name, ()) if is_other_wheel else ()
+    varying = list_varying_bounds(build.name) if is_other_wheel else ()
     for r in filter(environment.is_applicable, map(parse_pep508, build.requires)):
         if not environment.is_framework(r.name):
             text, versions = str(r).partition(";")[0], r.specifier.to_range()

@@ -65,7 +65,8 @@ def make_client(options: argparse.Namespace, *, with_mirrors: bool = True) -> Cl
         timeout=_parse_number(options, "timeout", 0.01, _MAX_TIMEOUT),
         retries=None if retries is None else int(retries),
         search_limit=int(
-            _parse_number(options, "search_limit", 1, _MAX_SEARCH_LIMIT) or DEFAULT_SEARCH_LIMIT
+            _parse_number(options, "search_limit", 1, _MAX_SEARCH_LIMIT, whole=True)
+            or DEFAULT_SEARCH_LIMIT
         ),
         refresh=getattr(options, "refresh", False),
         warn=warn,
@@ -94,10 +95,11 @@ def _parse_channel_url(text: str, setting: str) -> tuple[str, str]:
 
 
 def _parse_number(
-    options: argparse.Namespace, name: str, least: float, most: float
+    options: argparse.Namespace, name: str, least: float, most: float, *, whole: bool = False
 ) -> float | None:
     for text, setting in _list_values(options, name):
-        if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not least <= float(text) <= most:
-            raise InputError(f"{setting} must be a number from {least} to {most}, not {text!r}")
+        kind, pattern = ("whole number", "[0-9]+") if whole else ("number", r"[0-9]*\.?[0-9]+")
+        if not re.fullmatch(pattern, text) or not least <= float(text) <= most:
+            raise InputError(f"{setting} must be a {kind} from {least} to {most}, not {text!r}")
         return float(text)
     return None

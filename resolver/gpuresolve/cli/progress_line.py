@@ -41,14 +41,12 @@ class _ProgressLine:
             self._drawn = text
 
     def _format(self, activities: Sequence[str]) -> str:
-        """Return a line that fits, by leaving out the outer activities first."""
+        """Return a line that fits. Of three activities, the outermost says least."""
         width = _USUAL_WIDTH
         with suppress(OSError):
             width = os.get_terminal_size(self._terminal.fileno()).columns or width
-        for first in range(len(activities)):
-            words = to_one_line(redact(": ".join(activities[first:])))
-            if len(line := f"[{time.monotonic() - self._start:.0f} s] {words}") < width:
-                break
+        words = ": ".join(activities[1:] if len(activities) > 2 else activities)
+        line = f"[{time.monotonic() - self._start:.0f} s] {to_one_line(redact(words))}"
         return line.encode("ascii", "replace").decode()[: width - 1]
 
 

@@ -17,6 +17,7 @@ from packaging.version import InvalidVersion, Version
 
 from gpuresolve.binaries.inspector import Measurement, measure_installed
 from gpuresolve.catalog.facts import format_variant, parse_cuda_variant, set_fact
+from gpuresolve.catalog.specs import use_own_bounds
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.tags import get_glibc_floor, get_platforms
 from gpuresolve.environment.conda import CondaInstall
@@ -156,9 +157,15 @@ def load_prefix(prefix: Prefix, target: Target, catalog: Catalog) -> Environment
     runtime = target.runtime._replace(python=python, active_python=None)
     environment = Environment(str(prefix.root), runtime, catalog, is_complete=True)
     CondaInstall(_read_conda_records(prefix.root, environment), environment, target).run()
-    for distribution in _list_distributions(prefix.sites, environment):
+    installed = {found.name: found for found in _list_distributions(prefix.sites, environment)}
+    for distribution in installed.values():
         _add_distribution(distribution, environment)
     infer_extras(environment)
+    for package, build in environment.list_builds():
+        if not package.is_conda and package.name in installed:
+            own = installed[package.name].read_requirements()
+            requires = use_own_bounds(build.name, build.requires, own)
+            environment.add(package._replace(build=replace(build, requires=requires)))
     return environment
 
 

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuresolve.catalog.python import is_required, list_marker_extras, list_pythons
-from gpuresolve.catalog.specs import is_exact
+from gpuresolve.catalog.specs import is_exact, list_varying_bounds, use_own_bounds
 from gpuresolve.compat.rules import can_load_with
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.finder.listing import list_wheel_pythons
@@ -218,13 +218,17 @@ class IndexFinder(PackageFinder):
         self, candidate: Candidate, environment: PythonEnvironment
     ) -> list[Requirement]:
         """Return its valid requirements, before any override."""
-        located, valid = self.locate(candidate, None, environment), []
-        texts = (
-            self._client.get_metadata(located.metadata_file).requires
-            if located.files
-            else candidate.requires
-        )
-        for text in texts or ():
+        if (located := self.locate(candidate, None, environment)).files:
+            return self._read_valid(located)
+        texts = candidate.requires
+        may_vary = candidate.source is Source.PYPI and list_varying_bounds(candidate.name)
+        if may_vary and (wheel := self.source.find_build(candidate, environment)):
+            texts = use_own_bounds(candidate.name, texts, self._read_valid(wheel))
+        return list(map(parse_pep508, texts))
+
+    def _read_valid(self, located: Candidate) -> list[Requirement]:
+        valid = []
+        for text in self._client.get_metadata(located.metadata_file).requires or ():
             with suppress(InvalidRequirement, RecursionError):
                 valid.append(parse_pep508(text))
         return valid

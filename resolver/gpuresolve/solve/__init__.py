@@ -44,9 +44,11 @@ def solve(
             raise describe_ambiguity(target)
     if resolution.values is not None:
         return make_plan(resolution, target)
+    from gpuresolve.solve.explain.relaxations import Prover, Relaxation
     from gpuresolve.solve.explain.remedies import find_remedies
 
-    remedies = find_remedies(request, judged, resolution, nogoods) if with_remedies else ()
+    prover = Prover(finder, nogoods, [(request, judged, resolution)])
+    remedies = find_remedies(Relaxation(prover, request, judged)) if with_remedies else ()
     return replace(make_refusal(resolution, request, target), remedies=remedies)
 
 

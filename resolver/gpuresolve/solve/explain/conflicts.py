@@ -23,6 +23,7 @@ from gpuresolve.text import join_truncated, join_words
 _RELEASES_LISTED = 10
 """Of a package's releases that fail over the same other package."""
 _PACKAGES_NAMED = 3
+_LACKS_A_FILE = (Code.NO_SUCH_BUILD, Code.SOURCE_BUILD, Code.PYTHON_ABI)
 
 
 def list_conflicts(resolution: Resolution[GpuFactory]) -> list[Issue]:
@@ -74,7 +75,7 @@ def _group_rejected(resolution: Resolution[GpuFactory]) -> dict[str, list[Versio
 
 
 def _select_conflicts(resolution: Resolution[GpuFactory]) -> list[GraphConflict]:
-    """Return those worth telling. In a refusal, one with a pin that could change comes last."""
+    """Return those worth telling. A refusal's most telling comes first."""
     counts: Counter[object] = Counter()
     selected = []
     for conflict in resolution.conflicts:
@@ -87,8 +88,28 @@ def _select_conflicts(resolution: Resolution[GpuFactory]) -> list[GraphConflict]
                 continue
         selected.append(conflict)
     if resolution.values is None:
-        selected.sort(key=lambda c: bool(c.pinned and c.pinned.identifier.kind is Kind.PACKAGE))
+        has_own = resolution.factory.finder.has_index and any(map(_involves_user, selected))
+        selected.sort(key=lambda conflict: _is_incidental(conflict, has_own))
     return selected
+
+
+def _involves_user(conflict: GraphConflict) -> bool:
+    return bool(conflict.candidate) and any(
+        r.requirement and not r.parent for r in conflict.requirements
+    )
+
+
+def _is_incidental(conflict: GraphConflict, has_users_own: bool) -> bool:
+    """Return whether a conflict says less of a refusal than the others in its proof.
+
+    That is one with a pin that could change. Beside a conflict with the user's own requirement, it
+    is also a release that merely lacks a file.
+    """
+    if conflict.pinned:
+        return conflict.pinned.identifier.kind is Kind.PACKAGE
+    last = conflict.requirements[-1]
+    is_lacking = isinstance(last, ImpossibleRequirement) and last.issue.code in _LACKS_A_FILE
+    return has_users_own and is_lacking
 
 
 def _trace(conflict: GraphConflict, resolution: Resolution[GpuFactory]) -> Iterator[str]:

@@ -9,14 +9,11 @@ from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.issue import Remedy
 from gpuresolve.model.plan import Refusal
 from gpuresolve.model.request import Installer, Request
-from gpuresolve.model.target import Host, PythonEnvironment, Target
+from gpuresolve.model.target import Host, Target
 from gpuresolve.progress import report
-from gpuresolve.solve.engine.nogoods import Nogoods
 from gpuresolve.solve.explain import relaxations
 from gpuresolve.solve.explain.conflicts import advise_on_limit
 from gpuresolve.solve.explain.relaxations import Prover, Relaxation
-from gpuresolve.solve.gpu_factory import GpuFactory
-from gpuresolve.solve.resolution import Resolution
 from gpuresolve.text import join_truncated
 from gpuresolve.vendors import find_backend
 
@@ -34,23 +31,17 @@ _SMALLEST_FIRST = (
 )
 
 
-def find_remedies(
-    request: Request,
-    target: Target,
-    failure: Resolution[GpuFactory],
-    nogoods: dict[PythonEnvironment, Nogoods],
-) -> tuple[Remedy, ...]:
-    """Return at least one remedy for a request that has no plan. `nogoods` are its failure's."""
-    prover = Prover(failure.factory.finder, nogoods, [(request, target, failure)])
-    refused = Relaxation(prover, request, target)
+def find_remedies(refused: Relaxation) -> tuple[Remedy, ...]:
+    """Return at least one remedy for a request that has no plan."""
+    failure = refused.resolve()
     with report("looking for a remedy"):
         if not failure.is_cut_short:
-            return _find_remedies(refused)
+            return _find_smallest(refused)
         proved = (relaxed.to_remedy() for relaxed in relaxations.change_contested(refused, failure))
         return (*proved, *advise_on_limit(failure))
 
 
-def _find_remedies(refused: Relaxation) -> tuple[Remedy, ...]:
+def _find_smallest(refused: Relaxation) -> tuple[Remedy, ...]:
     finder, target = refused.finder, refused.target
     singles = (relaxed for change in _SMALLEST_FIRST for relaxed in change(refused))
     found = list(islice(singles, _MAX_SINGLE_CHANGES)) or list(_combine_changes(refused))
