@@ -134,7 +134,8 @@ def _describe_doubt(package: Candidate, framework: Candidate) -> Issue | None:
     return doubt(
         f"is compiled for {runtime.name} {version}{'.x' * is_bare_major}, and will use the "
         f"libraries of {runtime.name} {runtime.built_with} that come with {framework}",
-        is_actionable=False,
+        # Newer libraries of one major serve it; older ones may lack a function.
+        is_actionable=version > runtime.built_with,
     )
 
 
