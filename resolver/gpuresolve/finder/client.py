@@ -30,6 +30,8 @@ from gpuresolve.net.simple_api import (
 T = TypeVar("T")
 
 _THREADS = 16
+_PARSING = threading.Lock()
+"""Parsed, a page takes several times its size, and parsing two at once is no faster."""
 
 
 class IndexClient:
@@ -159,4 +161,5 @@ class IndexClient:
 
 
 def _parse(page: FetchedDocument, wanted: Callable[[str], bool] = bool) -> list[PageEntry]:
-    return parse_entries(page.body, page.url, page.content_type, wanted)
+    with _PARSING:
+        return parse_entries(page.body, page.url, page.content_type, wanted)

@@ -8,6 +8,7 @@ from operator import and_
 from typing import Generic, NamedTuple, TypeVar
 
 from packaging.ranges import VersionRange
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -84,6 +85,31 @@ class Resolution(Generic[F]):
     @property
     def python(self) -> str:
         return str((self.values or {})[PYTHON])
+
+    def list_involved(self) -> set[str]:
+        """Return the projects that a failure's conflicts, or its proof, speak of."""
+        met = [*self.requirements, *(r for c in self.conflicts for r in c.requirements)]
+        parents = (
+            r.issue.subject if isinstance(r, ImpossibleRequirement) else r.parent for r in met
+        )
+        names = {p.name for p in parents if isinstance(p, Candidate | Requirement)}
+        names.update(r.identifier.name for r in met if r.identifier.kind is not Kind.IMPOSSIBLE)
+        names.update(
+            own.name for r in met if isinstance(r, ImpossibleRequirement) for own in r.lacking
+        )
+        return set(map(self.factory.catalog.projects.normalize, filter(None, names)))
+
+    def is_about_packages(self) -> bool:
+        """Return whether a proof of failure rests on ordinary packages alone, whatever the GPU."""
+        return (
+            self.factory.finder.has_index
+            and not any(map(self.factory.catalog.projects.find, self.list_involved()))
+            and not any(
+                isinstance(last := c.requirements[-1], HardwareRequirement)
+                or (isinstance(last, ImpossibleRequirement) and last.issue.is_error)
+                for c in self.conflicts
+            )
+        )
 
     def find_other_pythons(self, conflict: GraphConflict) -> set[str]:
         """Return the Pythons with which a conflict might not arise."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Generic
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -41,6 +42,7 @@ class Resolver(Generic[F]):
         self.finder, self._make_factory = finder, make_factory
         self._nogoods = {} if nogoods is None else nogoods
         self._budget, self._is_first_enough = Budget(DEFAULT_SEARCH_LIMIT), False
+        self._by_catalog: dict[tuple[tuple[Requirement, ...], Target], Resolution[F]] = {}
 
     def resolve(
         self, request: Request, target: Target, *, budget: Budget | None = None, first: bool = False
@@ -51,6 +53,7 @@ class Resolver(Generic[F]):
         and an index answer for one Python, and then each that could be better is tried in turn.
         """
         self._budget, self._is_first_enough = budget or Budget(request.search_limit), first
+        self._by_catalog.clear()
         if self.finder.has_index and self._make_factory(self.finder, request, target).is_hopeless():
             return self._resolve_catalog(request, target)
         is_marked = any(r.marker for r in request.requirements) or get_python_range(request)
@@ -69,7 +72,10 @@ class Resolver(Generic[F]):
                 continue
             if best and (0, self._bound(request, attempt)) < best.score()[:2]:
                 continue
-            resolution = self._resolve(request, attempt, [*failures, *filter(None, [best])])
+            earlier = [*failures, *filter(None, [best])]
+            resolution = self._refute_again(request, attempt, failures) or self._resolve(
+                request, attempt, earlier
+            )
             if resolution.values is None:
                 failures.append(resolution)
                 promising |= set() if best else resolution.list_better_pythons()
@@ -80,6 +86,28 @@ class Resolver(Generic[F]):
                 if not promising:
                     break
         return best or self._choose_failure(failures)
+
+    def _refute_again(
+        self, request: Request, target: Target, failures: Sequence[Resolution[F]]
+    ) -> Resolution[F] | None:
+        """Return a failure if what failed on another Python fails on this one too.
+
+        The rest of the request then needs no fetch of its files for this Python.
+        """
+        if not (failures and self.finder.has_index) or failures[-1].is_cut_short:
+            return None
+        involved, projects = failures[-1].list_involved(), self.finder.catalog.projects
+        part = tuple(
+            r
+            for r in request.requirements
+            if projects.find(r.name)
+            or r.specifier.prereleases
+            or canonicalize_name(r.name) in involved
+        )
+        if len(part) == len(request.requirements):
+            return None
+        found = self._resolve(request._replace(requirements=part), target, failures, improve=False)
+        return found if found.values is None else None
 
     def _order_pythons(
         self, request: Request, target: Target, ideal: "Resolution[F]"
@@ -142,11 +170,19 @@ class Resolver(Generic[F]):
         unmarked = tuple(
             requirement for requirement in request.requirements if not requirement.marker
         )
-        offline = Resolver(PackageFinder(self.finder.catalog), self._make_factory)
-        return offline._resolve(request._replace(requirements=unmarked), target)
+        if (unmarked, target) not in self._by_catalog:
+            offline = Resolver(PackageFinder(self.finder.catalog), self._make_factory)
+            alone = offline._resolve(request._replace(requirements=unmarked), target)
+            self._by_catalog[unmarked, target] = alone
+        return self._by_catalog[unmarked, target]
 
     def _resolve(
-        self, request: Request, target: Target, earlier: Sequence[Resolution[F]] = ()
+        self,
+        request: Request,
+        target: Target,
+        earlier: Sequence[Resolution[F]] = (),
+        *,
+        improve: bool = True,
     ) -> Resolution[F]:
         factory = self._make_factory(self.finder, request, target)
         for resolution in earlier:
@@ -155,4 +191,4 @@ class Resolver(Generic[F]):
         alone = self._resolve_catalog(request, target) if has_both else None
         nogoods = self._nogoods.setdefault(target.runtime, Nogoods())
         search = Search(factory, self._budget, nogoods, alone)
-        return search.run(improve=factory.prefers_newest and not self._is_first_enough)
+        return search.run(improve=improve and factory.prefers_newest and not self._is_first_enough)

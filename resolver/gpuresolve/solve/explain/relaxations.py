@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.projects import Projects
 from gpuresolve.catalog.specs import (
     is_version,
@@ -17,7 +18,7 @@ from gpuresolve.catalog.specs import (
 )
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.finder.finder import PackageFinder
-from gpuresolve.model.candidate import Candidate, Source
+from gpuresolve.model.candidate import Source
 from gpuresolve.model.graph import Kind
 from gpuresolve.model.issue import Code, Remedy
 from gpuresolve.model.request import Installer, Request
@@ -25,7 +26,6 @@ from gpuresolve.model.target import DriverOS, Host, Platform, PythonEnvironment,
 from gpuresolve.solve.engine.base import Budget
 from gpuresolve.solve.engine.nogoods import Nogoods
 from gpuresolve.solve.gpu_factory import GpuFactory
-from gpuresolve.solve.requirements import ImpossibleRequirement
 from gpuresolve.solve.resolution import Resolution
 from gpuresolve.solve.resolver import Resolver
 from gpuresolve.text import join_words
@@ -94,7 +94,12 @@ class Relaxation(NamedTuple):
         return self.finder.catalog.projects
 
     def resolve(self, oldest_first: str | None = None) -> Resolution[GpuFactory]:
-        return self.prover.resolve(self.request, self.target, oldest_first, bool(oldest_first))
+        first = bool(oldest_first) or self.finder.has_index
+        return self.prover.resolve(self.request, self.target, oldest_first, first)
+
+    def is_about_packages(self) -> bool:
+        """Return whether it fails among ordinary packages, so that no other build would help."""
+        return self.finder.has_index and self.resolve().is_about_packages()
 
     def has_plan(self) -> bool:
         return self.prover.resolve(self.request, self.target, None, True).values is not None
@@ -170,6 +175,8 @@ def change_release(refused: Relaxation) -> Iterator[Relaxation]:
         if singly := [found for suspect in suspects for found in _find_nearest(refused, [suspect])]:
             yield from singly
             return
+    if any(refused.projects.find(requirement.name) for requirement in tried):
+        tried = list(dict.fromkeys([*tried, *_list_followers(refused)]))
     yield from _find_nearest(refused, tried) if len(tried) > 1 else ()
 
 
@@ -260,7 +267,10 @@ def drop_gpu(refused: Relaxation) -> Iterator[Relaxation]:
     relaxed = refused.with_request(cpu=True, toolkit=None, variant=None).advise(
         "do without the GPU"
     )
-    yield from [relaxed] if relaxed.has_plan() else change_release(relaxed)
+    if relaxed.has_plan():
+        yield relaxed
+    elif not refused.finder.has_index:  # A search of old releases is slow, for so poor an answer.
+        yield from change_release(relaxed)
 
 
 def _find_nearest(refused: Relaxation, group: Sequence[Requirement]) -> Iterator[Relaxation]:
@@ -296,19 +306,31 @@ def _list_suspects(refused: Relaxation) -> list[list[Requirement]]:
 
     Changing a pin that the proof of the failure does not rest on would leave that proof standing.
     """
-    pinned = [requirement for requirement in refused.request.requirements if requirement.specifier]
-    if not refused.finder.has_index and all(refused.projects.find(r.name) for r in pinned):
-        return [pinned]
+    pinned, projects = [r for r in refused.request.requirements if r.specifier], refused.projects
+    if all(projects.find(requirement.name) for requirement in pinned):
+        return [[] if refused.is_about_packages() else pinned]
     failure = refused.resolve()
     contested = {conflict.requirements[0].identifier.name for conflict in failure.conflicts}
-    met = [r for conflict in failure.conflicts for r in conflict.requirements]
-    parents = (r.issue.subject if isinstance(r, ImpossibleRequirement) else r.parent for r in met)
-    named = [p for p in parents if isinstance(p, Candidate | Requirement)]
-    involved = {refused.projects.normalize(p.name) for p in named} | contested
-    involved.update(premise.identifier.name for premise in failure.requirements)
-    if failure.requirements and refused.finder.has_index:
-        pinned = [r for r in pinned if refused.projects.normalize(r.name) in involved]
     first = [
-        r for r in pinned if refused.projects.find(r.name) or canonicalize_name(r.name) in contested
+        r
+        for r in pinned
+        if (
+            not failure.is_about_packages()
+            if projects.find(r.name)
+            else canonicalize_name(r.name) in contested
+        )
     ]
-    return [first, [r for r in pinned if r not in first and canonicalize_name(r.name) in involved]]
+    involved = failure.list_involved()
+    return [first, [r for r in pinned if r not in first and projects.normalize(r.name) in involved]]
+
+
+def _list_followers(refused: Relaxation) -> Iterator[Requirement]:
+    """Yield the pins of packages that are built for one release of a framework."""
+    for requirement in refused.request.requirements:
+        name = canonicalize_name(requirement.name)
+        is_bound = (
+            refused.finder.catalog.find_extension(name)
+            or name in load_table("refresh")["gpu_packages"]
+        )
+        if requirement.specifier and is_bound:
+            yield requirement

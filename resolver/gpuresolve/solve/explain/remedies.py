@@ -18,6 +18,7 @@ from gpuresolve.text import join_truncated
 from gpuresolve.vendors import find_backend
 
 _MAX_SINGLE_CHANGES = 4
+_DROP_PACKAGES = Remedy("drop or replace the packages that are at fault")
 _SMALLEST_FIRST = (
     relaxations.drop_choices,
     relaxations.change_variant,
@@ -42,25 +43,37 @@ def find_remedies(refused: Relaxation) -> tuple[Remedy, ...]:
 
 
 def _find_smallest(refused: Relaxation) -> tuple[Remedy, ...]:
-    finder, target = refused.finder, refused.target
+    if refused.is_about_packages():
+        changes = chain(relaxations.change_python(refused), relaxations.change_release(refused))
+        has_python = bool(refused.target.runtime.python)
+        found = list(islice(changes, _MAX_SINGLE_CHANGES)) or list(
+            _combine_changes(refused) if has_python else ()
+        )
+        return tuple(relaxed.to_remedy() for relaxed in found) or (_DROP_PACKAGES,)
     singles = (relaxed for change in _SMALLEST_FIRST for relaxed in change(refused))
     found = list(islice(singles, _MAX_SINGLE_CHANGES)) or list(_combine_changes(refused))
-    if len(target.hosts) > 1 or (len(target.gpus) > 1 and not found):
+    if len(refused.target.hosts) > 1 or (len(refused.target.gpus) > 1 and not found):
         found += _split_target(refused)
-    found = found or list(islice(chain(_drop_conda(refused), relaxations.drop_gpu(refused)), 1))
     if found:
         return tuple(relaxed.to_remedy() for relaxed in found)
-    if finder.has_index:
-        # Where the frameworks alone have a plan, neither compiling nor hardware is the answer.
-        offline = refused._replace(prover=Prover(PackageFinder(finder.catalog)))
-        wanted = tuple(r for r in refused.request.requirements if refused.projects.find(r.name))
-        if (alone := offline.with_request(requirements=wanted, constraints=())).has_plan():
-            return (Remedy("drop or replace the packages that are at fault"),)
-        changes = chain(relaxations.change_release(alone), _combine_changes(alone))
-        for relaxed in islice(changes, 1):
-            words = "loosen the pins that conflict with that"
-            return (relaxed.advise(words, has_options=False).to_remedy(),)
-    return (Remedy("build it from source, or use other hardware"),)
+    last = islice(chain(_drop_conda(refused), relaxations.drop_gpu(refused)), 1)
+    remedies = (*_advise_on_frameworks(refused), *(relaxed.to_remedy() for relaxed in last))
+    return remedies or (Remedy("build it from source, or use other hardware"),)
+
+
+def _advise_on_frameworks(refused: Relaxation) -> Iterator[Remedy]:
+    """Yield what the frameworks alone would need, where the packages around them stay at odds."""
+    if not refused.finder.has_index:
+        return
+    wanted = tuple(r for r in refused.request.requirements if refused.projects.find(r.name))
+    offline = refused._replace(prover=Prover(PackageFinder(refused.finder.catalog)))
+    if (alone := offline.with_request(requirements=wanted, constraints=())).has_plan():
+        yield _DROP_PACKAGES
+        return
+    for relaxed in islice(chain(relaxations.change_release(alone), _combine_changes(alone)), 1):
+        yield relaxed.advise(
+            "loosen the pins that conflict with that", has_options=False
+        ).to_remedy()
 
 
 def refuse_other_vendors(finder: PackageFinder, request: Request, target: Target) -> Refusal:
