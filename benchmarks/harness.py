@@ -17,12 +17,14 @@ quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 start = time.perf_counter()
 child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
 _, outcome, usage = os.wait4(child, 0)
-print(os.waitstatus_to_exitcode(outcome), time.perf_counter() - start, usage.ru_maxrss)
+wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+print(os.waitstatus_to_exitcode(outcome), wall, cpu, usage.ru_maxrss)
 """
 
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     megabytes: float
 
 
@@ -38,7 +40,7 @@ class Figure(NamedTuple):
 def run_once(
     command: Sequence[str], status: int = 0, environment: Mapping[str, str] | None = None
 ) -> Cost:
-    """Wall time and peak resident memory of a command that must end with `status`."""
+    """Return the times and peak resident memory of a command that must end with `status`."""
     done = subprocess.run(
         [sys.executable, "-S", "-c", _LAUNCHER, *command],
         capture_output=True,
@@ -46,10 +48,10 @@ def run_once(
         env={**os.environ, **(environment or {})},
         check=True,
     )
-    exited, seconds, kilobytes = done.stdout.split()
+    exited, seconds, cpu_seconds, kilobytes = done.stdout.split()
     if int(exited) != status:
         raise RuntimeError(f"{command} exited {exited}: {done.stderr}")
-    return Cost(float(seconds), int(kilobytes) / 1024)
+    return Cost(float(seconds), float(cpu_seconds), int(kilobytes) / 1024)
 
 
 def against(

@@ -16,6 +16,7 @@ from tests.support.machines import smi_table
 from tests.support.wheels import torch_wheel, wheel
 
 UV = str(Path(sys.executable).with_name("uv"))
+MOST_MEGABYTES = 300
 _RUNS = 5
 _A100 = ("--gpu", "A100")
 _GPUS = ("Tesla T4", "NVIDIA A100-SXM4-80GB", "NVIDIA L4", "NVIDIA H100 80GB HBM3")
@@ -25,8 +26,11 @@ _SETTINGS = {"PIP_CONFIG_FILE": os.devnull, "UV_NO_CONFIG": "1", "UV_PYTHON_DOWN
 class Bench:
     """One requirements file and one index, for both tools. PyTorch's index is an empty folder."""
 
-    def __init__(self, scratch: str, index: str, requirements: Sequence[str]) -> None:
+    def __init__(
+        self, scratch: str, index: str, requirements: Sequence[str], status: int = 0
+    ) -> None:
         self._folder, self._index = Path(tempfile.mkdtemp(dir=scratch)), index
+        self._status = status
         self._file = self._folder / "requirements.in"
         self._file.write_text("\n".join(requirements))
         (self._folder / "whl").mkdir()
@@ -36,32 +40,46 @@ class Bench:
         command = [GPURESOLVE, "-r", str(self._file), *options, "--emit", "pip-lock"]
         command += ["--platform", "linux-64", "--python", "3.11", "--glibc", "2.28"]
         command += ["--index-url", self._index, "--torch-index-url", str(self._folder / "whl")]
-        return run_once(command, environment={**_SETTINGS, "GPURESOLVE_CACHE_DIR": cache})
+        return run_once(command, self._status, {**_SETTINGS, "GPURESOLVE_CACHE_DIR": cache})
 
     def uvs(self, *, cold: bool) -> Cost:
         command = [UV, "pip", "compile", str(self._file), "--generate-hashes", "--no-build"]
         command += ["--python-version", "3.11", "--python-platform", "x86_64-manylinux_2_28"]
         command += ["--default-index", self._index]
         command += ["--no-cache"] if cold else ["--cache-dir", str(self._folder / "uv")]
-        return run_once(command, environment=_SETTINGS)
+        return run_once(command, self._status, _SETTINGS)
 
-    def ratio(self, *, cold: bool, options: Sequence[str] = ()) -> float:
-        """In turns. The first pair only fills the caches."""
+    def race(
+        self, *, cold: bool, options: Sequence[str] = (), runs: int = _RUNS
+    ) -> list[tuple[Cost, Cost]]:
+        """Return our costs and uv's, in turns. A first pair fills the caches, the mirror's too."""
         pairs = [
             (self.ours(cold=cold, options=[*_A100, *options]), self.uvs(cold=cold))
-            for _ in range(_RUNS + 1)
+            for _ in range(runs + 1)
         ]
-        return statistics.median(ours.seconds / uvs.seconds for ours, uvs in pairs[1:])
+        return pairs[1:]
+
+    def ratio(self, *, cold: bool, options: Sequence[str] = ()) -> float:
+        pairs = self.race(cold=cold, options=options)
+        return statistics.median(ours.seconds / uvs.seconds for ours, uvs in pairs)
 
 
 def figures() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         index = get_index_urls(IndexConfig(inherit=True))[0]
-        real = Bench(scratch, index, ["torch", "transformers"])
-        yield Figure("Lock torch and transformers, cold, against uv", real.ratio(cold=True), "x", 4)
-        yield Figure("The same, both warm and online", real.ratio(cold=False), "x", 1)
+        for requirements in (["vllm"], ["torch", "transformers"]):
+            real = Bench(scratch, index, requirements)
+            pairs = real.race(cold=True)
+            ratio = statistics.median(ours.seconds / uvs.seconds for ours, uvs in pairs)
+            yield Figure(f"Lock {' and '.join(requirements)}, cold, against uv", ratio, "x", 2)
+            yield Figure(
+                "Its memory", max(ours.megabytes for ours, _ in pairs), "MB", MOST_MEGABYTES
+            )
         asking = real.ratio(cold=False, options=["--refresh"])
-        yield Figure("The same with `--refresh`, which asks for every page", asking, "x")
+        yield Figure("The same, both warm, both asking for every page", asking, "x")
+        yield Figure(
+            "The same, where only gpuresolve reuses its pages", real.ratio(cold=False), "x"
+        )
 
         with IndexServer() as few, IndexServer() as many:
             small, large = _generated(scratch, few, 30), _generated(scratch, many, 300)
