@@ -78,7 +78,7 @@ def figures() -> Iterator[Figure]:
         asking = real.ratio(cold=False, options=["--refresh"])
         yield Figure("The same, both warm, both asking for every page", asking, "x")
         yield Figure(
-            "The same, where only gpuresolve reuses its pages", real.ratio(cold=False), "x"
+            "The same, where only gpuresolve reuses its pages", real.ratio(cold=False), "x", 1
         )
 
         with IndexServer() as few, IndexServer() as many:

@@ -7,11 +7,12 @@ is not a listing at all.
 import html
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import unquote, urljoin
 
+import msgspec
 from packaging.utils import InvalidName, canonicalize_name
 
 from gpuresolve.errors import InputError
@@ -116,6 +117,28 @@ _FOLDER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,100}")
 _SPECIFIERS = re.compile(r"[0-9A-Za-z<>=!~*., +-]{1,500}")
 
 
+class _File(msgspec.Struct, gc=False):
+    filename: Any = None
+
+
+class _Page(msgspec.Struct):
+    meta: Any = None
+
+
+class _NamedPage(_Page):
+    """Only each file's name: to decode all of a page's files takes four times as long."""
+
+    files: list[_File | list[Any] | str | float | bool | None] | None = None
+    projects: list[Any] | None = None
+
+
+class _RawPage(_Page):
+    files: Sequence[msgspec.Raw] = ()
+
+
+P = TypeVar("P", bound=_Page)
+
+
 def parse_links(body: bytes, url: str, content_type: str = "") -> list[Link]:
     """Return the package files on the page at `url`, in page order."""
     return [link for _, parse in parse_entries(body, url, content_type) if (link := parse())]
@@ -127,10 +150,13 @@ def parse_entries(
     """Return the entries whose file names are `wanted`, in page order."""
     text = body.decode(json.detect_encoding(body), "replace")
     if _is_json(text, content_type):
+        files = _decode_page(text, _NamedPage).files
+        if files is None:
+            raise ValueError("its JSON has no list of files")
         return [
-            (filename, partial(_parse_json_link, entry, url))
-            for entry in _parse_json_entries(text, "files")
-            if isinstance(filename := entry.get("filename"), str) and wanted(filename)
+            (name, partial(_parse_json_link, bytes(raw), url))
+            for file, raw in zip(files, _decode_page(text, _RawPage).files, strict=True)
+            if type(file) is _File and type(name := file.filename) is str and wanted(name)
         ]
     entries: list[PageEntry] = [
         (filename, partial(_parse_html_link, attributes, base, url))
@@ -146,7 +172,9 @@ def parse_folder_names(body: bytes, url: str, content_type: str = "") -> list[st
     """Return the names directly below the page at `url`: an index's projects or variants."""
     text = decode(body)
     if _is_json(text, content_type):
-        names = [entry.get("name") for entry in _parse_json_entries(text, "projects")]
+        if (projects := _decode_page(text, _NamedPage).projects) is None:
+            raise ValueError("its JSON has no list of projects")
+        names = [project.get("name") for project in projects if isinstance(project, dict)]
     else:
         names = [
             _get_child_name(url, _resolve_href(base, href))
@@ -166,20 +194,23 @@ def _is_json(text: str, content_type: str) -> bool:
     return is_json
 
 
-def _parse_json_entries(text: str, key: str) -> list[dict[str, Any]]:
+def _decode_page(text: str, kind: type[P]) -> P:
     try:
-        page = json.loads(text)
-    except (ValueError, RecursionError):
+        page = msgspec.json.decode(text, type=kind)
+    except (ValueError, msgspec.DecodeError, RecursionError):
         raise ValueError("its JSON is cut short or malformed") from None
-    meta = page.get("meta")
-    if isinstance(meta, dict) and not str(meta.get("api-version", "1.0")).startswith("1."):
+    if isinstance(page.meta, dict) and not str(page.meta.get("api-version", "1.0")).startswith(
+        "1."
+    ):
         raise ValueError("it uses a version of the simple API other than 1")
-    if not isinstance(page.get(key), list):
-        raise ValueError(f"its JSON has no list of {key}")
-    return [entry for entry in page[key] if isinstance(entry, dict)]
+    return page
 
 
-def _parse_json_link(entry: Mapping[str, Any], page: str) -> Link | None:
+def _parse_json_link(text: bytes, page: str) -> Link | None:
+    try:
+        entry = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
     href, metadata = entry.get("url"), entry.get("core-metadata", entry.get("dist-info-metadata"))
     link = _make_page_link(href, page, page, entry["filename"]) if isinstance(href, str) else None
     return link and link._replace(
