@@ -1,9 +1,13 @@
 """Deep searches and refusals: what they fetch, where they stop, and what they say."""
 
 import json
+import subprocess
+import sys
+from itertools import product
 
 import pytest
 
+from tests.support.index_server import stall
 from tests.support.loopback import CLOSED_PORT
 from tests.support.wheels import LINUX
 
@@ -56,8 +60,52 @@ def test_past_its_limit_a_search_names_the_conflict_and_what_to_pin(sdk):
     loosen, pin, go_on = json.loads(out)["remedies"]
     assert (loosen["message"], pin["args"], go_on["args"]) == ("use http 2", None, None)
     assert "sdk<31" in pin["message"]
-    assert "--search-limit 200" in go_on["message"]
-    assert sdk.pins("sdk\nhttp<2", "--emit pip-lock --search-limit 200")["sdk"] == "1"
+    assert "--search-limit 100" in go_on["message"]
+    assert sdk.pins("sdk\nhttp<2", "--emit pip-lock --search-limit 100")["sdk"] == "1"
+
+
+def test_no_pin_is_advised_that_would_match_nothing(shop):
+    for number, hole in product(range(5), range(1, 5)):
+        shop.add(f"pigeon{number}", str(hole), f"hole{hole}=={number}")
+        shop.add(f"hole{hole}", str(number))
+    err = shop.run("\n".join(f"pigeon{n}" for n in range(5)), "--search-limit 30").err
+    assert "[search-limit]" in err
+    assert "hint: pin pigeon" in err
+    assert "<1 " not in err
+
+
+@pytest.mark.parametrize("why", ["release", "marker", "marker on what is lacking"])
+def test_a_python_that_escapes_an_indirect_conflict_is_found(shop, why):
+    shop.add("dep", "1")
+    shop.add("dep", "2")
+    shop.add("mid", "2", "dep==1")
+    if why == "release":
+        shop.add("top", "1", "mid")
+        shop.add("mid", "1", python="<3.11")
+    else:
+        shop.add("top", "1", f"mid>={2 if why == 'marker' else 3}; python_version >= '3.11'")
+    assert json.loads(shop.run("top\ndep==2", "--emit json", "--gpu A100").out)["python"] == "3.10"
+    assert "hint: use Python 3.10" in shop.run("top\ndep==2").err
+
+
+def test_a_prerelease_that_only_a_packages_own_dependency_names_is_taken(shop):
+    shop.add("lib", "1", "plugin")
+    shop.add("lib", "2rc1", "plugin")
+    shop.add("plugin", "1", "lib>=2rc1")
+    assert shop.pins("lib") == {"lib": "2rc1", "plugin": "1"}
+
+
+def test_a_guess_that_the_server_never_answers_does_not_delay_the_exit(sdk):
+    sdk.add("sdk", "41", "http>=2")
+    sdk.add("sdk", "42", "http>=2")
+    sdk.add("sdk", "43", "http>=2")
+    sdk.add("core", "40.0+fits")
+    sdk.server.fail("*/sdk-39-*", stall)
+    words = f"-m gpuresolve sdk http<2 --cpu --python 3.11 --timeout 600 --index-url {sdk.server.simple}"
+    done = subprocess.run(
+        [sys.executable, *words.split()], capture_output=True, timeout=50, check=True
+    )
+    assert b"sdk==40" in done.stdout
 
 
 def test_a_projects_lock_takes_the_limit_from_its_variable(sdk, monkeypatch):

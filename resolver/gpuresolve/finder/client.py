@@ -4,8 +4,9 @@ import contextlib
 import json
 import threading
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from gpuresolve.errors import InputError
@@ -41,14 +42,16 @@ class IndexClient:
         self.http = client
         self._answers: dict[Hashable, Future[Any]] = {}
         self._lock = threading.Lock()
-        self._pool = ThreadPoolExecutor(_THREADS)
-        self._held: list[Callable[[], object]] | None = []
-        client.on_connect = self._start_held
+        self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._is_closed = False
+        client.on_connect = self._start_workers
 
     def close(self) -> None:
         """Close the connections. Guesses that are still under way are of no more use."""
         self.http.close()
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._is_closed = True
+        for _ in range(_THREADS):
+            self._jobs.put(None)
 
     def forget_reused(self) -> bool:
         """Ask the servers from now on, and return whether a cached page had been reused."""
@@ -64,12 +67,7 @@ class IndexClient:
 
         It is held while the cache serves everything: then threads only slow the solver down.
         """
-        with self._lock:
-            if self._held is not None:
-                self._held.append(partial(job, *arguments))
-                return
-        with contextlib.suppress(RuntimeError):
-            self._pool.submit(job, *arguments)
+        self._jobs.put(partial(job, *arguments))
 
     def get_listing(self, location: IndexLocation, name: str, platform: Platform) -> Listing | None:
         """Return a package's files by release, or None where the location has no such package."""
@@ -104,11 +102,17 @@ class IndexClient:
                 raise
         return answer.result()
 
-    def _start_held(self) -> None:
-        with self._lock:
-            held, self._held = self._held, None
-        for job in held or ():
-            self.prefetch(job)
+    def _start_workers(self) -> None:
+        # Daemon threads, unlike an executor's, let the program end while a server is silent.
+        for _ in range(_THREADS):
+            threading.Thread(target=self._work, daemon=True).start()
+
+    def _work(self) -> None:
+        for job in iter(self._jobs.get, None):
+            if self._is_closed:
+                return
+            with contextlib.suppress(Exception):  # Whoever needs the answer gets its error.
+                job()
 
     def _fetch_listing(
         self, location: IndexLocation, name: str, platform: Platform

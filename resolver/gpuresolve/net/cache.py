@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import threading
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,6 +32,12 @@ class Cache:
 
     def __init__(self, root: Path) -> None:
         self._folder = root / _FORMAT_FOLDER
+        self._writing, self._is_closed = threading.Lock(), False
+
+    def close(self) -> None:
+        """Finish the write under way and start no other, so that an exit leaves no temporary file."""
+        with self._writing:
+            self._is_closed = True
 
     def get(self, key: str) -> CacheEntry | None:
         try:
@@ -44,7 +51,9 @@ class Cache:
     def put(self, key: str, body: bytes, **metadata: str) -> None:
         path, line = self._get_path(key), json.dumps(metadata).encode()
         temporary = path.with_name(f".{os.urandom(8).hex()}.tmp")
-        with contextlib.suppress(OSError):
+        with self._writing, contextlib.suppress(OSError):
+            if self._is_closed:
+                return
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with temporary.open("xb") as file:

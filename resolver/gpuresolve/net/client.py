@@ -68,6 +68,7 @@ class HttpClient:
     def close(self) -> None:
         """Close the connections, and stop other threads' requests at their next chunk or retry."""
         self._closed.set()
+        self.cache.close()
         if self._transport:
             self._transport.close()
 

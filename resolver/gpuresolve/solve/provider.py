@@ -8,7 +8,8 @@ from typing import cast
 
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin
-from gpuresolve.solve.engine.base import BaseProvider
+from gpuresolve.model.versions import parse_pep508
+from gpuresolve.solve.engine.base import BaseProvider, NewCandidatesError
 from gpuresolve.solve.factory import Factory
 from gpuresolve.solve.order import DecisionOrder, GraphConflict
 from gpuresolve.solve.requirements import get_version, summarize_conflict
@@ -27,6 +28,7 @@ class Provider(BaseProvider[BaseRequirement, Pin, Identifier]):
         for constraint in constraints:
             self._constraints.setdefault(constraint.identifier, []).append(constraint)
         self._masks: dict[BaseRequirement, int | None] = {}
+        self._admitted: dict[Identifier, BaseRequirement] = {}
         self._tried: deque[Pin] = deque(maxlen=_RECENT)
         self._last_conflict: GraphConflict | None = None
 
@@ -56,6 +58,8 @@ class Provider(BaseProvider[BaseRequirement, Pin, Identifier]):
                 if all(r.is_satisfied_by(v) for r in requirements)
             )
         allowed = reduce(and_, cast(list[int], masks))
+        if admitted := self._admitted.get(identifier._replace(extra="")):
+            requirements = [*requirements, admitted]
         values = self._factory.find_values(identifier, requirements) if allowed else ()
         pins = (Pin(identifier, value) for value in values)
         return (pin for pin in pins if allowed & (self.get_bit(pin) or 0))
@@ -96,6 +100,19 @@ class Provider(BaseProvider[BaseRequirement, Pin, Identifier]):
     def note_conflict(self, conflict: GraphConflict) -> None:
         self._last_conflict = conflict
         self._order.note_conflict(conflict)
+        self._admit_prereleases(conflict)
+
+    def _admit_prereleases(self, conflict: GraphConflict) -> None:
+        """Offer a package's pre-releases if one is required only after the package is decided."""
+        own = conflict.requirements[-1]
+        key = own.identifier._replace(extra="")
+        if conflict.pinned and key not in self._admitted and self._factory.get_versions(key):
+            fitting = next(self.find_candidates(key, [own]), None)
+            if fitting and get_version(fitting.value).is_prerelease:
+                self._admitted[key] = BaseRequirement(
+                    key, requirement=parse_pep508(f"{key.name}>=0.dev0")
+                )
+                raise NewCandidatesError
 
     def note_dead_end(self, identifier: Identifier) -> None:
         self._order.note_dead_end(identifier)

@@ -125,7 +125,10 @@ class Resolution(Generic[F]):
             builds = last.parent.builds if isinstance(last.parent, ReleaseGroup) else [last.parent]
             return self.factory.list_other_pythons(filter(None, builds))
         if isinstance(first, ImpossibleRequirement):
-            return self.factory.find_other_pythons(first.lacking) if first.lacking else set()
+            if not first.lacking:
+                return set()
+            without = map(self._list_pythons_without, first.lacking)
+            return self.factory.find_other_pythons(first.lacking).union(*without)
         found: set[str] = set()
         if first.identifier.kind in (Kind.PACKAGE, Kind.BUILD, Kind.COMPANION):
             wanted = list_pep508(requirements)
@@ -141,10 +144,7 @@ class Resolution(Generic[F]):
             return set()
         found = {python for c in self.conflicts for python in self.find_other_pythons(c)}
         if self.values is None:
-            # Only another release of what the proof rests on can undo it.
-            premises = list_pep508(r for r in self.requirements if not r.parent)
-            for requirement in premises or self.factory.list_requested():
-                found |= self.factory.find_other_pythons([requirement])
+            found |= self._list_pythons_against_proof()
         requested = {canonicalize_name(r.name) for r in self.factory.request.requirements}
         for key, value in (self.values or {}).items():
             if key.kind not in (Kind.PACKAGE, Kind.BUILD) or not isinstance(value, Candidate):
@@ -160,6 +160,25 @@ class Resolution(Generic[F]):
                 )
             found |= ready
         return found
+
+    def _list_pythons_against_proof(self) -> set[str]:
+        """Return the Pythons with another release for a premise, or on which one does not apply."""
+        in_conflict = {member for conflict in self.conflicts for member in conflict.requirements}
+        found: set[str] = set()
+        for requirement in dict.fromkeys(
+            list_pep508(self.requirements) or self.factory.list_requested()
+        ):
+            found |= self.factory.find_other_pythons([requirement])
+        for requirement in set(list_pep508(r for r in self.requirements if r not in in_conflict)):
+            found |= self._list_pythons_without(requirement)
+        return found
+
+    def _list_pythons_without(self, requirement: Requirement) -> set[str]:
+        if "python" not in str(requirement.marker):
+            return set()
+        extras = ("", *list_marker_extras(requirement))
+        others = (self.factory.environment._replace(python=python) for python in list_pythons())
+        return {str(e.python) for e in others if not is_required(requirement.marker, e, extras)}
 
     def score(self) -> Score:
         packages = self.list_candidates(Kind.PACKAGE)

@@ -16,7 +16,7 @@ from gpuresolve.catalog.python import (
 )
 from gpuresolve.errors import InputError
 from gpuresolve.finder.finder import PackageFinder
-from gpuresolve.model.request import DEFAULT_SEARCH_LIMIT, Request
+from gpuresolve.model.request import Request
 from gpuresolve.model.target import PythonEnvironment, Target
 from gpuresolve.model.versions import allows_python
 from gpuresolve.solve.engine.base import Budget
@@ -41,7 +41,8 @@ class Resolver(Generic[F]):
     ) -> None:
         self.finder, self._make_factory = finder, make_factory
         self._nogoods = {} if nogoods is None else nogoods
-        self._budget, self._is_first_enough = Budget(DEFAULT_SEARCH_LIMIT), False
+        self._budget: Budget | None = None
+        self._is_first_enough = False
         self._by_catalog: dict[tuple[tuple[Requirement, ...], Target], Resolution[F]] = {}
 
     def resolve(
@@ -51,14 +52,18 @@ class Resolver(Generic[F]):
 
         The catalog's builds state their Pythons, so there Python is a node of the graph. Markers
         and an index answer for one Python, and then each that could be better is tried in turn.
+        They share `budget` if it is given; otherwise each has the request's limit.
         """
-        self._budget, self._is_first_enough = budget or Budget(request.search_limit), first
+        self._budget, self._is_first_enough = budget, first
         self._by_catalog.clear()
         if self.finder.has_index and self._make_factory(self.finder, request, target).is_hopeless():
             return self._resolve_catalog(request, target)
         is_marked = any(r.marker for r in request.requirements) or get_python_range(request)
         if target.runtime.python or not (self.finder.has_index or is_marked):
             return self._resolve(request, target)
+        return self._try_pythons(request, target)
+
+    def _try_pythons(self, request: Request, target: Target) -> Resolution[F]:
         ideal = self._resolve_catalog(request, target)
         best: Resolution[F] | None = None
         failures: list[Resolution[F]] = []
@@ -76,10 +81,12 @@ class Resolver(Generic[F]):
             resolution = self._refute_again(request, attempt, failures) or self._resolve(
                 request, attempt, earlier
             )
+            if resolution.values is None and resolution.is_cut_short:
+                return replace(best, is_cut_short=True) if best else resolution
             if resolution.values is None:
                 failures.append(resolution)
                 promising |= set() if best else resolution.list_better_pythons()
-            elif first:
+            elif self._is_first_enough:
                 return resolution
             elif best is None or resolution.score() > best.score():
                 best, promising = resolution, resolution.list_better_pythons()
@@ -94,7 +101,7 @@ class Resolver(Generic[F]):
 
         The rest of the request then needs no fetch of its files for this Python.
         """
-        if not (failures and self.finder.has_index) or failures[-1].is_cut_short:
+        if not (failures and self.finder.has_index):
             return None
         involved, projects = failures[-1].list_involved(), self.finder.catalog.projects
         part = tuple(
@@ -153,8 +160,6 @@ class Resolver(Generic[F]):
 
     def _choose_failure(self, failures: Sequence[Resolution[F]]) -> Resolution[F]:
         """Return the failure that owes least to its Python, which the user did not ask for."""
-        if unfinished := next((failure for failure in failures if failure.is_cut_short), None):
-            return unfinished
         options = []
         for failure in failures:
             others = [c for c in failure.conflicts if not failure.find_other_pythons(c)]
@@ -190,5 +195,5 @@ class Resolver(Generic[F]):
         has_both = self.finder.has_index and factory.has_frameworks()
         alone = self._resolve_catalog(request, target) if has_both else None
         nogoods = self._nogoods.setdefault(target.runtime, Nogoods())
-        search = Search(factory, self._budget, nogoods, alone)
+        search = Search(factory, self._budget or Budget(request.search_limit), nogoods, alone)
         return search.run(improve=improve and factory.prefers_newest and not self._is_first_enough)

@@ -23,6 +23,7 @@ from gpuresolve.solve.engine.base import (
     C,
     Conflict,
     K,
+    NewCandidatesError,
     R,
     RestartError,
     SearchResult,
@@ -65,6 +66,8 @@ class BackjumpingResolver(Generic[R, C, K]):
         while True:
             try:
                 return self._search(roots)
+            except NewCandidatesError:
+                self._nogoods.clear()
             except RestartError:
                 continue
             except BudgetError:

@@ -36,6 +36,10 @@ class RestartError(Exception):
     """A provider raises this once it has changed the order of decisions."""
 
 
+class NewCandidatesError(RestartError):
+    """A provider raises this once it offers more candidates, which makes the nogoods void."""
+
+
 class BudgetError(Exception):
     """A search has rejected as many candidates as it may."""
 

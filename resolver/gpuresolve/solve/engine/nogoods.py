@@ -1,11 +1,13 @@
 """What conflicts teach, in a form that holds for every search of the same packages."""
 
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
 ANYTHING = -1
 """The mask that allows every candidate, and that a package be left out."""
+_KEPT = 12
 
 
 @dataclass(eq=False, slots=True)
@@ -30,7 +32,10 @@ class Nogood:
         self.causes.append(other)
 
     def holds(self, get_allowed: Callable[[Hashable], int], *, without: Hashable = None) -> bool:
-        return all(key == without or not get_allowed(key) & ~m for key, m in self.terms.items())
+        for key, mask in self.terms.items():  # `all` would double the time of the hottest loop.
+            if get_allowed(key) & ~mask and key != without:
+                return False
+        return True
 
     def iter_proof(self) -> Iterator[object]:
         """Yield the conflicts and requirements behind it, those of the first candidates first."""
@@ -45,15 +50,22 @@ class Nogood:
 
 
 class Nogoods:
-    """The nogoods that searches have learned, by the candidates that they rule out."""
+    """The nogoods that searches have learned, by the candidates that they rule out.
+
+    Only the latest few are kept for each, or a long search would slow down as it went.
+    """
 
     def __init__(self) -> None:
-        self._by_mask: dict[tuple[Hashable, int], list[Nogood]] = {}
+        self._by_mask: dict[tuple[Hashable, int], deque[Nogood]] = {}
+
+    def clear(self) -> None:
+        self._by_mask.clear()
 
     def add(self, identifier: Hashable, nogood: Nogood) -> None:
         mask = nogood.terms[identifier]
         is_one = mask > 0 and mask.bit_count() == 1
-        self._by_mask.setdefault((identifier, mask if is_one else ANYTHING), []).append(nogood)
+        key = identifier, mask if is_one else ANYTHING
+        self._by_mask.setdefault(key, deque(maxlen=_KEPT)).appendleft(nogood)
 
     def find(
         self, identifier: Hashable, bit: int, get_allowed: Callable[[Hashable], int]

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.projects import Role
 from gpuresolve.model.candidate import Candidate, ReleaseGroup, Source
-from gpuresolve.model.graph import BaseRequirement, Conditional, Kind
+from gpuresolve.model.graph import BaseRequirement, Conditional, Identifier, Kind
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.versions import sort_pythons
 from gpuresolve.solve.gpu_factory import GpuFactory
@@ -42,26 +42,26 @@ def list_conflicts(resolution: Resolution[GpuFactory]) -> list[Issue]:
 
 def describe_limit(resolution: Resolution[GpuFactory]) -> Issue:
     """Return the rejection of a search that was cut short, which names the packages in conflict."""
-    contested = Counter(c.requirements[0].identifier.name for c in resolution.conflicts)
+    keys = (conflict.requirements[0].identifier for conflict in resolution.conflicts)
+    contested = Counter(key.name for key in keys if key.name and key.kind is not Kind.IMPOSSIBLE)
     names = dict.fromkeys([*_group_rejected(resolution), *(n for n, _ in contested.most_common(1))])
-    return Issue(
-        Code.SEARCH_LIMIT,
-        f"these are in conflict, and the search stopped after rejecting "
-        f"{resolution.factory.request.search_limit:,} releases; a plan may still exist",
-        subject=join_words(filter(None, names)),
-    )
+    limit = resolution.factory.request.search_limit
+    words = f"in conflict at the search limit of {limit:,}; a plan may still exist"
+    return Issue(Code.SEARCH_LIMIT, words, subject=join_words(names) or "the packages")
 
 
 def advise_on_limit(resolution: Resolution[GpuFactory]) -> Iterator[Remedy]:
     """Yield what to pin, and the option that lets the search go on. Neither is proved."""
-    request, rejected = resolution.factory.request, _group_rejected(resolution)
-    asked = {canonicalize_name(requirement.name) for requirement in request.requirements}
-    for name in sorted(rejected, key=lambda name: name not in asked)[:1]:
-        yield Remedy(
-            f"pin {join_words(rejected, 'or')} to a release that you know to work; "
-            f"{name}<{min(rejected[name])} at least skips those that failed"
-        )
-    yield Remedy(f"let it search on, with --search-limit {request.search_limit * 10}")
+    factory, rejected = resolution.factory, _group_rejected(resolution)
+    asked = {canonicalize_name(requirement.name) for requirement in factory.request.requirements}
+    advice = f"pin {join_words(rejected, 'or') or 'a package'} to a release that you know to work"
+    for name in sorted(rejected, key=lambda name: name not in asked):
+        versions = factory.get_versions(Identifier(Kind.PACKAGE, name))
+        if versions and versions.get_bit(oldest := min(rejected[name])) > 1:
+            advice += f"; {name}<{oldest} at least skips those that failed"
+            break
+    yield Remedy(advice)
+    yield Remedy(f"let it search on, with --search-limit {factory.request.search_limit * 5}")
 
 
 def _group_rejected(resolution: Resolution[GpuFactory]) -> dict[str, list[Version]]:
