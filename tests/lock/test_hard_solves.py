@@ -101,9 +101,12 @@ def test_a_guess_that_the_server_never_answers_does_not_delay_the_exit(sdk):
     sdk.add("sdk", "43", "http>=2")
     sdk.add("core", "40.0+fits")
     sdk.server.fail("*/sdk-39-*", stall)
-    words = f"-m gpuresolve sdk http<2 --cpu --python 3.11 --timeout 600 --index-url {sdk.server.simple}"
+    words = "-m gpuresolve sdk http<2 --cpu --python 3.11 --timeout 600 --index-url"
     done = subprocess.run(
-        [sys.executable, *words.split()], capture_output=True, timeout=50, check=True
+        [sys.executable, *words.split(), sdk.server.simple],
+        capture_output=True,
+        timeout=50,
+        check=True,
     )
     assert b"sdk==40" in done.stdout
 

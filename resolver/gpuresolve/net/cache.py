@@ -35,7 +35,7 @@ class Cache:
         self._writing, self._is_closed = threading.Lock(), False
 
     def close(self) -> None:
-        """Finish the write under way and start no other, so that an exit leaves no temporary file."""
+        """Finish the write under way and start no other, so that no temporary file is left."""
         with self._writing:
             self._is_closed = True
 

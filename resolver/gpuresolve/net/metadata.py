@@ -1,6 +1,7 @@
 """Read a wheel's METADATA, by as few requests and as little parsing as will do."""
 
 import hashlib
+import re
 import struct
 import zlib
 from functools import partial
@@ -20,6 +21,9 @@ from gpuresolve.net.remote_file import RemoteFile
 from gpuresolve.text import decode
 
 _SUFFIX = ".dist-info/METADATA"
+_USED_FIELD = re.compile(
+    r"(?im)^(?:name|version|requires-dist|requires-python|provides-extra):.*(?:\n[ \t].*)*"
+)
 _END_RECORD = struct.Struct("<12xII")
 """The directory's size and offset."""
 _DIRECTORY_ENTRY = struct.Struct("<16xII4xH12xI")
@@ -30,14 +34,14 @@ _USUAL_EXTRA_BYTES = 128
 
 
 class _Headers(NamedTuple):
-    """METADATA without its description, which is the bulk of it."""
+    """The fields of METADATA that are ever read. Its description and the rest are slow to parse."""
 
     text: str
     fields: RawMetadata
 
 
 def fetch_wheel_metadata(client: HttpClient, link: Link) -> RawMetadata:
-    """Return a wheel's raw metadata, which always includes `name` and `version`.
+    """Return a wheel's requirements, extras and Pythons, and always its `name` and `version`.
 
     It comes from the index's `.metadata` file (PEP 658), or else from the wheel by range requests,
     and is cached permanently.
@@ -132,6 +136,6 @@ def _is_own(member: str, filename: str) -> bool:
 
 
 def _parse_headers(data: bytes) -> _Headers | None:
-    text = decode(data).partition("\n\n")[0]
+    text = "\n".join(_USED_FIELD.findall(decode(data).partition("\n\n")[0]))
     fields = parse_email(text)[0]
     return _Headers(text, fields) if fields.get("name") and fields.get("version") else None
