@@ -29,6 +29,7 @@ def figures() -> Iterator[Figure]:
         for what, arguments, status, limit in CASES:
             ratio, megabytes = against(
                 [GPURESOLVE, *shlex.split(arguments)],
+                runs=41 if arguments == MAIN else 15,  # Its limit is the tightest.
                 status=status,
                 environment={"GPURESOLVE_CACHE_DIR": "", "XDG_CACHE_HOME": cache},
             )
