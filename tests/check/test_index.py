@@ -51,6 +51,12 @@ def test_an_ordinary_package_steers_the_framework(run, text, build):
     assert run(text, "--gpu 'RTX 5090'").codes == ["gpu-too-new"]
 
 
+def test_the_index_is_not_told_of_a_package_that_a_url_gives(index, run):
+    run(f"private @ {index.server.url}/private-1-py3-none-any.whl\nprivate>=1\napp==3.0")
+    assert index.server.paths("/simple/engine/")
+    assert not index.server.paths("*private*")
+
+
 def test_the_finding_and_its_remedy_name_the_package_that_pins(run):
     (finding,) = run("plain\nengine==2.0", "--gpu 'RTX 5090'").findings
     assert finding["line"] == 2

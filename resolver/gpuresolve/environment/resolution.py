@@ -127,6 +127,11 @@ class AsPipWould(Factory):
             for constraint in self._pip.list_constraints(canonicalize_name(requirement.name)):
                 yield from self.require_listed(constraint, None)
 
+    def fetch_ahead(self, requirements: Sequence[Requirement]) -> Sequence[Requirement]:
+        followed = [r for r in requirements if self._is_followed(canonicalize_name(r.name))]
+        super().fetch_ahead(followed)
+        return requirements
+
     def lists_candidates(self, name: str) -> bool:
         if name not in self._listed:
             is_framework = self._installed.is_framework(name)

@@ -56,8 +56,12 @@ class Resolver(Generic[F]):
         """
         self._budget, self._is_first_enough = budget, first
         self._by_catalog.clear()
-        if self.finder.has_index and self._make_factory(self.finder, request, target).is_hopeless():
-            return self._resolve_catalog(request, target)
+        if (
+            self.finder.has_index
+            and self._make_factory(self.finder, request, target).is_hopeless()
+            and (alone := self._resolve_catalog(request, target)).values is None
+        ):
+            return alone
         is_marked = any(r.marker for r in request.requirements) or get_python_range(request)
         if target.runtime.python or not (self.finder.has_index or is_marked):
             return self._resolve(request, target)

@@ -41,7 +41,7 @@ class Search(Generic[F]):
         constraints = [c for c in factory.request.constraints if applies_to(c, environment)]
         is_refuted = alone is not None and alone.values is None
         if not is_refuted:
-            finder.prefetch(requested, environment)
+            factory.fetch_ahead(requested)
             for build in alone.builds if alone else ():
                 finder.prefetch_build(build, environment)
         self._roots = [BaseRequirement(HARDWARE), BaseRequirement(PYTHON)]
