@@ -169,7 +169,7 @@ def test_nvcc_flags(flags, expected):
         pytest.param(
             "unknown",
             {
-                "unknown.libs/libother.so.1": elf(fatbin("35 50") * 9),
+                "unknown.libs/libcublas-1a2b3c4d.so.12.1": elf(fatbin("35 50 60") * 9),
                 "unknown/libnccl.so.2": elf(fatbin("35 50") * 9),
                 "unknown/small.so": elf(fatbin("70 75")),
                 "unknown/kernels.so": elf(fatbin("80 90") * 2),

@@ -36,7 +36,7 @@ def test_every_fatbin_is_found_wherever_the_chunks_end(parts, chunk_size):
     for filler, (sass, ptx, payload) in parts:
         expected.append((len(data + filler), kernels(sass, ptx)))
         data += filler + fatbin(sass, ptx, payload)
-    assert list(find_fatbins(in_chunks(data, chunk_size))) == expected
+    assert [found[:2] for found in find_fatbins(in_chunks(data, chunk_size))] == expected
 
 
 def test_an_entry_is_read_at_the_offsets_that_nvcc_writes():
@@ -88,7 +88,7 @@ def test_sections_and_imports_are_told_apart(library, linked, mentioned, chunk_s
         relocatable=fatbin("35") * 4,
     )
     scan = scan_library(in_chunks(data, chunk_size))
-    assert scan == ({kernels("75 80"): 2}, {kernels("75", "80"): 3}, [linked])
+    assert scan[:3] == ({kernels("75 80"): 2}, {kernels("75", "80"): 3}, [linked])
 
 
 def test_a_scan_that_may_stop_early_reads_no_further():

@@ -8,6 +8,9 @@ from gpuresolve.catalog.store import Catalog
 
 PROJECTS = sorted(path.stem for path in (find_bundled_folder() / "traps").glob("*.toml"))
 
+ABOVE_THE_FRAMEWORKS = ("mslk", "mxnet", "triton", "xformers")
+"""Their releases come from an index; tests/lock/test_gpu_packages.py meets their traps."""
+
 
 @pytest.mark.parametrize("project", PROJECTS)
 def test_each_trap_covers_a_build_and_says_what_it_must(project):
@@ -15,7 +18,7 @@ def test_each_trap_covers_a_build_and_says_what_it_must(project):
     for trap in Catalog(find_bundled_folder()).list_known_issues(project):
         is_finding = bool(trap.warning or trap.refuses)
         is_need = trap.advice or trap.needs_compiler or trap.needs_library_path
-        assert any(map(trap.applies_to, builds)), trap
+        assert any(map(trap.applies_to, builds)) or project in ABOVE_THE_FRAMEWORKS, trap
         assert trap.source, trap
         assert trap.constraint or is_finding or is_need, trap
         assert bool(trap.reason) == bool(trap.constraint or is_finding), trap

@@ -44,6 +44,7 @@ def test_a_file_its_urls_and_a_requirement_give_one_document(server, inspect, tm
             "evidence": "measured",
             "how": "build header CUDAConfig.h",
             "notes": [],
+            **dict.fromkeys(("libraries", "needs", "opens", "torch_abi")),
             "file": TORCH.filename,
         }
 
@@ -57,6 +58,7 @@ def test_the_summary(cli, tmp_path):
         "cuDNN     not stated\n"
         "SASS      8.0 9.0\n"
         "PTX       none\n"
+        "Needs     libcudart.so.12\n"
         "Evidence  measured: scan of _C.so\n"
     )
 

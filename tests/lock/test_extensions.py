@@ -5,6 +5,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.extensions import parse_tags
 from gpuresolve.model.candidate import Grade
 from tests.support.builds import CATALOG, build
 
@@ -77,11 +78,17 @@ def test_a_wheel_without_a_library_for_the_plans_cuda_is_told(shop):
         ("2.1.2+pt21cu121", "https://h.example/a.whl", "12.1", "==2.1.*"),
         ("2.0+pt113cu92", "https://h.example/a.whl", "9.2", "==1.13.*"),
         ("2.8+cu12torch2.10cxx11abitrue", "https://h.example/a.whl", "12", "==2.10.*"),
+        ("2.8.3+cu.12.8.torch.2.10", "https://h.example/a.whl", "12.8", "==2.10.*"),
+        ("2.8.3+cu12.8torch2.10.0cxx11abitrue", "https://h.example/a.whl", "12.8", "==2.10.*"),
+        ("0.7.8+864913fpt2.5.0cu124", "https://h.example/a.whl", "12.4", "==2.5.*"),
+        ("0.7.5", "https://h.example/py310_cu121_pyt210/a.whl", "12.1", "==2.1.*"),
+        ("0.7.2", "https://h.example/py39_cu117_pyt1131/a.whl", "11.7", "==1.13.*"),
+        ("2.4.0", "https://h.example/wheels/torch-2.4/cu118/a.whl", "11.8", "==2.4.*"),
         ("2.2.0", "https://h.example/dist/cu118/torch2.4.0/a.whl", "11.8", "==2.4.*"),
     ],
 )
 def test_tags_are_read_from_names_and_paths(version, url, cuda, leader):
-    compiled = CATALOG.find_extension("mmcv").parse_tags(Version(version), url)
+    compiled = parse_tags("torch", Version(version), url)
     assert (str(compiled.runtime.built_with), compiled.versions) == (cuda, leader)
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuresolve.api.client import Client
-from gpuresolve.catalog.store import Catalog, Coverage, compute_coverage
+from gpuresolve.catalog.store import Catalog, Coverage, compute_coverage, compute_measured_coverage
 from gpuresolve.errors import ExternalError, InputError
+from gpuresolve.model.candidate import Source
 from gpuresolve.refresh.settings import list_refreshable_projects, load_refresh_settings
-from gpuresolve.text import join_words, suggest_close_matches
+from gpuresolve.text import join_words, suggest_close_matches, suggest_name
 
 if TYPE_CHECKING:
     from gpuresolve.refresh.updater import RefreshResult
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 
 def list_coverage(catalog: Catalog, packages: Iterable[str] = ()) -> list[Coverage]:
     """Return the age and extent of each source of some packages, by default of all."""
-    projects = _select_projects(packages, catalog.list_stored_projects(), catalog)
-    return list(compute_coverage(catalog, projects))
+    projects, others = _select_projects(packages, catalog.list_stored_projects(), catalog)
+    return [*compute_coverage(catalog, projects), *compute_measured_coverage(catalog, others)]
 
 
 def update_catalog(
@@ -40,11 +41,12 @@ def update_catalog(
     """
     from gpuresolve.refresh.updater import CatalogDestination, CatalogUpdater, RefreshScope
 
-    projects = _select_projects(packages, list_refreshable_projects(), client.catalog)
+    projects, others = _select_projects(packages, list_refreshable_projects(), client.catalog)
     known = _list_sources(list_refreshable_projects())
-    only = {_require_known(name, known, "source") for name in sources} or _list_sources(projects)
+    only = {_require_known(name, known, "source") for name in sources}
+    only = only or _list_sources(projects) | ({Source.PYPI} if others else set())
     skipped = {_require_known(name, known, "source") for name in skip_sources}
-    scope, results = RefreshScope(projects, only - skipped, _parse_day(as_of), measure), []
+    scope, results = RefreshScope(projects, only - skipped, _parse_day(as_of), measure, others), []
     destination = CatalogDestination(into) if into else CatalogDestination.from_cache()
     with client.open_http() as http:
         updater = CatalogUpdater(http, destination)
@@ -56,8 +58,8 @@ def update_catalog(
             failed = dict.fromkeys(failure.source for failure in updater.failures)
             for source in failed:
                 # A source's first error stands for its others, which mostly have the same cause.
-                first, *others = (error for name, error in updater.failures if name == source)
-                message = f"{source}: {first}" + (f" (and {len(others)} more)" if others else "")
+                first, *rest = (error for name, error in updater.failures if name == source)
+                message = f"{source}: {first}" + (f" (and {len(rest)} more)" if rest else "")
                 (on_error or (lambda text, _: client.warn(text)))(message, first.hint)
     if failed:
         raise ExternalError(
@@ -68,9 +70,15 @@ def update_catalog(
     return results
 
 
-def _select_projects(names: Iterable[str], known: Sequence[str], catalog: Catalog) -> Sequence[str]:
-    own = (project.name if (project := catalog.projects.find(name)) else name for name in names)
-    return list(dict.fromkeys(_require_known(name, known, "package") for name in own)) or known
+def _select_projects(
+    names: Iterable[str], projects: Sequence[str], catalog: Catalog
+) -> tuple[list[str], list[str]]:
+    """Return the catalog's own projects among the names, and the packages that it measures."""
+    measured = catalog.list_measured_packages()
+    known = [*projects, *measured]
+    own = (_require_known(catalog.projects.normalize(name), known, "package") for name in names)
+    chosen = dict.fromkeys(own) or known
+    return [name for name in chosen if name in projects], [n for n in chosen if n in measured]
 
 
 def _list_sources(projects: Iterable[str]) -> set[str]:
@@ -79,7 +87,8 @@ def _list_sources(projects: Iterable[str]) -> set[str]:
 
 def _require_known(name: str, known: Collection[str], kind: str) -> str:
     if name not in known:
-        hint = suggest_close_matches(name, known) or f"it has {join_words(sorted(known))}"
+        hint = suggest_name(name, known) or suggest_close_matches(name, known)
+        hint = hint or f"it has {join_words(sorted(known))}"
         raise InputError(f"the catalog has no {kind} {name!r}", hint)
     return name
 

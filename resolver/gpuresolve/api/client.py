@@ -29,12 +29,12 @@ from gpuresolve.text import join_words, strip_colours
 
 if TYPE_CHECKING:
     from gpuresolve.api.projects import LockResult, ProjectStatus
-    from gpuresolve.binaries.inspector import Measurement
     from gpuresolve.catalog.store import Coverage
     from gpuresolve.check.report import CheckReport
     from gpuresolve.diagnose.diagnosis import Diagnosis
     from gpuresolve.finder.client import IndexClient
     from gpuresolve.machine.info import MachineInfo
+    from gpuresolve.model.measurement import Measurement
     from gpuresolve.net.client import HttpClient
     from gpuresolve.refresh.updater import RefreshResult
 

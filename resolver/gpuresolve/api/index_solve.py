@@ -17,7 +17,7 @@ from gpuresolve.errors import GpuResolveError, InputError, OutputError
 from gpuresolve.finder.client import IndexClient
 from gpuresolve.finder.index import IndexFinder
 from gpuresolve.finder.listing import Listing
-from gpuresolve.finder.warnings import list_package_warnings, list_unmet
+from gpuresolve.finder.warnings import list_package_warnings, list_unchecked, list_unmet
 from gpuresolve.index_config import join_url
 from gpuresolve.inputs.conda import list_channels
 from gpuresolve.inputs.finders import make_finder
@@ -126,7 +126,10 @@ class _IndexSolve:
     def _complete(self, plan: Plan) -> Plan:
         """Return the plan with its packages' warnings and, for a lock, their hashes."""
         overridden = list(self._check_requirements(plan))
+        unchecked = tuple(list_unchecked(plan, self._finder))
+        plan = replace(plan, unchecked=unchecked)
         warnings = [*plan.warnings, *overridden, *list_package_warnings(plan, self._finder)]
+        warnings += unchecked
         entries, packages = group_by_name(self._inputs.list_entries(plan.target.runtime)), []
         for package in plan.packages:
             if self._is_locking:

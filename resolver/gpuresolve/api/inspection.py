@@ -11,7 +11,7 @@ from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from gpuresolve.binaries.inspector import Measurement, measure_link, measure_wheel
+from gpuresolve.binaries.inspector import measure_link, measure_wheel
 from gpuresolve.catalog.projects import Project
 from gpuresolve.catalog.specs import get_local_tag, is_exact, parse_spec
 from gpuresolve.catalog.store import Catalog
@@ -22,6 +22,7 @@ from gpuresolve.machine.info import parse_platform, parse_python
 from gpuresolve.machine.local import get_default_platform
 from gpuresolve.model.candidate import Source
 from gpuresolve.model.files import Link
+from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.versions import sort_pythons
 from gpuresolve.net.archives import open_local_wheel, open_wheel
@@ -56,7 +57,19 @@ def inspect_wheel(
 ) -> tuple[str, Measurement]:
     """Return the wheel's file name, and what it holds."""
     system = parse_platform(platform) if platform else get_default_platform()
-    python = parse_python(python) if python else None
+    minor = parse_python(python) if python else None
+    filename, found = _measure(text, open_http, catalog, deep, system, minor)
+    return filename, found.with_compiler_version()
+
+
+def _measure(
+    text: str,
+    open_http: Callable[[], HttpClient],
+    catalog: Catalog,
+    deep: bool,
+    system: Platform,
+    python: str | None,
+) -> tuple[str, Measurement]:
     url = match[1] if (match := re.fullmatch(_URL, text.strip(), re.S)) else None
     # A folder named `torch` is a checkout, and does not hide the package of that name.
     is_file = os.path.isfile(text) or re.search(r"[/\\]|\.(whl|zip|gz|bz2|conda)$", text)  # noqa: PTH113

@@ -6,32 +6,37 @@ The package's recipe in `measuring.toml` says which build headers and libraries 
 import json
 import re
 import zlib
-from collections.abc import Generator, Iterable
-from contextlib import closing
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from posixpath import basename
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.metadata import RawMetadata
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuresolve import __version__
+from gpuresolve.binaries.members import (
+    InstalledFiles,
+    PackageFiles,
+    choose_deciding,
+    describe_libraries,
+    list_own_libraries,
+    scan_member,
+)
 from gpuresolve.binaries.scan import (
     MIN_SHARE,
     LibraryScan,
     count_by_arch,
     find_dominant_targets,
     find_main_targets,
-    scan_library,
 )
 from gpuresolve.catalog.data import load_table
-from gpuresolve.errors import GpuResolveError, InputError
-from gpuresolve.model.versions import Arch, parse_arch
-from gpuresolve.progress import ByteCount, report
+from gpuresolve.model.measurement import MeasuredLibrary, Measurement
+from gpuresolve.model.versions import Arch
 from gpuresolve.text import decode
-from gpuresolve.vendors.nvidia.fatbins import MAX_HEADERS, FatbinTargets, TooManyHeadersError
+from gpuresolve.vendors.nvidia.fatbins import FatbinTargets
 from gpuresolve.vendors.nvidia.headers import (
     NO_GPU_CODE,
     CudaFacts,
@@ -50,43 +55,7 @@ if TYPE_CHECKING:
 # A library's first fatbins may lack some of its SASS, but they have all of its PTX.
 _PTX_SAMPLE_SIZE = 50
 _NOTABLE_SHARE = 0.1
-
-
-class Measurement(NamedTuple):
-    """What was read from a wheel. None is unknown; empty `sass` and `ptx` mean no GPU code."""
-
-    name: str
-    version: Version
-    """Includes the local version, if any."""
-    cuda: Version | None
-    """`X.Y`, or only `X` if the wheel gives no minor version."""
-    cudnn: Version | None
-    """The version that it pins, or else bundles or was built with. May be only a major."""
-    sass: tuple[Arch, ...] | None
-    ptx: tuple[Arch, ...] | None
-    how: str
-    """A description of where the architectures were read from."""
-    notes: tuple[str, ...] = ()
-
-    def to_dict(self) -> dict[str, object]:
-        """Return the fields as JSON values."""
-        return {
-            **self._asdict(),
-            "version": str(self.version),
-            "cuda": self.cuda and str(self.cuda),
-            "cudnn": self.cudnn and str(self.cudnn),
-            "sass": self.sass and [str(arch) for arch in self.sass],
-            "ptx": self.ptx and [str(arch) for arch in self.ptx],
-        }
-
-    @classmethod
-    def from_json(cls, text: bytes) -> "Measurement":
-        fields = json.loads(text)
-        for key in ("version", "cuda", "cudnn"):
-            fields[key] = fields[key] and Version(fields[key])
-        for key in ("sass", "ptx"):
-            fields[key] = None if fields[key] is None else tuple(map(parse_arch, fields[key]))
-        return cls(**{**fields, "notes": tuple(fields["notes"])})
+_DECIDING_SHARE = 0.05
 
 
 class Recipe(NamedTuple):
@@ -105,29 +74,6 @@ def find_recipe(package: str) -> Recipe:
     return Recipe()
 
 
-def is_library(member: str) -> bool:
-    return bool(re.search(r"\.(so(\.[0-9]+)*|dll|pyd)$", member))
-
-
-def is_vendored(member: str) -> bool:
-    """Return whether a library is a third party's, whose kernels say nothing of the package."""
-    return any(
-        fnmatchcase(f"/{member}", pattern) for pattern in load_table("measuring")["vendored"]
-    )
-
-
-class PackageFiles(Protocol):
-    """The files of a wheel or of an installed package."""
-
-    def find(self, pattern: str) -> list[str]: ...
-
-    def read(self, name: str) -> bytes: ...
-
-    def iter_chunks(self, name: str) -> Generator[bytes]: ...
-
-    def make_error(self, cause: str, /) -> GpuResolveError: ...
-
-
 class WheelInspector:
     """Collects facts about one package. Each step fills in what earlier steps left unknown."""
 
@@ -137,10 +83,12 @@ class WheelInspector:
         self._recipe = find_recipe(name)
         self._how = "no build header states the architectures"
         self._notes: list[str] = []
+        self._libraries: tuple[MeasuredLibrary, ...] | None = None
         self._scans: dict[tuple[str, int | None], LibraryScan] = {}
 
     def to_measurement(self) -> Measurement:
-        return Measurement(self._name, self._version, *self.facts, self._how, tuple(self._notes))
+        how, notes = self._how, tuple(self._notes)
+        return Measurement(self._name, self._version, *self.facts, how, notes, self._libraries)
 
     def read_headers(self) -> None:
         for header in self._recipe.headers:
@@ -160,15 +108,22 @@ class WheelInspector:
             self.facts = self.facts._replace(ptx=find_main_targets(scan.main_counts).ptx)
             self._how += f", and the first fatbins of {basename(member)} for PTX"
 
-    def scan(self, all_members: Iterable[str] | None = None) -> None:
-        """Scan the recipe's library, or else the one in `all_members` with the most fatbins."""
+    def scan(self, all_members: Sequence[str] | None = None) -> None:
+        """Scan the recipe's library, or else all the package's own among `all_members`."""
         found = self._scan_main_library()
         if not found and all_members is not None:
-            own = (name for name in all_members if is_library(name) and not is_vendored(name))
-            if not (found := self._scan_best(own, None)):
+            own = {name: self._scan(name) for name in list_own_libraries(all_members)}
+            counts = {name: scan.main_counts.total() for name, scan in own.items()}
+            if deciding := choose_deciding(_find_targets(own), counts, _DECIDING_SHARE):
+                found = deciding, own[deciding]
+            else:
                 self._record_no_gpu_code()
         if found:
             self._record_scan(*found)
+        if all_members is not None:
+            scans = {name: scan for (name, limit), scan in self._scans.items() if limit is None}
+            deciding = found[0] if found else None
+            self._libraries = describe_libraries(scans, _find_targets(scans), deciding, all_members)
 
     def read_library_names(self, names: Iterable[str]) -> None:
         self.facts = self.facts.merge(parse_library_names(names))
@@ -216,18 +171,17 @@ class WheelInspector:
 
     def _scan(self, member: str, limit: int | None = None) -> LibraryScan:
         if (member, limit) not in self._scans:
-            count = ByteCount(f"scanning {basename(member)}")
-            try:
-                with report(count.describe), closing(self._files.iter_chunks(member)) as chunks:
-                    self._scans[member, limit] = scan_library(map(count.add, chunks), limit)
-            except TooManyHeadersError:
-                cause = f"{member} has more fatbin headers than the limit of {MAX_HEADERS:,}"
-                raise self._files.make_error(cause) from None
+            chunks = self._files.iter_chunks(member)
+            self._scans[member, limit] = scan_member(self._files, member, chunks, limit)
         return self._scans[member, limit]
 
     def _find(self, pattern: str) -> list[str]:
         # Some old wheels keep their packages under `.data/purelib` or `.data/platlib`.
         return self._files.find(pattern) or self._files.find(f"*.data/p*lib/{pattern}")
+
+
+def _find_targets(scans: Mapping[str, LibraryScan]) -> dict[str, FatbinTargets]:
+    return {name: find_main_targets(scan.main_counts) for name, scan in scans.items()}
 
 
 def _describe_outliers(main: FatbinTargets, scan: LibraryScan) -> list[str]:
@@ -251,9 +205,6 @@ def _format_targets(sass: tuple[Arch, ...], ptx: tuple[Arch, ...] | None) -> str
     return text if ptx is None else f"{text} and PTX {' '.join(map(str, ptx)) or 'none'}"
 
 
-_CHUNK_SIZE = 2**20
-
-
 def measure_wheel(wheel: "ZipArchive", filename: str, deep: bool = False) -> Measurement:
     """Measure a wheel by its headers. Scan it too if they list no architectures, or if `deep`."""
     from gpuresolve.net.metadata import read_archive_metadata
@@ -274,6 +225,9 @@ def measure_wheel(wheel: "ZipArchive", filename: str, deep: bool = False) -> Mea
     inspector.read_library_names(wheel.find("*cud*"))
     if inspector.facts.sass or inspector.facts.ptx:
         inspector.read_metadata(metadata, filename)
+    elif filename.endswith("-any.whl"):
+        # What it links serves an optional library, since the wheel installs on any system.
+        inspector.facts = NO_GPU_CODE
     return inspector.to_measurement()
 
 
@@ -283,9 +237,11 @@ def measure_link(client: "HttpClient", link: "Link", deep: bool = False) -> Meas
     from gpuresolve.net.links import is_local
 
     recipe = zlib.crc32(repr(find_recipe(link.filename.partition("-")[0])).encode())
-    key = f"measurement {__version__} {recipe} {deep} {link.cache_key}"
-    if cached := client.cache.get(key):
-        return Measurement.from_json(cached.body)
+    first_key = f"measurement {__version__} {recipe} {deep} {link.cache_key}"
+    # An entry under the first key names no libraries, so it serves only where no other can be had.
+    key = f"{first_key} 2"
+    if cached := client.cache.get(key) or (client.offline and client.cache.get(first_key)):
+        return Measurement.from_dict(json.loads(cached.body))
     with open_wheel(client, link) as wheel:
         measurement = measure_wheel(wheel, link.filename, deep)
     if not is_local(link.url):
@@ -304,27 +260,3 @@ def measure_installed(
     elif scan and inspector.facts.ptx is None:
         inspector.sample_ptx()
     return inspector.to_measurement()
-
-
-class InstalledFiles:
-    def __init__(self, root: Path) -> None:
-        self._root = root
-
-    def find(self, pattern: str) -> list[str]:
-        found = (path for path in self._root.glob(pattern) if path.is_file())
-        return sorted(path.relative_to(self._root).as_posix() for path in found)
-
-    def read(self, name: str) -> bytes:
-        """Return the file's first chunk, which is enough for any build header."""
-        return next(self.iter_chunks(name), b"")
-
-    def iter_chunks(self, name: str) -> Generator[bytes]:
-        try:
-            with (self._root / name).open("rb") as file:
-                while chunk := file.read(_CHUNK_SIZE):
-                    yield chunk
-        except OSError as error:
-            raise self.make_error(f"{name}: {error.strerror}") from None
-
-    def make_error(self, cause: str) -> InputError:
-        return InputError(f"cannot read {self._root}: {cause}")

@@ -45,20 +45,6 @@ class Extension(NamedTuple):
         cuda = Library("CUDA", parse_version(row["cuda"])) if "cuda" in row else None
         return BuiltAgainst(self.built_against, row.get("leader", ""), cuda)
 
-    def parse_tags(self, version: Version, url: str = "") -> BuiltAgainst | None:
-        """Return what a version like `2.1.2+pt21cu121`, or else a path like `/cu121/`, says."""
-        text = version.local or unquote(urlsplit(url).path).rpartition("/")[0]
-        release = re.search(rf"(?:{self.built_against}|(?<![a-z])pt)[-.]?(\d)\.?(\d{{1,2}})", text)
-        abi, cuda = re.search(r"cxx11abi(true|false)", text), find_cuda_tag(text)
-        versions = f"=={release[1]}.{release[2]}.*" if release else ""
-        built = BuiltAgainst(
-            self.built_against,
-            versions,
-            Library("CUDA", cuda) if cuda else None,
-            abi[1] == "true" if abi else None,
-        )
-        return built if release or abi or cuda else None
-
     @property
     def library_glob(self) -> str:
         """The pattern that matches its libraries for all CUDA versions."""
@@ -85,3 +71,20 @@ def parse_extension(name: str, entry: dict[str, Any]) -> Extension:
     return Extension(
         name, entry["leader"], entry["to_build"], on_index, compiles, entry.get("library"), entry
     )
+
+
+def parse_tags(framework: str, version: Version, url: str = "") -> BuiltAgainst | None:
+    """Return what a version like `2.1.2+pt21cu121`, or else a path like `/cu121/`, says."""
+    text = version.local or unquote(urlsplit(url).path).rpartition("/")[0]
+    # `pyt210` is 2.1.0, where `pt210` is 2.10. A commit's hash may come before `pt2.5.0`.
+    release = re.search(r"(?<![a-z])pyt(\d)(\d{1,2})\d(?!\d)", text) or re.search(
+        rf"(?:{framework}|(?<![g-z])pt)[-.]?(\d)\.?(\d{{1,2}})", text
+    )
+    abi, cuda = re.search(r"cxx11abi(true|false)", text), find_cuda_tag(text)
+    built = BuiltAgainst(
+        framework,
+        f"=={release[1]}.{release[2]}.*" if release else "",
+        Library("CUDA", cuda) if cuda else None,
+        abi[1] == "true" if abi else None,
+    )
+    return built if release or abi or cuda else None

@@ -75,8 +75,8 @@ def parse_cuda_variant(variant: str) -> Version | None:
 
 
 def find_cuda_tag(text: str) -> Version | None:
-    """Return the CUDA in a text: 12.1 for `cu121`, 9.2 for `cu92`, the major for `cu12`."""
-    if not (match := re.search(r"(?<![a-z])cu(?:da)?(1\d|[89])(\d?)(?!\d)", text)):
+    """Return the CUDA in a text: 12.1 for `cu121` or `cu.12.1`, 9.2 for `cu92`, 12 for `cu12`."""
+    if not (match := re.search(r"(?<![a-z])cu(?:da)?\.?(1\d|[89])(?:\.?(\d))?(?!\d)", text)):
         return None
     return parse_version(".".join(filter(None, match.groups())))
 

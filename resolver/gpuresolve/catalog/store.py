@@ -1,12 +1,13 @@
 """The catalog, which is read only as far as a run looks, and its age and coverage."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -19,6 +20,13 @@ from gpuresolve.catalog.data import (
 )
 from gpuresolve.catalog.extensions import Extension, parse_extension
 from gpuresolve.catalog.facts import get_grade, merge_by_grade
+from gpuresolve.catalog.packages import (
+    WHEELS,
+    MeasuredWheels,
+    PackageFacts,
+    merge_facts,
+    select_rows,
+)
 from gpuresolve.catalog.projects import KnownIssue, Projects, parse_known_issue
 from gpuresolve.catalog.records import (
     BUILDS,
@@ -81,6 +89,9 @@ class Catalog:
         self.list_builds = cache(self._load_builds)
         self._get_lines = cache(self._group_lines)
         self._get_layers = cache(self._read_layers)
+        self._get_rows = cache(lambda name: select_rows(self._packages, name))
+        self._get_wheel_lines = cache(self._group_wheel_lines)
+        self.list_measured_wheels = cache(self._load_measured_wheels)
 
     @classmethod
     def default(cls) -> "Catalog":
@@ -88,13 +99,47 @@ class Catalog:
         return cls(find_bundled_folder(), find_cache_folder() / OVERLAY)
 
     def _find_known_issues(self, build: Candidate) -> list[KnownIssue]:
-        return [known for known in self.list_known_issues(build.project) if known.applies_to(build)]
+        # A package that has one name for each CUDA has the same issues under all.
+        issues = self.list_known_issues(re.sub(r"-cu[0-9]+$", "", build.project))
+        return [known for known in issues if known.applies_to(build)]
 
     def find_extension(self, name: str) -> Extension | None:
         """Return what is known of a package that is compiled against a framework."""
         name = canonicalize_name(name)
         entry = load_table("extensions", self._tables).get(name)
         return parse_extension(name, entry) if entry else None
+
+    @property
+    def _packages(self) -> Mapping[str, Any]:
+        has_own = (
+            self._tables != find_bundled_folder() and (self._tables / "packages.toml").exists()
+        )
+        return load_table("packages", self._tables if has_own else None)
+
+    def get_facts(self, name: str, version: Version) -> PackageFacts:
+        """Return what the tables say of a release that is not one of the catalog's builds."""
+        return merge_facts(self._get_rows(name), version)
+
+    def list_measured_packages(self) -> Sequence[str]:
+        return list(self._packages["measured"])
+
+    def list_measured_releases(self, name: str) -> Sequence[Version]:
+        return sorted(self._get_wheel_lines(name))
+
+    def _load_measured_wheels(self, name: str, version: Version) -> list[MeasuredWheels]:
+        """Return what was read from a release's wheels on PyPI."""
+        lines = self._get_wheel_lines(name).get(version, ())
+        return list(
+            {wheels.tag: wheels for wheels in map(MeasuredWheels.from_line, lines)}.values()
+        )
+
+    def _group_wheel_lines(self, name: str) -> dict[Version, list[str]]:
+        found: dict[Version, list[str]] = {}
+        is_listed = name in self._packages["measured"]
+        for line in self._get_layers(WHEELS, name).lines if is_listed else ():
+            if head := LINE_HEAD.match(line):
+                found.setdefault(parse_version(head[1]), []).append(line)
+        return found
 
     def _load_known_issues(self, project: str) -> list[KnownIssue]:
         if not (self._tables / "traps" / f"{project}.toml").exists():
@@ -132,6 +177,10 @@ class Catalog:
     def get_source_dates(self, project: str) -> dict[str, date]:
         """Return the day on which each of the project's sources was last read."""
         return dict(self._get_layers(BUILDS, project).dates)
+
+    def get_measuring_date(self, name: str) -> date | None:
+        """Return the day on which a package's wheels were last listed."""
+        return self._get_layers(WHEELS, name).dates.get(Source.PYPI)
 
     def get_age_days(self, project: str) -> int | None:
         """Return the days since any source of the project was read, or None if it has none."""
@@ -207,6 +256,16 @@ def compute_coverage(catalog: Catalog, projects: Iterable[str]) -> Iterator[Cove
             yield Coverage(
                 project, source, dates.get(source), len(builds), min(versions), max(versions), archs
             )
+
+
+def compute_measured_coverage(catalog: Catalog, names: Iterable[str]) -> Iterator[Coverage]:
+    for name in names:
+        versions = catalog.list_measured_releases(name)
+        found = [w.measurement for v in versions for w in catalog.list_measured_wheels(name, v)]
+        archs = Counter(UNKNOWN if m.sass is None else str(Grade.MEASURED) for m in found if m.cuda)
+        if found:
+            day = catalog.get_measuring_date(name)
+            yield Coverage(name, Source.PYPI, day, len(found), versions[0], versions[-1], archs)
 
 
 def _find_listing_end(catalog: Catalog, project: str) -> Version | None:

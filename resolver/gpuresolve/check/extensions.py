@@ -2,7 +2,7 @@
 
 import fnmatch
 
-from gpuresolve.catalog.extensions import Extension
+from gpuresolve.catalog.extensions import Extension, parse_tags
 from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.compat.rules import can_load_with
 from gpuresolve.environment.packages import Environment, IssueLog, Package
@@ -81,7 +81,7 @@ def _check_framework(
 ) -> None:
     """Check what it was built against. Without its own tags or metadata, it may not be PyPI's."""
     version, unknown = package.version, BuiltAgainst(extension.built_against)
-    tagged = extension.parse_tags(version) if version and version.local else None
+    tagged = parse_tags(unknown.project, version) if version and version.local else None
     proven = [built for built in (tagged, package.built_against) if built and built != unknown]
     usual = extension.describe_published(version) if version and not version.local else unknown
     remedy = Remedy(f"install a build of {package.name} for {framework}")

@@ -17,6 +17,11 @@ class PackageIssue(IssueKind):
     GLIBC_TOO_OLD = Code.GLIBC, True, "needs glibc {floor}, not {glibc}"
     CPU_ONLY = Code.CPU_BUILD, True, "is a CPU-only build"
     COMPANION_MISMATCH = Code.COMPANION_MISMATCH, True, "is not built for {framework}"
+    NO_LIBRARY = (
+        Code.LIBRARY_MISSING,
+        True,
+        "has no library for {runtime} {version}, which {framework} uses, only for {held}",
+    )
     STOPPING_BUG = Code.KNOWN_BUG, True, "{reason} ({confidence})"
     KNOWN_BUG = Code.KNOWN_BUG, False, "{reason} ({confidence})"
     DRIVER_ADVISORY = Code.DRIVER_ADVISORY, False, "{reason} ({confidence})"

@@ -29,11 +29,11 @@ def check_candidate(
     Every GPU's architecture must be known: see `normalize_target`.
     """
     issues = [PackageIssue.CPU_ONLY()] if candidate.variant == CPU and not cpu else []
-    for host in target.hosts:
+    for host in target.hosts if candidate.is_from_catalog or not cpu else ():
         issues += _check_host(candidate, host, strict_driver)
     issues += check_python_environment(candidate, target.runtime)
+    issues += _check_known_issues(candidate, target, catalog)
     if candidate.is_from_catalog:
-        issues += _check_known_issues(candidate, target, catalog)
         issues += _check_evidence(candidate, catalog)
     return CheckResult.from_issues(issues)
 

@@ -1,6 +1,5 @@
 """Work out what a plan's builds need of CUDA once installed: its libraries and its compiler."""
 
-import re
 from collections.abc import Iterator
 
 from packaging.version import Version
@@ -10,7 +9,8 @@ from gpuresolve.emit.options import RenderOptions
 from gpuresolve.model.candidate import Candidate, Provision, Source
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
-from gpuresolve.model.versions import parse_pep508, parse_version
+from gpuresolve.model.versions import parse_version
+from gpuresolve.text import join_words
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 
@@ -37,17 +37,12 @@ def is_for_compiling(plan: Plan, options: RenderOptions) -> bool:
     return options.devel or bool(list_source_builds(plan))
 
 
-def build_library_path(
-    plan: Plan, catalog: Catalog, prefix: str, *, holds_cuda: bool
-) -> str | None:
+def build_library_path(plan: Plan, prefix: str, *, holds_cuda: bool) -> str | None:
     """Return the loader's path for the environment at `prefix`, which may hold the toolkit."""
     if not plan.environment.platform.is_linux:
         return None
     folders = [f"{prefix}/lib"] if holds_cuda and expects_system_cuda(plan) else []
-    site = f"{prefix}/lib/python{plan.python}/site-packages"
-    for build in _list_builds_needing_path(plan, catalog):
-        folders += (f"{site}/nvidia/{name}/lib" for name in _list_library_folders(build))
-    return ":".join(folders) or None
+    return ":".join([*folders, *plan.list_library_paths(prefix)]) or None
 
 
 def list_notes(plan: Plan, catalog: Catalog, *, sets_library_path: bool) -> Iterator[str]:
@@ -62,7 +57,12 @@ def list_notes(plan: Plan, catalog: Catalog, *, sets_library_path: bool) -> Iter
             f"many packages' newest releases have no wheel for glibc {glibc}; "
             "outside a lock, give pip --prefer-binary so that it compiles none"
         )
-    for build in () if sets_library_path else _list_builds_needing_path(plan, catalog):
+    needy = [release for release in plan.releases if release.name in plan.added]
+    if needy and not plan.environment.platform.is_linux:
+        setting = f"set PATH={plan.variables['PATH']}"
+        yield f"{join_words(needy)} finds pip's CUDA libraries only after: {setting}"
+        return
+    for build in () if sets_library_path else [*_list_builds_needing_path(plan, catalog), *needy]:
         site = "$(python -c 'import site; print(site.getsitepackages()[0])')"
         yield (
             f"{build.name} {build.version} finds pip's CUDA libraries only after: "
@@ -74,10 +74,3 @@ def _list_builds_needing_path(plan: Plan, catalog: Catalog) -> list[Candidate]:
     """Return the builds that do not find the CUDA libraries that pip installs beside them."""
     find = catalog.find_known_issues
     return [b for b in plan.builds if any(known.needs_library_path for known in find(b))]
-
-
-def _list_library_folders(build: Candidate) -> Iterator[str]:
-    """Yield the folder of each library: `cuda_runtime` for nvidia-cuda-runtime-cu12."""
-    for requirement in map(parse_pep508, build.requires):
-        if match := re.fullmatch(r"nvidia-(.+)-cu[0-9]+", requirement.name):
-            yield match[1].replace("-", "_")

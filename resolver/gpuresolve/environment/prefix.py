@@ -15,7 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag, parse_tag
 from packaging.version import InvalidVersion, Version
 
-from gpuresolve.binaries.inspector import Measurement, measure_installed
+from gpuresolve.binaries.inspector import measure_installed
 from gpuresolve.catalog.facts import format_variant, parse_cuda_variant, set_fact
 from gpuresolve.catalog.specs import use_own_bounds
 from gpuresolve.catalog.store import Catalog
@@ -38,6 +38,7 @@ from gpuresolve.model.candidate import (
     make_cuda_code,
 )
 from gpuresolve.model.gpu import BuiltAgainst
+from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import Target
 from gpuresolve.refresh.requirements import evaluate_requirements

@@ -10,6 +10,7 @@ from gpuresolve.catalog.python import is_required, list_marker_extras
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.target import PythonEnvironment
 from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import parse_pep508
@@ -94,6 +95,18 @@ class PackageFinder:
     def list_extras(self, candidate: Candidate, environment: PythonEnvironment) -> list[str]:
         marked = (r for r in self.get_requirements(candidate, environment) if r.marker)
         return sorted({extra for r in marked for extra in list_marker_extras(r)})
+
+    def describe(self, package: Candidate, environment: PythonEnvironment) -> Candidate:
+        """Return a package with what is known so far of its GPU code and its framework."""
+        return package
+
+    def is_unread(self, package: Candidate) -> bool:
+        """Return whether `read_wheels` could tell more of a package."""
+        return False
+
+    def read_wheels(self, packages: Iterable[Candidate]) -> list[Measurement]:
+        """Read the binaries of those that are unread, for `describe`. Return what they hold."""
+        return []
 
     def find_variant_wheel(
         self, package: Candidate, framework: Candidate, environment: PythonEnvironment

@@ -15,6 +15,7 @@ from packaging.version import Version
 from gpuresolve.catalog.python import is_required, list_marker_extras, list_pythons
 from gpuresolve.catalog.specs import is_exact, list_varying_bounds, use_own_bounds
 from gpuresolve.compat.rules import can_load_with
+from gpuresolve.finder.binaries import BinaryReader
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.finder.listing import list_wheel_pythons
 from gpuresolve.finder.prefetch import Prefetcher
@@ -23,10 +24,12 @@ from gpuresolve.finder.source import IndexSource
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.files import IndexLocation, Link, LocationKind
 from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.target import PythonEnvironment
 from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import allows_python, parse_pep508
 from gpuresolve.redaction import redact_url
+from gpuresolve.vendors import describe_package
 
 _NO_STATIC_METADATA = Issue(
     Code.SOURCE_BUILD,
@@ -60,6 +63,8 @@ class IndexFinder(PackageFinder):
         """In order, each with the fault of its files that ruled it out, if any."""
         self._locking, self._prereleases = locking, prereleases
         self._prefetcher = Prefetcher(self, source)
+        self.binaries = BinaryReader(source.client, source.catalog)
+        self._described: dict[tuple[Candidate, bool], Candidate] = {}
         self._requires_python: dict[tuple[str, Version], str | None] = {}
         self._last_dynamic: dict[str, Version] = {}
         self.get_stated_requirements = cache(self._read_requirements)
@@ -170,6 +175,21 @@ class IndexFinder(PackageFinder):
         if candidate.channel:
             return super().get_requirements(candidate, environment)
         return self._get_requirements(candidate, environment)
+
+    def describe(self, package: Candidate, environment: PythonEnvironment) -> Candidate:
+        measured = self.binaries.get(package)
+        if (key := (package, measured is None)) not in self._described:
+            # Only a wheel with such libraries is worth a request for its requirements.
+            is_bound = measured and measured.has_bond
+            stated = self.select_requirements(package, environment, [""]) if is_bound else ()
+            self._described[key] = describe_package(package, measured, stated, self.catalog)
+        return self._described[key]
+
+    def is_unread(self, package: Candidate) -> bool:
+        return self.binaries.is_unread(package)
+
+    def read_wheels(self, packages: Iterable[Candidate]) -> list[Measurement]:
+        return self.binaries.read(packages)
 
     def find_variant_wheel(
         self, package: Candidate, framework: Candidate, environment: PythonEnvironment

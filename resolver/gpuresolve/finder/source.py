@@ -11,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from gpuresolve.catalog.extensions import parse_tags
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.finder.candidates import CandidateList
 from gpuresolve.finder.client import IndexClient
@@ -187,7 +188,7 @@ class IndexSource:
             built, known = BuiltAgainst(extension.built_against), extension.make_gpu_code(version)
             if files[0].is_wheel:
                 is_published = location.kind is LocationKind.MAIN_INDEX and not version.local
-                tagged = None if is_published else extension.parse_tags(version, files[0].url)
+                tagged = None if is_published else parse_tags(built.project, version, files[0].url)
                 built = tagged or extension.describe_published(version)
             code = known if known and (code or known).vendor is known.vendor else code
         return Candidate(

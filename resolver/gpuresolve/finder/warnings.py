@@ -10,14 +10,13 @@ from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.extensions import Extension
 from gpuresolve.catalog.python import is_required
+from gpuresolve.compat.packages import HARDWARE_CODES, is_bond_unknown
 from gpuresolve.compat.rules import has_same_major
 from gpuresolve.finder.index import IndexFinder
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan
 from gpuresolve.vendors import get_backend, parse_variant
-
-_HARDWARE_CODES = (Code.GPU_TOO_OLD, Code.GPU_TOO_NEW, Code.DRIVER_TOO_OLD)
 
 
 def list_package_warnings(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
@@ -43,6 +42,28 @@ def list_package_warnings(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
     yield from _list_skipped(plan, finder)
     yield from _list_held_back(plan)
     yield from _list_unknown_extras(plan, finder)
+
+
+def list_unchecked(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
+    """Yield the packages whose GPU code, or whose fit to their framework, could not be judged."""
+    frameworks = {build.project: build for build in plan.builds}
+    for release in plan.releases:
+        measured, built = finder.binaries.get(release), release.built_against
+        stated = finder.select_requirements(release, plan.environment, [""])
+        doubt = partial(Issue, Code.UNVERIFIED_BUILD, subject=release.name)
+        if measured and measured.sass is None:
+            # Nothing suggests GPU code in most wheels, and offline none of them is read.
+            is_likely = release.gpu or any(finder.catalog.projects.find(r.name) for r in stated)
+            words = f"the GPU code of {release}, if it has any, was not read: {measured.how}"
+            yield doubt(words, is_actionable=bool(is_likely or measured.libraries is not None))
+        elif not release.is_wheel and (built or release.gpu):
+            words = f"{release} is made when it is installed, so its GPU code was not read"
+            yield doubt(words, is_actionable=False)
+        elif built and is_bond_unknown(release, frameworks[built.project], stated):
+            yield doubt(
+                f"{release} loads only with the minor release of {built.project} that it was built "
+                f"on, and does not say which; the plan has {frameworks[built.project]}"
+            )
 
 
 def list_unmet(plan: Plan, finder: IndexFinder) -> Iterator[tuple[Candidate, Requirement]]:
@@ -73,12 +94,14 @@ def list_unmet(plan: Plan, finder: IndexFinder) -> Iterator[tuple[Candidate, Req
 def _check_plain_package(package: Candidate, plan: Plan) -> Iterator[Issue]:
     """Yield what a package that the catalog does not know shows of itself."""
     planned = next((build.runtime for build in plan.builds if build.runtime), None)
+    # What its binaries load has been seen to, so only a tag is left to go by.
+    own = package.runtime if package.version.local and package.sass is None else None
     if not package.is_wheel:
         yield Issue(
             Code.SOURCE_BUILD,
             f"{package} has no wheel for the target, so installing it runs its build",
         )
-    elif (own := package.runtime) and planned and not has_same_major(own, planned):
+    elif own and planned and not has_same_major(own, planned):
         yield Issue(
             Code.LIBRARY_MISSING,
             f"{package} is compiled for {own.name} {own.built_with}, "
@@ -96,7 +119,7 @@ def _check_extension(
     if extension.compiles_on_use or not package.is_wheel:
         needs = extension.fill(extension.to_build, framework)
         yield Issue(Code.SOURCE_BUILD, f"{package} must be compiled: it needs {needs}")
-    elif extension.library:
+    elif extension.library and "archs" not in package.evidence:
         members = finder.source.client.list_members(package.files[0], extension.library_glob)
         wanted, runtime = extension.fill(extension.library, framework), framework.runtime
         if runtime and not any(fnmatchcase(member, wanted) for member in members):
@@ -108,7 +131,7 @@ def _check_extension(
                 Code.LIBRARY_MISSING,
                 f"{package} has no library for {runtime.name} {runtime.built_with}{others}",
             )
-    elif is_own_wheel and (doubt := _describe_doubt(package, framework)):
+    elif is_own_wheel and not extension.library and (doubt := _describe_doubt(package, framework)):
         yield doubt.with_prefix(package, " ")
 
 
@@ -146,7 +169,8 @@ def _list_skipped(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
     pending = {c.name: c for c in (*plan.releases, *plan.libraries, *wheels)}
     for (tried, environment), fault in finder.tried.items():
         chosen = pending.get(tried.name) if environment == plan.environment else None
-        if chosen and (tried is chosen or (fault and tried.version >= chosen.version)):
+        is_chosen = chosen and not fault and tried.identity == chosen.identity
+        if chosen and (is_chosen or (fault and tried.version >= chosen.version)):
             del pending[tried.name]
             if fault:
                 skipped = fault.with_prefix(f"{chosen} is used in place of {tried}")
@@ -161,7 +185,7 @@ def _list_held_back(plan: Plan) -> Iterator[Issue]:
     pending = {release.name: release for release in plan.releases if release.name in asked}
     for issue in plan.rejected:
         lost = issue.subject
-        if issue.code in _HARDWARE_CODES and isinstance(lost, Candidate) and lost.name in pending:
+        if issue.code in HARDWARE_CODES and isinstance(lost, Candidate) and lost.name in pending:
             yield Issue(
                 Code.OTHER, f"{pending.pop(lost.name)} is used in place of {lost}: {issue.message}"
             )

@@ -155,6 +155,17 @@ class Candidate:
         """The CUDA or ROCm that it was built with, if that is known."""
         return self.gpu[0].runtime if self.gpu and self.gpu[0].runtime.built_with else None
 
+    @property
+    def has_kernels(self) -> bool:
+        """Whether its kernels have been seen."""
+        return any(c.kernels.native or c.kernels.portable or c.by_toolkit for c in self.gpu or ())
+
+    @property
+    def has_gpu_code(self) -> bool:
+        """Whether more is known of its use of a GPU than the runtime in its name."""
+        codes = self.gpu or ()
+        return any(any(c.kernels) or c.needs or c.by_toolkit or self.version.local for c in codes)
+
     # NVIDIA's facts, under the names that the catalog's records and the JSON documents give them.
 
     @property

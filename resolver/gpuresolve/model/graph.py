@@ -101,7 +101,7 @@ class BaseRequirement:
 def require_range(
     name: str,
     specifier: str,
-    parent: Candidate,
+    parent: Candidate | None,
     description: str,
     code: Code = Code.DEPENDENCY_BREAK,
 ) -> BaseRequirement:

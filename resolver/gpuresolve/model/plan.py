@@ -1,6 +1,6 @@
 """What a solve ends in: a plan or a refusal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
@@ -12,7 +12,7 @@ from packaging.version import Version
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.files import IndexLocation
 from gpuresolve.model.issue import CheckResult, Issue, Remedy
-from gpuresolve.model.request import Request
+from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import PythonEnvironment, Target
 from gpuresolve.model.versions import Driver
 
@@ -87,6 +87,10 @@ class Plan:
     """The vendor's wheels that a framework leaves to a range."""
     releases: tuple[Candidate, ...] = ()
     """All other packages, where the solve had an index to ask."""
+    added: Mapping[str, Sequence[Requirement]] = field(default_factory=dict)
+    """By package, the wheels of libraries that it loads and does not require."""
+    library_folders: tuple[str, ...] = ()
+    """Those below site-packages that the loader must be told of."""
     cuda: Version | None = None
     toolkit: Version | None = None
     """The CUDA toolkit to install, if a framework brings none."""
@@ -122,8 +126,31 @@ class Plan:
         typed = (
             canonicalize_name(r.name) for r in request.requirements if r not in request.from_files
         )
-        compiled = (name for name, r in releases.items() if r.gpu or r.built_against)
+        compiled = (name for name, r in releases.items() if r.has_gpu_code or r.built_against)
         return [releases[name] for name in dict.fromkeys([*typed, *compiled]) if name in releases]
+
+    @property
+    def judged_releases(self) -> list[Candidate]:
+        """The other packages of which an installer, left to itself, could take one that fails."""
+        lost = (issue.subject for issue in self.rejected if issue.is_error)
+        names = {subject.name for subject in lost if isinstance(subject, Candidate)}
+        return [r for r in self.releases if r.has_gpu_code or r.built_against or r.name in names]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What must be set when the program runs, in terms of the activated environment."""
+        prefix = "CONDA_PREFIX" if self.request.installer is Installer.CONDA else "VIRTUAL_ENV"
+        if not self.library_folders:
+            return {}
+        if self.environment.platform.is_linux:
+            return {"LD_LIBRARY_PATH": ":".join(self.list_library_paths(f"${prefix}"))}
+        folders = (folder.replace("/", "\\") for folder in self.library_folders)
+        return {"PATH": "".join(rf"%{prefix}%\Lib\site-packages\{f};" for f in folders) + "%PATH%"}
+
+    def list_library_paths(self, prefix: str) -> list[str]:
+        """Return the library folders of a Linux environment at `prefix`."""
+        site = f"{prefix}/lib/python{self.python}/site-packages"
+        return [f"{site}/{folder}" for folder in self.library_folders]
 
     @property
     def environment(self) -> PythonEnvironment:

@@ -58,6 +58,8 @@ class ZipArchive:
     def __init__(self, file: IO[bytes] | RemoteFile, make_error: ErrorFactory) -> None:
         self._file, self.make_error = file, make_error
         self._compressed = self._inflated = 0
+        self.bytes_read = 0
+        """About how many stored bytes of members have been read."""
         try:
             self._zip = zipfile.ZipFile(cast(IO[bytes], _BoundedReader(file, make_error)))
         except _ZIP_ERRORS:
@@ -79,16 +81,31 @@ class ZipArchive:
             raise self.make_error(f"{name} is larger than {limits.TEXT_MEMBER}")
         return b"".join(self.iter_chunks(name))
 
-    def iter_chunks(self, name: str) -> Generator[bytes]:
-        """Yield a member of any size in chunks. zipfile stops at the member's declared size."""
+    def get_size(self, name: str) -> int:
+        """Return the bytes that it costs to read a member."""
+        return self._zip.getinfo(name).compress_size
+
+    def iter_chunks(self, name: str, most: int | None = None) -> Generator[bytes]:
+        """Yield a member of any size in chunks, or what its first `most` stored bytes hold.
+
+        zipfile stops at the member's declared size.
+        """
         member = self._zip.getinfo(name)
         self._check_limits(member)
+        following = bisect_right(self._offsets, member.header_offset, hi=len(self._offsets) - 1)
+        end = self._offsets[following]
+        is_cut = most is not None and most < member.compress_size
+        if is_cut:
+            end = member.header_offset + cast(int, most)
+        size = min(_CHUNK, max((most or 0) // 8, 1)) if is_cut else _CHUNK
         if isinstance(self._file, RemoteFile):
-            following = bisect_right(self._offsets, member.header_offset, hi=len(self._offsets) - 1)
-            self._file.expect_reads_until(self._offsets[following])
+            self._file.expect_reads_until(end)
         try:
             with self._zip.open(member) as stream:
-                while chunk := stream.read(_CHUNK):
+                while not (is_cut and self._file.tell() + size > end) and (
+                    chunk := stream.read(size)
+                ):
+                    self.bytes_read += len(chunk) * member.compress_size // max(member.file_size, 1)
                     yield chunk
         except _ZIP_ERRORS:
             raise self.make_error(f"its member {name} is damaged") from None
@@ -107,25 +124,32 @@ class ZipArchive:
 
 
 @contextlib.contextmanager
-def open_wheel(client: HttpClient, link: Link) -> Iterator[ZipArchive]:
-    """Open a wheel on an index, fetching only the parts that are read."""
-    with open_file(client, link) as file:
+def open_wheel(
+    client: HttpClient, link: Link, whole: limits.SizeLimit = limits.DOWNLOAD
+) -> Iterator[ZipArchive]:
+    """Open a wheel on an index, fetching only the parts that are read.
+
+    `whole` limits the download from a server that serves no parts.
+    """
+    with open_file(client, link, whole) as file:
         yield ZipArchive(file, partial(FetchError, link.url))
 
 
 @contextlib.contextmanager
-def open_file(client: HttpClient, link: Link) -> Iterator[IO[bytes] | RemoteFile]:
+def open_file(
+    client: HttpClient, link: Link, whole: limits.SizeLimit = limits.DOWNLOAD
+) -> Iterator[IO[bytes] | RemoteFile]:
     """Open a link's file. Its hash can be checked only if all of it happens to be downloaded."""
     file: IO[bytes] | RemoteFile
     if is_local(link.url):
         with translate_os_errors(link.url):
             file = url_to_path(link.url).open("rb")
     else:
-        file = RemoteFile(client.connect(link.url), link.url)
+        file = RemoteFile(client.connect(link.url), link.url, whole)
     with file:
         yield file
-        if isinstance(file, RemoteFile) and (whole := file.complete_file):
-            check_hash(whole, link.url, link.sha256)
+        if isinstance(file, RemoteFile) and (complete := file.complete_file):
+            check_hash(complete, link.url, link.sha256)
 
 
 @contextlib.contextmanager

@@ -24,6 +24,7 @@ REPODATA = SizeLimit("a channel's repodata", 2048 * _MIB)
 TEXT_MEMBER = SizeLimit("metadata or a build header", 16 * _MIB)
 ZIP_DIRECTORY = SizeLimit("a wheel's list of members", 32 * _MIB)
 DOWNLOAD = SizeLimit("a download", 16_384 * _MIB)
+SAMPLE = SizeLimit("reading a wheel's GPU code", 96 * _MIB)
 INFLATED = SizeLimit("the bytes inflated from one wheel", 32_768 * _MIB)
 
 

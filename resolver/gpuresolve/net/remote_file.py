@@ -29,11 +29,14 @@ class _ContentRange(NamedTuple):
 class RemoteFile(io.RawIOBase):
     """A remote file. Sequential reads share one request, which resumes after a disconnect.
 
-    If the server ignores `Range`, the file is downloaded once, to a temporary file.
+    If the server ignores `Range`, the file is downloaded once, to a temporary file, if it is
+    within the limit `whole`.
     """
 
-    def __init__(self, transport: "Transport", url: str) -> None:
-        self._transport, self._url = transport, url
+    def __init__(
+        self, transport: "Transport", url: str, whole: limits.SizeLimit = limits.DOWNLOAD
+    ) -> None:
+        self._transport, self._url, self._whole = transport, url, whole
         self._size = self._position = self._expected_end = 0
         self._tail = b""
         self._copy: IO[bytes] | None = None
@@ -170,7 +173,7 @@ class RemoteFile(io.RawIOBase):
         try:
             copy = tempfile.TemporaryFile()  # noqa: SIM115 (close() closes it)
             self._copy, self._tail = copy, b""
-            copy.writelines(self._transport.iter_body(self._url, response, limits.DOWNLOAD))
+            copy.writelines(self._transport.iter_body(self._url, response, self._whole))
             copy.flush()
         except OSError as error:
             cause = f"the server ignores ranges, and saving the file failed ({error.strerror})"

@@ -1,7 +1,7 @@
 """Run a refresh, and write its results to the user's cache or to a whole catalog."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
 from itertools import chain
 from pathlib import Path
@@ -10,18 +10,23 @@ from typing import NamedTuple
 import filelock
 
 from gpuresolve.catalog.data import find_bundled_folder, find_cache_folder
+from gpuresolve.catalog.packages import WHEELS, MeasuredWheels
 from gpuresolve.catalog.records import (
     BUILDS,
     FILES,
     ProjectRecords,
+    format_jsonl,
     get_table_path,
     read_checked_jsonl,
+    read_jsonl,
     to_line,
     write_project_records,
 )
 from gpuresolve.catalog.store import OVERLAY, Catalog
 from gpuresolve.errors import ExternalError, InputError
-from gpuresolve.model.candidate import Candidate
+from gpuresolve.files import write_atomically
+from gpuresolve.model.candidate import Candidate, Source
+from gpuresolve.model.target import Platform
 from gpuresolve.net.client import HttpClient
 from gpuresolve.refresh.builder import CatalogBuilder, ListingIngester
 from gpuresolve.refresh.facts import find_contradictions
@@ -31,6 +36,7 @@ from gpuresolve.refresh.listings import (
     WorkerPool,
     read_listings,
 )
+from gpuresolve.refresh.measurements import measure_new_wheels
 from gpuresolve.refresh.settings import load_refresh_settings
 
 
@@ -52,7 +58,7 @@ class CatalogDestination(NamedTuple):
 
         A damaged cache is only a miss, but a catalog may hold builds that no source lists today.
         """
-        for kind in (BUILDS, FILES) if self.base is None else ():
+        for kind in (BUILDS, FILES, WHEELS) if self.base is None else ():
             path = get_table_path(self.folder, kind, project)
             if path.exists() and not read_checked_jsonl(path).manifest:
                 raise InputError(
@@ -63,6 +69,17 @@ class CatalogDestination(NamedTuple):
     def write(self, project: str, records: ProjectRecords) -> None:
         with self._translate_errors():
             write_project_records(self.folder, project, records, self.base)
+
+    def write_wheels(self, name: str, wheels: Iterable[MeasuredWheels], day: date | None) -> None:
+        """Write a package's measurements. A cache holds only those that its catalog lacks."""
+        path = get_table_path(self.folder, WHEELS, name)
+        bundled = read_jsonl(get_table_path(self.base, WHEELS, name)).lines if self.base else ()
+        ordered = sorted(wheels, key=lambda found: (found.measurement.version, found.tag))
+        lines = (line for found in ordered if (line := found.to_line()) not in bundled)
+        with self._translate_errors():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            dates = {Source.PYPI: day.isoformat()} if day else None
+            write_atomically({path: format_jsonl(lines, sources=dates)})
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
@@ -103,6 +120,8 @@ class RefreshScope(NamedTuple):
     """The date to record for the sources that are read."""
     measure: bool = False
     """Whether to open known wheels too, if nothing has been read from them yet."""
+    packages: Sequence[str] = ()
+    """Those above the frameworks whose new wheels are measured."""
 
 
 class RefreshResult(NamedTuple):
@@ -136,7 +155,7 @@ class CatalogUpdater:
         self, scope: RefreshScope, listings: Sequence[SourceListing] | None = None
     ) -> Iterator[RefreshResult]:
         """Refresh each project from its sources, or from `listings`, and yield what changed."""
-        for project in scope.projects:
+        for project in (*scope.projects, *scope.packages):
             self._destination.check(project)
         with self._destination.lock():
             catalog = self._destination.load_catalog()
@@ -148,6 +167,32 @@ class CatalogUpdater:
                 sources = builder.settings.sources
                 own = [listing for listing in listings if listing.config in sources]
                 yield self._refresh(builder, own, scope)
+            if Source.PYPI in scope.sources and not self._workers.has_failed(Source.PYPI):
+                yield from (self._measure(name, catalog, scope) for name in scope.packages)
+
+    def _measure(self, name: str, catalog: Catalog, scope: RefreshScope) -> RefreshResult:
+        releases = catalog.list_measured_releases(name)
+        known = [found for v in releases for found in catalog.list_measured_wheels(name, v)]
+        failures = len(self.failures)
+        new = measure_new_wheels(self._client, name, known, self._workers)
+        has_failed, day = len(self.failures) > failures, catalog.get_measuring_date(name)
+        if new is not None:
+            is_fresh = not (has_failed or self._client.offline)
+            day = max(scope.as_of, day or date.min) if is_fresh else day
+            self._destination.write_wheels(name, [*known, *new], day)
+        added = [
+            Candidate(
+                project=name,
+                name=name,
+                version=found.measurement.version,
+                platform=Platform.LINUX_64,
+                source=Source.INDEX,
+            )
+            for found in new or ()
+        ]
+        absent = [Source.PYPI] if new is None and not has_failed else []
+        total = len(known) + len(added)
+        return RefreshResult(name, total, added, 0, 0, len(added), (), [Source.PYPI], absent)
 
     def _fetch_listings(
         self, builders: Sequence[CatalogBuilder], scope: RefreshScope

@@ -12,7 +12,7 @@ from packaging.tags import Tag
 from packaging.utils import BuildTag, InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from gpuresolve.binaries.inspector import Measurement, measure_link
+from gpuresolve.binaries.inspector import measure_link
 from gpuresolve.catalog.facts import format_variant, is_variant, replace_variant, set_fact
 from gpuresolve.catalog.records import FileSet
 from gpuresolve.catalog.tags import get_glibc_floor, get_platforms, get_pythons, parse_wheel_tags
@@ -28,6 +28,7 @@ from gpuresolve.model.candidate import (
     Source,
 )
 from gpuresolve.model.files import Link
+from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.versions import sort_pythons, strip_abi_flags, to_minor
 from gpuresolve.net.client import HttpClient
 from gpuresolve.net.metadata import fetch_wheel_metadata

@@ -130,6 +130,10 @@ class Factory:
         for requirement in requirements:
             yield from self.require_listed(requirement, package)
 
+    def read_wheels(self, packages: Sequence[Candidate]) -> bool:
+        """Learn more of a solution's packages, and return whether it must be solved again."""
+        return False
+
     def learn_from(self, other: Self) -> None:
         """Take over what a solve of the same request for another Python has found out."""
 

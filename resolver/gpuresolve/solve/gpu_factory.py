@@ -25,6 +25,7 @@ from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve.factory import Factory, strip_marker
+from gpuresolve.solve.packages import PackageJudge
 from gpuresolve.solve.policy import BestForTarget
 from gpuresolve.solve.requirements import (
     HARDWARE,
@@ -58,6 +59,7 @@ class GpuFactory(Factory):
         super().__init__(finder, request, target)
         self.policy = BestForTarget(self.catalog, request, target)
         self._projects, self._planner = self.catalog.projects, self.policy.planner
+        self.judge = PackageJudge(finder, self.policy)
         self._oldest_first, self.prefers_newest = oldest_first, oldest_first is None
         self.is_acyclic = not finder.has_index
         self._prefetched: set[str] = set()
@@ -104,6 +106,7 @@ class GpuFactory(Factory):
         yield from self._require_surroundings(requirement, project, parent)
         if project.role is Role.LIBRARY:
             identifier = Identifier(Kind.LIBRARY, canonicalize_name(requirement.name))
+            yield from self._planner.make_path_requirements(requirement, parent)
             yield PackageRequirement(identifier, parent, requirement)
         else:
             yield self._require_build(_identify_build(project), requirement, parent)
@@ -146,6 +149,7 @@ class GpuFactory(Factory):
     def make_package_dependencies(
         self, package: Candidate, requirements: Sequence[Requirement]
     ) -> Iterator[BaseRequirement]:
+        package = self.judge.describe(package)
         if built := package.built_against:
             own = [requirement for requirement in requirements if requirement.name == built.project]
             wanted = [parse_pep508(built.project + built.versions), *own]
@@ -177,6 +181,20 @@ class GpuFactory(Factory):
             if applies_to(own, self.environment) and not self._projects.find(own.name):
                 limits.setdefault(canonicalize_name(own.name), []).append(own.specifier)
         return limits
+
+    def read_wheels(self, packages: Sequence[Candidate]) -> bool:
+        return self.judge.read_wheels(packages)
+
+    def list_added(self, package: Candidate) -> list[Requirement]:
+        """Return the wheels that a described package needs to use the GPU, beyond its metadata."""
+        if not package.gpu or self.policy.wants_cpu:
+            return []
+        if self.policy.check(package).has_warning(Code.CPU_BUILD):
+            return []
+        stated = self.finder.select_requirements(package, self.environment, [""])
+        return list(
+            filter(self.finder.is_listed, self._planner.list_added_libraries(package, stated))
+        )
 
     def learn_from(self, other: Self) -> None:
         """Keep which packages need a framework: an old Python may have only a placeholder."""
@@ -340,10 +358,14 @@ class GpuFactory(Factory):
         blocked = self._blocked_by_framework.get(pin.identifier)
         if blocked and not self._has_running_build(blocked.lacking[0].name):
             return [blocked]  # No older release can do better, so none is fetched.
-        if errors := self.policy.check(package).errors:
-            return [ImpossibleRequirement(errors[0].with_subject(package), package)]
+        if error := self.judge.find_error(package, pin.identifier.extra):
+            return [ImpossibleRequirement(error, package)]
+        if not package.is_wheel and (doubt := self.judge.find_doubt(package, ())):
+            return [ImpossibleRequirement(doubt, package)]  # Before its archive is downloaded.
         requirements = list(super().get_dependencies(pin))
-        failed = (r for r in requirements if isinstance(r, ImpossibleRequirement))
+        if not any(isinstance(r, ImpossibleRequirement) for r in requirements):
+            requirements += self._make_unstated(package, list_pep508(requirements))
+        failed = (r for r in requirements if isinstance(r, ImpossibleRequirement) and r.lacking)
         if own := next(
             (r for r in failed if self._projects.find_framework(r.lacking[0].name)), None
         ):
@@ -351,6 +373,20 @@ class GpuFactory(Factory):
         elif blocked and all(r.name != blocked.lacking[0].name for r in list_pep508(requirements)):
             requirements.append(blocked)
         return requirements
+
+    def _make_unstated(
+        self, package: Candidate, stated: Sequence[Requirement]
+    ) -> Iterator[BaseRequirement]:
+        """Yield what a package needs that its metadata does not say."""
+        if doubt := self.judge.find_doubt(package, stated):
+            yield ImpossibleRequirement(doubt, package)
+            return
+        described = self.judge.describe(package)
+        known = (issue.constraint for issue in self.catalog.find_known_issues(package))
+        limits = (
+            r for r in map(parse_pep508, filter(None, known)) if applies_to(r, self.environment)
+        )
+        yield from self._make_all([*limits, *self.list_added(described)], described)
 
     def _provide_extras(self, candidate: Candidate) -> Iterator[BaseRequirement]:
         """Yield, for each extra of a catalog's project, the choice between that extra and none."""
@@ -409,10 +445,10 @@ class GpuFactory(Factory):
             wanted[0],
             policy=self.policy,
             requirements=wanted,
-            finder=self.finder,
+            judge=self.judge,
             package=package,
         )
-        nearest = None
+        nearest = own = None
         for build in self.policy.find_builds(project.name, wanted):
             if build.variant == CPU and not self.policy.wants_cpu:
                 continue
@@ -421,6 +457,10 @@ class GpuFactory(Factory):
             elif not package.built_against or requirement.is_satisfied_by(build):
                 self._prefetch_first(build)
                 return [*self._require_surroundings(wanted[0], project, package), requirement]
+            elif (error := self.judge.check_beside(package, build)) and error.is_error:
+                own = own or error
+        if own:
+            return [ImpossibleRequirement(self.judge.note_error(package, own), package, wanted)]
         issue = nearest or Issue(Code.NO_SUCH_BUILD, "no such build fits the request")
         issue = issue.with_prefix(f"needs {words}", ", but ").with_subject(package)
         return [ImpossibleRequirement(issue, package, wanted)]

@@ -23,13 +23,20 @@ from gpuresolve.solve.resolution import Resolution
 def make_plan(resolution: Resolution[GpuFactory], target: Target) -> Plan:
     """Return the plan. `target` is the user's own, of which the resolution's is a short form."""
     factory, builds = resolution.factory, resolution.builds
+    chosen = sorted(resolution.list_candidates(Kind.PACKAGE), key=lambda c: c.name)
+    releases = [_settle(package, builds, factory) for package in chosen]
     plan = Plan(
         factory.request,
         target,
         resolution.python,
         tuple(builds),
-        releases=tuple(sorted(resolution.list_candidates(Kind.PACKAGE), key=lambda c: c.name)),
-        constraints=tuple(_list_constraints(builds, resolution.python, factory.catalog)),
+        releases=tuple(releases),
+        added={
+            release.name: added for release in releases if (added := factory.list_added(release))
+        },
+        constraints=tuple(
+            _list_constraints([*builds, *releases], resolution.python, factory.catalog)
+        ),
         rejected=list_rejections(resolution),
         outranked=tuple(list_outranked(resolution)),
     )
@@ -41,6 +48,13 @@ def make_plan(resolution: Resolution[GpuFactory], target: Target) -> Plan:
         warnings.append(Issue(Code.SEARCH_LIMIT, words))
     packages = _list_packages(plan, factory.finder) if factory.finder.has_index else ()
     return replace(plan, warnings=tuple(warnings), packages=tuple(packages))
+
+
+def _settle(package: Candidate, builds: Sequence[Candidate], factory: GpuFactory) -> Candidate:
+    """Return a package with the GPU code that it has beside the chosen builds."""
+    described = factory.judge.describe(package)
+    fitted = (factory.judge.fit(described, build) for build in builds if described.built_against)
+    return next((c for c in fitted if isinstance(c, Candidate) and c is not described), described)
 
 
 def _list_constraints(

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.specs import get_local_tag, matches_release
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.compat.packages import excuse_errors
 from gpuresolve.compat.rules import check_candidate
 from gpuresolve.model.candidate import CPU, NEUTRAL, Candidate, ReleaseGroup, Source
 from gpuresolve.model.issue import CheckResult, Code
@@ -29,6 +30,7 @@ class BestForTarget:
         self.platform = target.runtime.platform
         self.wants_cpu = wants_cpu(request, target)
         self.planner = find_backend(target).make_planner(self)
+        self._requested = {canonicalize_name(r.name) for r in request.requirements}
         self._results: dict[Candidate, CheckResult] = {}
         self._releases: dict[str, Sequence[Version]] = {}
         self.rank = cache(self._rank)
@@ -37,13 +39,20 @@ class BestForTarget:
     def check(self, candidate: Candidate) -> CheckResult:
         if candidate not in self._results:
             cpu = self.wants_cpu or (candidate.variant == CPU and self._is_named(candidate))
-            self._results[candidate] = check_candidate(
+            result = check_candidate(
                 candidate,
                 self.target,
                 self.catalog,
                 strict_driver=self.request.strict_driver,
                 cpu=cpu,
             )
+            if candidate.source is Source.INDEX and candidate.gpu and not cpu:
+                errors = (*result.errors, *self.planner.check_choice(candidate))
+                is_named = candidate.name in self._requested
+                result = excuse_errors(
+                    result._replace(errors=errors), candidate, self.catalog, is_named=is_named
+                )
+            self._results[candidate] = result
         return self._results[candidate]
 
     def has_found(self, code: Code) -> bool:

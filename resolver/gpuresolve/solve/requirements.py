@@ -12,13 +12,13 @@ from packaging.version import Version
 
 from gpuresolve.catalog.specs import strip_local_versions
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.compat.rules import can_load_with, suits_variant
-from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.compat.rules import suits_variant
 from gpuresolve.model.candidate import Candidate, ReleaseGroup
 from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin, Value
 from gpuresolve.model.issue import Issue
 from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import parse_pep508
+from gpuresolve.solve.packages import PackageJudge
 from gpuresolve.solve.policy import BestForTarget
 from gpuresolve.text import join_words
 
@@ -72,7 +72,7 @@ class RunningBuildRequirement(BuildRequirement):
     So a release of the package fails at once, before its other requirements are fetched.
     """
 
-    finder: PackageFinder
+    judge: PackageJudge
     package: Candidate
     _answers: dict[Value, bool] = field(default_factory=dict)
 
@@ -80,14 +80,8 @@ class RunningBuildRequirement(BuildRequirement):
         if value not in self._answers:
             assert isinstance(value, Candidate)
             runs = super().is_satisfied_by(value) and not self.policy.check(value).errors
-            self._answers[value] = runs and self._suits(value)
+            self._answers[value] = runs and not self.judge.check_beside(self.package, value)
         return self._answers[value]
-
-    def _suits(self, build: Candidate) -> bool:
-        built = self.package.built_against
-        if not built or built.project != build.project or can_load_with(built, build):
-            return True
-        return bool(self.finder.find_variant_wheel(self.package, build, self.policy.target.runtime))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

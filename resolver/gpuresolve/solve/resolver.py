@@ -16,6 +16,7 @@ from gpuresolve.catalog.python import (
 )
 from gpuresolve.errors import InputError
 from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.model.graph import Kind
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import PythonEnvironment, Target
 from gpuresolve.model.versions import allows_python
@@ -53,9 +54,17 @@ class Resolver(Generic[F]):
         The catalog's builds state their Pythons, so there Python is a node of the graph. Markers
         and an index answer for one Python, and then each that could be better is tried in turn.
         They share `budget` if it is given; otherwise each has the request's limit.
+
+        Only the wheels of a solution are read, so a search through many releases reads none.
         """
         self._budget, self._is_first_enough = budget, first
         self._by_catalog.clear()
+        while True:
+            found = self._resolve_any_python(request, target)
+            if not found.factory.read_wheels(found.list_candidates(Kind.PACKAGE)):
+                return found
+
+    def _resolve_any_python(self, request: Request, target: Target) -> Resolution[F]:
         if (
             self.finder.has_index
             and self._make_factory(self.finder, request, target).is_hopeless()

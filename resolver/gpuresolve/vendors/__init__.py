@@ -1,10 +1,16 @@
 """What is particular to each GPU vendor, behind the one interface of `base`."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from typing import cast
 
+from packaging.requirements import Requirement
+
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import GpuCode
+from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.target import Target, Vendor
 from gpuresolve.vendors.base import Backend
 
@@ -28,3 +34,15 @@ def parse_variant(tag: str) -> GpuCode | None:
     return next(
         filter(None, (get_backend(vendor).parse_variant(tag) for vendor in _BACKENDS)), None
     )
+
+
+def describe_package(
+    package: Candidate,
+    measured: Measurement | None,
+    requires: Sequence[Requirement],
+    catalog: Catalog,
+) -> Candidate:
+    """Return a package with its GPU code and its bond to a framework; itself if it has neither."""
+    for vendor in _BACKENDS:
+        package = get_backend(vendor).describe_package(package, measured, requires, catalog)
+    return package

@@ -13,6 +13,7 @@ from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import GpuCode
 from gpuresolve.model.graph import BaseRequirement, Identifier
 from gpuresolve.model.issue import CheckResult, Issue
+from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Host, Platform, Target
@@ -40,6 +41,7 @@ class SolveContext(Protocol):
     request: Request
     target: Target
     platform: Platform
+    wants_cpu: bool
 
     def check(self, candidate: Candidate) -> CheckResult: ...
 
@@ -74,6 +76,22 @@ class Planner:
     def list_implied_requirements(self, build: Candidate, is_read: bool) -> list[Requirement]:
         """Return what a build needs beyond its wheel's metadata, or else its catalog record."""
         return []
+
+    def list_added_libraries(
+        self, package: Candidate, stated: Sequence[Requirement]
+    ) -> list[Requirement]:
+        """Return the wheels of the libraries that a package loads, and does not itself require."""
+        return []
+
+    def make_path_requirements(
+        self, library: Requirement, parent: Candidate | None
+    ) -> Iterable[BaseRequirement]:
+        """Return what keeps a library's wheel from meeting another that has the same files."""
+        return ()
+
+    def check_choice(self, package: Candidate) -> Iterable[Issue]:
+        """Return the errors of a package that is not for the toolkit which the request names."""
+        return ()
 
     def find_libraries(
         self, identifier: Identifier, requirements: Sequence[BaseRequirement]
@@ -119,6 +137,20 @@ class Backend(ABC):
         self, candidate: Candidate, code: GpuCode, host: Host, strict_driver: bool
     ) -> Iterator[Issue]:
         """Yield what is wrong with the candidate's code on this vendor's GPUs of a host."""
+
+    def describe_package(
+        self,
+        package: Candidate,
+        measured: Measurement | None,
+        requires: Sequence[Requirement],
+        catalog: Catalog,
+    ) -> Candidate:
+        """Return a package from an index with what is known of its code for this vendor's GPUs."""
+        return package
+
+    def parse_extra(self, extra: str) -> GpuCode | None:
+        """Return the runtime that an extra such as `cu13` asks for."""
+        return None
 
     def is_affected(self, known: KnownIssue, host: Host) -> bool:
         """Return whether a known issue concerns the host's GPUs and driver."""

@@ -3,9 +3,10 @@
 import argparse
 from collections.abc import Iterator
 
-from gpuresolve.binaries.inspector import Measurement
 from gpuresolve.cli.network_options import add_network_options, make_client
 from gpuresolve.model.candidate import Grade
+from gpuresolve.model.gpu import TorchAbi
+from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import Arch
 from gpuresolve.text import json_text, to_one_line
@@ -16,6 +17,13 @@ EXAMPLES = """\
   gpuresolve inspect dist/flash_attn-2.8.3-cp312-cp312-linux_x86_64.whl
   gpuresolve inspect tensorflow==2.20.0 --deep
 """
+
+_BONDS = {
+    TorchAbi.CXX11: "C++ with the C++11 ABI, so only the minor release that it was built on",
+    TorchAbi.PRE_CXX11: "C++ with the old ABI, so only the minor release that it was built on",
+    TorchAbi.MSVC: "C++, so only the minor release that it was built on",
+    TorchAbi.STABLE: "the stable ABI, so the release that it was built on or a later one",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +46,8 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         version = {"version": found.version.public, "local": found.version.local}
         extra = {"evidence": Grade.MEASURED, "file": filename}
-        print(json_text({**found.to_dict(), **version, **extra}), end="")
+        loads = {"needs": found.needs, "opens": found.opens, "torch_abi": found.torch_abi}
+        print(json_text({**found.to_dict(), **version, **loads, **extra}), end="")
     else:
         for label, value in _list_rows(filename, found):
             print(f"{label:<10}{to_one_line(value)}")
@@ -56,9 +65,19 @@ def _list_rows(filename: str, found: Measurement) -> Iterator[tuple[str, str]]:
             yield label, "none" if is_cpu else "not stated"
     yield "SASS", _format_archs(found.sass)
     yield "PTX", _format_archs(found.ptx)
+    for label, names in (("Needs", found.needs), ("Opens", found.opens)):
+        if names:
+            yield label, " ".join(names)
+    if found.torch_abi:
+        yield "torch", _BONDS[found.torch_abi]
     yield "Evidence", f"{Grade.MEASURED}: {found.how}"
     for note in found.notes:
         yield "Note", note
+    for other in (found.libraries or ())[1:]:
+        if other.has_kernels:
+            built = f"CUDA {other.cuda}, " if other.cuda else ""
+            archs = f"SASS {_format_archs(other.sass)}, PTX {_format_archs(other.ptx)}"
+            yield "Also", f"{other.name}: {built}{archs}"
 
 
 def _format_archs(archs: tuple[Arch, ...] | None) -> str:

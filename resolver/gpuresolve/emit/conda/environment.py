@@ -85,7 +85,7 @@ def build_conda_environment(
         *([Spec("pip")] if pins.lines else []),
     ]
     needs_driver = cuda or any(build.channel == BASE_CHANNEL for build in builds)
-    path = build_library_path(plan, options.catalog, _OWN_PREFIX, holds_cuda=with_cuda)
+    path = build_library_path(plan, _OWN_PREFIX, holds_cuda=with_cuda)
     first = plan.builds[0] if plan.builds else None
     variables = dict(plan.additions.variables)
     if path:

@@ -90,7 +90,7 @@ def _list_variables(
 ) -> Iterator[tuple[str, str]]:
     """Yield the variables that activating the environment would set, since no image does so."""
     prefix = _IMAGE_PREFIX if base.has_python else _CONDA_PREFIX
-    if path := build_library_path(plan, options.catalog, prefix, holds_cuda=not base.has_cuda):
+    if path := build_library_path(plan, prefix, holds_cuda=not base.has_cuda):
         yield LIBRARY_PATH, f"{path}${{{LIBRARY_PATH}:+:${LIBRARY_PATH}}}"
     if is_for_compiling(plan, options) and plan.cuda and not base.has_cuda:
         yield "CUDA_HOME", prefix

@@ -136,6 +136,8 @@ def _merge_settings(document: Table, plan: Plan, options: RenderOptions) -> None
     _merge_environment(uv, plan)
     pins = collect_pins(plan, options).frameworks
     sources = [(Requirement(pin.requirement), _make_index(pin, options)) for pin in pins]
+    judged = (r for r in plan.judged_releases if r.name not in plan.additions.urls)
+    sources += ((Requirement(f"{release.name}=={release.version}"), None) for release in judged)
     sources += ((Requirement(f"{name} @ {url}"), None) for name, url in plan.additions.urls.items())
     constraints: Array = uv.setdefault("constraint-dependencies", tomlkit.array().multiline(True))
     wanted = [f"{r.name}{r.specifier}; {marker}" for r, _ in sources if r.specifier]
@@ -242,7 +244,8 @@ def _list_dependencies(plan: Plan, options: RenderOptions) -> list[str]:
     builds = [str(replace_specifier(Requirement(pin.requirement), "")) for pin in lines.frameworks]
     # A URL that names no package is something that no project can list.
     others = (pin.requirement for pin in lines.others)
-    return [*builds, *(text for text in others if not re.match(r"[\w+]+://", text))]
+    added = dict.fromkeys(wheel.name for wheels in plan.added.values() for wheel in wheels)
+    return [*builds, *added, *(text for text in others if not re.match(r"[\w+]+://", text))]
 
 
 def _ensure_table(parent: Table, key: str, *, is_super: bool = False) -> Table:

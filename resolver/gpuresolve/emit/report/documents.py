@@ -34,6 +34,7 @@ def dump_outcome(outcome: Plan | Refusal) -> Document:
         "libraries": [{"name": c.name, "version": str(c.version)} for c in plan.libraries],
         "dependencies": [{"name": c.name, "version": str(c.version)} for c in plan.releases],
         "constraints": list(dict.fromkeys(c.requirement for c in plan.constraints)),
+        "variables": plan.variables,
         "warnings": list(map(_dump_issue, plan.warnings)),
         "unchecked": [{"name": issue.build, "message": issue.message} for issue in plan.unchecked],
         "rejected": [

@@ -51,7 +51,7 @@ def render_summary(plan: Plan, options: RenderOptions) -> str:
 
 def _list_other_packages(plan: Plan, catalog: Catalog) -> Iterator[tuple[str, str]]:
     """Yield a row for each other package that was typed or has GPU code, and one for the files'."""
-    named = {release.name: str(release.version) for release in plan.named_releases}
+    named = {release.name: _describe_build(release) for release in plan.named_releases}
     versions = {c.name: str(c.version) for c in (*plan.libraries, *plan.releases)}
     listed = []
     for requirement in plan.request.requirements:
@@ -64,6 +64,8 @@ def _list_other_packages(plan: Plan, catalog: Catalog) -> Iterator[tuple[str, st
         elif name not in named:
             listed.append(f"{name} {versions.get(name, requirement.specifier)}".strip())
     yield from named.items()
+    added = (wheel.name for wheels in plan.added.values() for wheel in wheels)
+    yield "Libraries", ", ".join(f"{name} {versions[name]}" for name in dict.fromkeys(added))
     yield "Packages", join_truncated(dict.fromkeys(listed), 8)
 
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 
+from packaging.requirements import Requirement
+
 from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.catalog.projects import KnownIssue
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import GpuCode, Library
 from gpuresolve.model.issue import Issue
+from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.target import Host, Target, Vendor
-from gpuresolve.model.versions import Driver, parse_arch
+from gpuresolve.model.versions import Driver
 from gpuresolve.text import join_truncated
 from gpuresolve.vendors.base import Backend, DriverChange, Planner, SolveContext
 from gpuresolve.vendors.nvidia import rules, tables
-from gpuresolve.vendors.nvidia.issues import NvidiaIssue
 from gpuresolve.vendors.nvidia.planner import NvidiaPlanner
 
 
@@ -30,12 +33,25 @@ class NvidiaBackend(Backend):
     ) -> Iterator[Issue]:
         if candidate.is_from_catalog:
             yield from rules.check_build(candidate, host, strict_driver)
-        elif code.kernels.oldest:
-            # Its binary has not been read, so its toolkit alone rules nothing out.
-            floor = parse_arch(code.kernels.oldest)
-            for gpu in host.supported_gpus:
-                if rules.get_capability(gpu) < floor:
-                    yield NvidiaIssue.BELOW_FLOOR(floor=floor, gpu=gpu)
+        else:
+            yield from rules.check_package(candidate, code, host, strict_driver)
+
+    def describe_package(
+        self,
+        package: Candidate,
+        measured: Measurement | None,
+        requires: Sequence[Requirement],
+        catalog: Catalog,
+    ) -> Candidate:
+        from gpuresolve.vendors.nvidia.packages import describe_cuda_package
+
+        return describe_cuda_package(package, measured, requires, catalog)
+
+    def parse_extra(self, extra: str) -> GpuCode | None:
+        from gpuresolve.vendors.nvidia.packages import find_cuda_in_name
+
+        cuda = find_cuda_in_name(extra)
+        return GpuCode(Vendor.NVIDIA, Library("CUDA", cuda)) if cuda else None
 
     def is_affected(self, known: KnownIssue, host: Host) -> bool:
         """Return whether it concerns the host. An unknown driver may be above any ceiling."""

@@ -1,23 +1,30 @@
 """Find fatbins, NVIDIA's containers of GPU code, in a stream of bytes.
 
 The layout is observed, not published. A container's header gives the size of its entries; each
-entry has an uncompressed header with its kind and architecture, so no payload is ever unpacked.
+entry has an uncompressed header with its kind and architecture. Only a few payloads are unpacked,
+to learn which toolkit compiled them.
 """
 
+import re
 import struct
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpuresolve.model.versions import Arch
+from packaging.version import Version
+
+from gpuresolve.catalog.data import load_table
+from gpuresolve.model.versions import Arch, parse_version
 
 _CONTAINER = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 _CONTAINER_SIZE = struct.Struct("<8xQ")
-# Kind, version, header size, payload size, architecture, flags.
-_ENTRY = struct.Struct("<HHIQ12xI8xQ")
+_ENTRY = struct.Struct("<HHIQI4xHHI8xQ8xQ")
 _PTX, _CUBIN = 1, 2
 _SUFFIX_FLAGS = {0x100000: "a", 0x200000: "f"}
+_LZ4_FLAG, _ZSTD_FLAG = 0x2000, 0x8000
 _MAX_ENTRY_HEADER_SIZE = 2**20
+_MAX_PACKED_SIZE, _MAX_UNPACKED_SIZE, _MAX_UNPACKINGS = 2**22, 2**25, 64
+_COMPILER = re.compile(rb"Cuda compilation tools, release ([0-9]{1,2}\.[0-9])\b")
 MAX_HEADERS = 200_000
 """The limit on container and entry headers in one library. It bounds a scan's memory."""
 
@@ -32,6 +39,28 @@ class FatbinTargets(NamedTuple):
 class Fatbin(NamedTuple):
     offset: int
     targets: FatbinTargets
+    toolkit: Version | None = None
+    """The CUDA that compiled it. It is read only of the first fatbin with these targets."""
+
+
+class _Entry(NamedTuple):
+    kind: int
+    version: int
+    header_size: int
+    payload_size: int
+    packed_size: int
+    isa_minor: int
+    isa_major: int
+    number: int
+    flags: int
+    unpacked_size: int
+
+
+class _Container(NamedTuple):
+    targets: FatbinTargets
+    cubin: tuple[_Entry, bytes] | None
+    """The first that is small enough to unpack."""
+    ptx: _Entry | None
 
 
 class TooManyHeadersError(Exception):
@@ -80,35 +109,81 @@ class _Stream:
 
 def find_fatbins(chunks: Iterable[bytes]) -> Iterator[Fatbin]:
     """Yield every container, in any section, whose entries fill it exactly."""
-    stream = _Stream(chunks)
+    stream, unpackings = _Stream(chunks), 0
+    known: set[FatbinTargets] = set()
     while stream.advance_to(_CONTAINER) and (header := stream.peek_header(_CONTAINER_SIZE)):
-        offset = stream.position
+        offset, toolkit = stream.position, None
         stream.position += _CONTAINER_SIZE.size
-        kernels = _read_entries(stream, stream.position + header[0])
-        if kernels and (kernels.sass or kernels.ptx):
-            yield Fatbin(offset, kernels)
+        found = _read_entries(stream, stream.position + header[0])
+        if not (found and any(found.targets)):
+            continue
+        if found.targets not in known and unpackings < _MAX_UNPACKINGS:
+            unpackings += 1
+            if toolkit := _read_toolkit(found):
+                known.add(found.targets)
+        yield Fatbin(offset, found.targets, toolkit)
 
 
-def _read_entries(stream: _Stream, end: int) -> FatbinTargets | None:
+def _read_entries(stream: _Stream, end: int) -> _Container | None:
     targets: dict[int, list[Arch]] = {_CUBIN: [], _PTX: []}
+    cubin, ptx = None, None
     while header := stream.peek_header(_ENTRY):
-        kind, version, header_size, payload_size, number, flags = header
-        entry_end = stream.position + header_size + payload_size
-        fits = _ENTRY.size <= header_size <= _MAX_ENTRY_HEADER_SIZE and entry_end <= end
-        if version >> 8 != 1 or not fits:
+        entry = _Entry(*header)
+        entry_end = stream.position + entry.header_size + entry.payload_size
+        fits = _ENTRY.size <= entry.header_size <= _MAX_ENTRY_HEADER_SIZE and entry_end <= end
+        if entry.version >> 8 != 1 or not fits:
             break
         # Other kinds, such as link-time IR, run on no GPU.
-        if kind in targets and 10 <= number < 1000:
-            suffix = next((letter for bit, letter in _SUFFIX_FLAGS.items() if flags & bit), "")
-            targets[kind].append(Arch(number // 10, number % 10, suffix))
+        if entry.kind in targets and 10 <= entry.number < 1000:
+            suffix = next((text for bit, text in _SUFFIX_FLAGS.items() if entry.flags & bit), "")
+            targets[entry.kind].append(Arch(*divmod(entry.number, 10), suffix))
+        if entry.kind == _PTX:
+            ptx = entry
+        elif entry.kind == _CUBIN and not cubin and entry.payload_size <= _MAX_PACKED_SIZE:
+            stream.position += entry.header_size
+            cubin = entry, stream.peek(entry.payload_size) or b""
         # A payload counts only if the file reaches its last byte.
         stream.position = entry_end - 1
         if not stream.peek(1):
             break
         stream.position = entry_end
         if entry_end == end:
-            return _intern_targets(tuple(sorted(targets[_CUBIN])), tuple(sorted(targets[_PTX])))
+            sorted_targets = (tuple(sorted(targets[kind])) for kind in (_CUBIN, _PTX))
+            return _Container(_intern_targets(*sorted_targets), cubin, ptx)
     return None
+
+
+def _read_toolkit(container: _Container) -> Version | None:
+    """Return the CUDA that a cubin states, or else the one that goes with the PTX's version."""
+    cubin = _unpack(*container.cubin) if container.cubin else b""
+    if stated := _COMPILER.search(cubin):
+        return parse_version(stated[1].decode())
+    # Up to CUDA 12.9, the ELF header's `e_version` is 128 for 12.8.
+    if (
+        cubin.startswith(b"\x7fELF")
+        and 50 <= (number := int.from_bytes(cubin[20:24], "little")) < 130
+    ):
+        return parse_version(f"{number // 10}.{number % 10}")
+    if ptx := container.ptx:
+        toolkits = load_table("nvidia/architectures")["ptx_isa"]["toolkits"]
+        known = toolkits.get(f"{ptx.isa_major}.{ptx.isa_minor}") or toolkits.get(str(ptx.isa_major))
+        return parse_version(known) if known else None
+    return None
+
+
+def _unpack(entry: _Entry, payload: bytes) -> bytes:
+    if not entry.flags & (_LZ4_FLAG | _ZSTD_FLAG):
+        return payload
+    import lz4.block
+    import zstandard
+
+    packed, size = payload[: entry.packed_size], min(entry.unpacked_size, _MAX_UNPACKED_SIZE)
+    try:
+        if entry.flags & _ZSTD_FLAG:
+            return zstandard.ZstdDecompressor().stream_reader(packed).read(size)
+        return bytes(lz4.block.decompress(packed, size))
+    except (lz4.block.LZ4BlockError, zstandard.ZstdError, ValueError):
+        return b""
 
 
 # Thousands of fatbins share a few sets of targets.

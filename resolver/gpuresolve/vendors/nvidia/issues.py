@@ -9,6 +9,19 @@ class NvidiaIssue(IssueKind):
     KERNELS_TOO_NEW = Code.GPU_TOO_OLD, True, "has no kernels for {gpu}: it covers {sass}"
     KERNELS_TOO_OLD = Code.GPU_TOO_NEW, True, "has no kernels for {gpu}: it covers {sass}"
     BELOW_FLOOR = Code.GPU_TOO_OLD, True, "needs capability {floor}, not {gpu}"
+    ABOVE_CEILING = Code.GPU_TOO_NEW, True, "runs on capabilities up to {ceiling}, not on {gpu}"
+    OTHER_TOOLKIT = Code.NO_SUCH_BUILD, True, "is built for CUDA {cuda}, not for CUDA {wanted}"
+    FURTHER_PTX_FAILS = (
+        Code.MINOR_VERSION_COMPAT,
+        False,
+        "its {library} reaches {gpu} only through PTX, and so will not load below driver {floor}",
+    )
+    DEFAULT_PTX_FAILS = (
+        Code.DRIVER_TOO_OLD,
+        True,
+        "its {library} reaches {gpu} only through CUDA {cuda}'s PTX, which needs driver {floor}, "
+        "not {driver}",
+    )
     PTX_ONLY = (
         Code.JIT_COMPILED,
         False,

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.specs import is_version
 from gpuresolve.catalog.store import Catalog
@@ -18,6 +19,7 @@ from gpuresolve.model.target import Platform, Target
 from gpuresolve.model.versions import parse_pep508, parse_specifier, parse_version
 from gpuresolve.vendors.base import SolveContext
 from gpuresolve.vendors.nvidia import conda, rules, tables
+from gpuresolve.vendors.nvidia.sonames import comes_with_framework, find_wheel, parse_soname
 
 _PLACES_OF_A_PIN = 3
 """NVIDIA's metapackage writes its pins as `==12.4.127.*`, which allows only repackagings."""
@@ -118,12 +120,12 @@ def list_assumed_libraries(build: Candidate, context: SolveContext) -> Iterator[
     """Yield the wheels that a build must pin, where its own requirements have not been read.
 
     They are those of the release's build on PyPI, in the versions for this build's toolkit. Without
-    them, another framework's ranges would be solved to versions that the installer finds in
+    them, another package's ranges would be solved to versions that the installer finds in
     conflict. The installer takes the real pins, so a file repeats one only where the plan needs it.
     """
     catalog = context.catalog
-    requested = filter(None, (catalog.projects.find(r.name) for r in context.request.requirements))
-    is_alone = all(p.role is Role.COMPANION or p.name == build.project for p in requested)
+    requested = (catalog.projects.find(r.name) for r in context.request.requirements)
+    is_alone = all(p and (p.role is Role.COMPANION or p.name == build.project) for p in requested)
     if (
         build.libraries is not Provision.PACKAGES
         or build.channel
@@ -143,6 +145,37 @@ def list_assumed_libraries(build: Candidate, context: SolveContext) -> Iterator[
                 w for v in releases for w in catalog.list_builds(project, context.platform, v)
             )
             yield from islice((w for w in wheels if _is_counterpart(w, build, requirement)), 1)
+
+
+def find_suppliers(package: Candidate, catalog: Catalog) -> dict[str, Requirement | None]:
+    """Return the wheel for each library that a package loads; None where only a system has it.
+
+    A package that is built against a framework finds most of them loaded by that.
+    """
+    suppliers: dict[str, Requirement | None] = {}
+    for name in package.gpu[0].needs if package.gpu else ():
+        soname = parse_soname(name)
+        if soname is None or (package.built_against and comes_with_framework(soname)):
+            continue
+        wheel = find_wheel(soname, package.cuda) if package.cuda else None
+        project = wheel and catalog.projects.find(wheel.name)
+        if wheel and project:
+            builds = catalog.list_platform_builds(project.name, package.platform)
+            is_listed = any(b.name == wheel.name and b.version in wheel.specifier for b in builds)
+            wheel = wheel if is_listed else None
+        suppliers[name] = wheel
+    return suppliers
+
+
+def list_added_wheels(
+    package: Candidate, stated: Sequence[Requirement], catalog: Catalog
+) -> list[Requirement]:
+    """Return the suppliers that a package does not require, by name or by NVIDIA's metapackage."""
+    names = {canonicalize_name(requirement.name) for requirement in stated}
+    if not names.isdisjoint(load_table("refresh")["metapackages"]):
+        return []
+    wheels = dict.fromkeys(filter(None, find_suppliers(package, catalog).values()))
+    return [wheel for wheel in wheels if wheel.name not in names]
 
 
 def _is_counterpart(library: Candidate, build: Candidate, published: Requirement) -> bool:

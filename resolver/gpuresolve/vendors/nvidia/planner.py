@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import CPU, Candidate, Provision, Source
@@ -16,7 +17,9 @@ from gpuresolve.model.versions import parse_pep508, parse_specifier
 from gpuresolve.text import join_words
 from gpuresolve.vendors.base import Planner, RankKey
 from gpuresolve.vendors.nvidia import conda, libraries, tables
+from gpuresolve.vendors.nvidia.issues import NvidiaIssue
 from gpuresolve.vendors.nvidia.plans import complete_cuda_plan
+from gpuresolve.vendors.nvidia.sonames import can_coexist, has_same_paths
 from gpuresolve.vendors.nvidia.system import accepts_cudnn, accepts_toolkit, is_flexible
 
 TOOLKIT = Identifier(Kind.SYSTEM_LIBRARY, "CUDA")
@@ -91,7 +94,7 @@ class NvidiaPlanner(Planner):
 
     def make_shared_requirements(self, build: Candidate) -> Iterator[BaseRequirement]:
         """Yield its limits on the one CUDA major, system toolkit and cuDNN of an environment."""
-        if build.cuda:
+        if build.cuda and not (build.name != build.project and can_coexist(build.project)):
             major = build.cuda.major
             yield require_range("CUDA", f"=={major}.*", build, f"CUDA {major}")
         if build.cuda and (build.libraries is Provision.SYSTEM or build.channel):
@@ -135,6 +138,25 @@ class NvidiaPlanner(Planner):
             return list(libraries.list_ranged_requirements(build, self.context.catalog))
         assumed = libraries.list_assumed_libraries(build, self.context)
         return [parse_pep508(f"{library.name}=={library.version}") for library in assumed]
+
+    def list_added_libraries(
+        self, package: Candidate, stated: Sequence[Requirement]
+    ) -> list[Requirement]:
+        return libraries.list_added_wheels(package, stated, self.context.catalog)
+
+    def make_path_requirements(
+        self, library: Requirement, parent: Candidate | None
+    ) -> Iterator[BaseRequirement]:
+        name = canonicalize_name(library.name)
+        project, _, major = name.rpartition("-cu")
+        if major.isdigit() and has_same_paths(project):
+            words = f"{name} (which shares its files with those for other CUDA majors)"
+            yield require_range(f"{project}'s files", f"=={major}", parent, words)
+
+    def check_choice(self, package: Candidate) -> Iterator[Issue]:
+        wanted = self.context.request.toolkit
+        if wanted and package.cuda and package.cuda.major > wanted.major:
+            yield NvidiaIssue.OTHER_TOOLKIT(cuda=package.cuda, wanted=wanted)
 
     def find_libraries(
         self, identifier: Identifier, requirements: Sequence[BaseRequirement]

@@ -1,5 +1,6 @@
 """Complete a plan with its CUDA, cuDNN, driver range and warnings."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,11 +13,17 @@ from gpuresolve.model.issue import Code, Issue, deduplicate_by_gpu
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import DriverOS, Host, Target, Vendor
-from gpuresolve.model.versions import Driver, parse_version
+from gpuresolve.model.versions import Driver, parse_pep508, parse_version
 from gpuresolve.text import join_words
 from gpuresolve.vendors.base import SolveContext
 from gpuresolve.vendors.nvidia import conda, rules, tables
-from gpuresolve.vendors.nvidia.libraries import list_assumed_libraries, list_ranged_requirements
+from gpuresolve.vendors.nvidia.issues import NvidiaIssue
+from gpuresolve.vendors.nvidia.libraries import (
+    find_suppliers,
+    list_assumed_libraries,
+    list_ranged_requirements,
+)
+from gpuresolve.vendors.nvidia.sonames import get_wheel_folder, is_named_in
 from gpuresolve.vendors.nvidia.system import describe_system_cuda, is_flexible
 
 _SHARED_WITH_FRAMEWORK = (Code.MINOR_VERSION_COMPAT, Code.TOOLKIT_PREDATES_GPU)
@@ -36,13 +43,20 @@ def complete_cuda_plan(
     built_with = [build.cuda for build in frameworks if build.cuda]
     # A flexible build's own toolkit is not among those whose libraries get loaded.
     loaded = [toolkit, *(build.cuda for build in frameworks if not is_flexible(build))]
-    loaded += (wheel.cuda for wheel in wheels if projects[wheel.project].is_runtime)
-    used = filter(None, [*built_with, toolkit, *(wheel.cuda for wheel in wheels if frameworks)])
-    floor, recommended = _find_drivers(plan.builds, list(used), context)
+    runtimes = (w.cuda for w in wheels if w.cuda and projects[w.project].is_runtime)
+    loaded += (cuda for cuda in runtimes if all(cuda.major == own.major for own in built_with))
+    packages = _list_running(plan, context)
+    above = [package.cuda for package in packages if package.cuda]
+    supplied = (wheel.cuda for wheel in wheels if frameworks or packages)
+    used = filter(None, [*built_with, toolkit, *supplied, *above])
+    floor, recommended = _find_drivers([*plan.builds, *packages], list(used), context)
+    added = {wheel.name for needed in plan.added.values() for wheel in needed}
+    unlisted = (r for r in plan.releases if r.name in added and not projects.find(r.name))
     plan = replace(
         plan,
-        libraries=tuple(sorted(wheels, key=lambda wheel: wheel.name)),
-        cuda=max(list(filter(None, loaded)) or built_with, default=None),
+        libraries=tuple(sorted([*wheels, *unlisted], key=lambda wheel: wheel.name)),
+        library_folders=tuple(dict.fromkeys(_list_library_folders(plan, context.catalog))),
+        cuda=max(list(filter(None, loaded)) or built_with or above, default=None),
         toolkit=toolkit,
         cudnn=_find_cudnn([cudnn] if cudnn else [*plan.builds, *wheels]),
         cudnn_supply=cudnn,
@@ -51,6 +65,31 @@ def complete_cuda_plan(
         driver_last_branch=floor and _find_last_branch(context.target, floor),
     )
     return replace(plan, warnings=tuple(dict.fromkeys(_list_warnings(plan, context))))
+
+
+def _list_running(plan: Plan, context: SolveContext) -> list[Candidate]:
+    """Return the packages above the frameworks whose CUDA code the plan relies on."""
+    return [
+        release
+        for release in plan.releases
+        if release.cuda
+        and not (context.wants_cpu or context.check(release).has_warning(Code.CPU_BUILD))
+        and not context.catalog.get_facts(release.name, release.version).is_optional
+    ]
+
+
+def _list_library_folders(plan: Plan, catalog: Catalog) -> Iterator[str]:
+    """Yield the folders of the wheels that their users do not find by themselves."""
+    is_linux = plan.environment.platform.is_linux
+    for build in plan.builds if is_linux else ():
+        if build.cuda and any(k.needs_library_path for k in catalog.find_known_issues(build)):
+            names = (parse_pep508(text).name for text in build.requires)
+            wheels = (name for name in names if re.fullmatch(r"nvidia-.+-cu[0-9]+", name))
+            yield from (f"{get_wheel_folder(name, build.cuda)}/lib" for name in wheels)
+    for release in plan.releases:
+        for wheel in plan.added.get(release.name, ()):
+            assert release.cuda is not None
+            yield f"{get_wheel_folder(wheel.name, release.cuda)}/{'lib' if is_linux else 'bin'}"
 
 
 def _list_needed_pins(
@@ -81,7 +120,12 @@ def _find_drivers(
     if not toolkits or not hosts:
         return None, None
     system, gpus = hosts[0].driver_os, [gpu for host in hosts for gpu in host.supported_gpus]
-    by_ptx = [build.cuda for build in builds if context.check(build).has_warning(Code.JIT_COMPILED)]
+    by_ptx = [
+        build.cuda
+        for build in builds
+        if context.check(build).has_warning(Code.JIT_COMPILED)
+        or any(used.default_on for c in build.gpu or () for used, _ in rules.list_ptx_uses(c, gpus))
+    ]
     strict = context.request.strict_driver
     floors = [rules.find_driver_floor(c, system, fully=strict or c in by_ptx) for c in toolkits]
     floor = rules.find_newest_driver([*floors, *map(rules.find_first_branch, gpus)])
@@ -104,7 +148,12 @@ def _list_warnings(plan: Plan, context: SolveContext) -> Iterator[Issue]:
             is_moot = borrows_toolkit and warning.code is Code.TOOLKIT_PREDATES_GPU
             if not is_moot and (is_framework or warning.code not in _SHARED_WITH_FRAMEWORK):
                 yield warning.with_prefix(build)
-    if plan.cuda and all(build.cuda != plan.cuda for build in plan.builds):
+    for release in plan.releases:
+        yield from (
+            issue.with_prefix(release) for issue in _warn_of_package(release, plan, context)
+        )
+    has_minor = plan.cuda and len(plan.cuda.release) > 1
+    if plan.cuda and has_minor and all(c.cuda != plan.cuda for c in (*plan.builds, *plan.releases)):
         yield from deduplicate_by_gpu(
             rules.check_system_toolkit(plan.cuda, context.target).warnings
         )
@@ -115,6 +164,26 @@ def _list_warnings(plan: Plan, context: SolveContext) -> Iterator[Issue]:
     if plan.request.installer is Installer.PIP and plan.toolkit:
         needy = [build for build in plan.builds if build.libraries is Provision.SYSTEM]
         yield describe_system_cuda(needy, plan.toolkit, plan.cudnn if cudnn else None, plan.target)
+
+
+def _warn_of_package(package: Candidate, plan: Plan, context: SolveContext) -> Iterator[Issue]:
+    for warning in deduplicate_by_gpu(context.check(package).warnings):
+        is_repeat = warning.kind is NvidiaIssue.MINOR_VERSION_COMPAT and any(
+            build.cuda and package.cuda and build.cuda >= package.cuda for build in plan.builds
+        )
+        if not is_repeat:
+            yield warning
+    if not package.gpu or package not in _list_running(replace(plan, releases=(package,)), context):
+        return
+    names = [c.name for c in (*plan.releases, *plan.libraries)]
+    lacking = [
+        name
+        for name, wheel in find_suppliers(package, context.catalog).items()
+        if not (wheel.name in names if wheel else is_named_in(name, names))
+    ]
+    if lacking:
+        words = f"needs {join_words(lacking)} installed on the system, since no wheel supplies it"
+        yield Issue(Code.SYSTEM_LIBRARIES, words)
 
 
 def _warn_of_hardware(plan: Plan, target: Target, catalog: Catalog) -> Iterator[Issue]:

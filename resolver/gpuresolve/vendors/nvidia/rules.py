@@ -1,13 +1,15 @@
 """Check a build's kernels, toolkit and cuDNN against a GPU and a driver."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
 from packaging.version import Version
 
 from gpuresolve.model.candidate import Candidate, Provision, Source
+from gpuresolve.model.gpu import FurtherKernels, GpuCode
 from gpuresolve.model.issue import CheckResult, Issue
 from gpuresolve.model.target import DriverOS, Gpu, Host, Target
-from gpuresolve.model.versions import Arch, Driver
+from gpuresolve.model.versions import Arch, Driver, parse_arch
 from gpuresolve.vendors.nvidia import tables
 from gpuresolve.vendors.nvidia.issues import NvidiaIssue
 
@@ -153,6 +155,48 @@ def check_build(build: Candidate, host: Host, strict_driver: bool) -> Iterator[I
             yield issue
     yield from check_driver_for_gpus(host)
     yield from check_driver_for_toolkit(cuda, host, strict=strict_driver, through_ptx=through_ptx)
+
+
+def check_package(
+    package: Candidate, code: GpuCode, host: Host, strict_driver: bool
+) -> Iterator[Issue]:
+    """Yield what the rules find for a package from an index, of which less may be known."""
+    oldest, newest, cuda = code.kernels.oldest, code.kernels.newest, package.cuda
+    gpus = dict.fromkeys(host.supported_gpus)
+    for gpu in gpus:
+        if oldest and get_capability(gpu) < parse_arch(oldest):
+            yield NvidiaIssue.BELOW_FLOOR(floor=oldest, gpu=gpu)
+        elif newest and get_capability(gpu) > parse_arch(newest):
+            yield NvidiaIssue.ABOVE_CEILING(ceiling=newest, gpu=gpu)
+        elif cuda is None and package.sass is not None:
+            yield from check_kernels(package.sass, package.ptx, None, gpu)
+    if cuda is None:
+        return
+    for issue in check_build(package, host, strict_driver):
+        # Its own kernels say whether it runs, and it may use neither NVRTC nor cuFFT.
+        if issue.kind is not NvidiaIssue.TOOLKIT_PREDATES_GPU:
+            yield issue
+    for further, gpu in list_ptx_uses(code, gpus):
+        for issue in check_driver_for_toolkit(cuda, host, through_ptx=gpu):
+            if issue.kind is NvidiaIssue.DRIVER_BELOW_PTX:
+                is_default = get_capability(gpu).major in further.default_on
+                kind = (
+                    NvidiaIssue.DEFAULT_PTX_FAILS if is_default else NvidiaIssue.FURTHER_PTX_FAILS
+                )
+                yield kind(**issue.facts, library=further.library)
+
+
+def list_ptx_uses(code: GpuCode, gpus: Iterable[Gpu]) -> Iterator[tuple[FurtherKernels, Gpu]]:
+    """Yield each further library that reaches a GPU through PTX alone.
+
+    One that is the default on other GPUs has a replacement on this one.
+    """
+    for gpu, further in product(gpus, code.further):
+        sass, ptx = (list(map(parse_arch, names or ())) for names in further.kernels[:2])
+        is_used = not further.default_on or get_capability(gpu).major in further.default_on
+        found = check_kernels(sass, ptx, None, gpu)
+        if is_used and any(issue.kind is NvidiaIssue.PTX_ONLY for issue in found):
+            yield further, gpu
 
 
 def check_system_toolkit(

@@ -1,0 +1,175 @@
+"""Read what a plan must know of a wheel's GPU code, by as few bytes as will do.
+
+A deflated library can only be read from its start, and its fatbins come late. So the wheel's name,
+metadata and list of members say whether it is worth the bytes; then the head of each library does.
+"""
+
+import fnmatch
+import json
+import re
+from collections import Counter
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from posixpath import basename
+from typing import TYPE_CHECKING, NamedTuple
+
+from packaging.version import Version
+
+from gpuresolve.binaries.inspector import find_recipe
+from gpuresolve.binaries.members import (
+    PackageFiles,
+    choose_deciding,
+    describe_libraries,
+    is_library,
+    list_own_libraries,
+    scan_member,
+)
+from gpuresolve.binaries.scan import LibraryScan, count_majors, find_main_targets
+from gpuresolve.catalog.data import load_table
+from gpuresolve.model.measurement import Measurement
+from gpuresolve.net import limits
+from gpuresolve.text import decode
+from gpuresolve.vendors.nvidia.fatbins import FatbinTargets
+from gpuresolve.vendors.nvidia.sonames import find_cuda_major, is_nvidia_library
+
+if TYPE_CHECKING:
+    from gpuresolve.model.files import Link
+    from gpuresolve.net.client import HttpClient
+
+_MIB = 2**20
+_HEAD_BYTES = _MIB // 4
+_FIRST_FATBINS = 12
+_MAX_LIBRARIES = 24
+_NOTABLE_SHARE = 0.01
+_DECIDING_SHARE = 0.02
+"""Of the bytes, since fatbins are not counted. Tuned kernels take more bytes than general ones."""
+
+
+class ReadingBudget(NamedTuple):
+    whole: int
+    """A library up to this size is read to its end, where a repaired one lists what it links."""
+    total: limits.SizeLimit
+
+
+IN_A_SOLVE = ReadingBudget(16 * _MIB, limits.SAMPLE)
+FOR_THE_CATALOG = ReadingBudget(64 * _MIB, limits.DOWNLOAD)
+ON_DISK = ReadingBudget(256 * _MIB, limits.DOWNLOAD)
+
+
+def sample_link(
+    client: "HttpClient",
+    link: "Link",
+    name: str,
+    version: Version,
+    budget: ReadingBudget = IN_A_SOLVE,
+) -> Measurement:
+    """Sample a wheel on an index. The result is cached by the file's hash, wherever it is found."""
+    from gpuresolve.net.archives import open_wheel
+    from gpuresolve.net.links import is_local
+
+    key = f"sample-1 {budget.whole} {link.sha256 or link.cache_key}"
+    if cached := client.cache.get(key):
+        return Measurement.from_dict(json.loads(cached.body))
+    with open_wheel(client, link, budget.total) as wheel:
+        measurement = sample_package(wheel, wheel.find("*"), name, version, budget)
+    if not is_local(link.url):
+        client.cache.put(key, json.dumps(measurement.to_dict()).encode())
+    return measurement
+
+
+def sample_package(
+    files: PackageFiles, members: Sequence[str], name: str, version: Version, budget: ReadingBudget
+) -> Measurement:
+    """Return what the start of a package's libraries shows. Past the budget, `sass` is None."""
+    own = sorted(list_own_libraries(members), key=files.get_size, reverse=True)
+    if not (own and (_is_hinted(files, members, name) or _has_signs(files, own[0]))):
+        return Measurement(name, version, None, None, (), (), "no sign of GPU code", (), ())
+    sizes = {member: files.get_size(member) for member in own}
+    scans: dict[str, LibraryScan] = {}
+    targets: dict[str, FatbinTargets] = {}
+    carried, is_unfinished = list(filter(is_nvidia_library, members)), False
+    for member in _select_libraries(sizes):
+        left = budget.total.max_bytes - files.bytes_read
+        if left < _HEAD_BYTES:
+            is_unfinished = True
+            break
+        is_whole = sizes[member] <= min(budget.whole, left)
+        chunks = _stop_if_plain(files.iter_chunks(member, left))
+        scan = scan_member(files, member, chunks, None if is_whole else _FIRST_FATBINS)
+        # What a repaired library links was not reached, but the wheel's copies tell of it.
+        scans[member] = scan if is_whole else scan._replace(linked=[*scan.linked, *carried])
+        targets[member] = find_main_targets(scan.main_counts) if is_whole else _find_widest(scan)
+        is_unfinished |= budget.total.max_bytes - files.bytes_read < 2 * _MIB
+    named = _find_by_recipe(name, targets)
+    deciding = named or choose_deciding(targets, sizes, _DECIDING_SHARE)
+    libraries = describe_libraries(scans, targets, deciding, members)
+    loaded = (needed for library in libraries for needed in library.needs + library.opens)
+    cuda = (libraries[0].cuda if deciding else None) or find_cuda_major(loaded)
+    found = Measurement(name, version, cuda, None, (), (), "no fatbin", (), libraries)
+    if is_unfinished and not named:
+        return found._replace(sass=None, ptx=None, how=f"its libraries exceed {budget.total}")
+    if deciding is None:
+        return found
+    how = "scan" if sizes[deciding] <= budget.whole else "first fatbins"
+    return found._replace(**targets[deciding]._asdict(), how=f"{how} of {basename(deciding)}")
+
+
+def _get_pattern(name: str) -> str:
+    return str(load_table("measuring")["signs"][name])
+
+
+def _is_hinted(files: PackageFiles, members: Sequence[str], name: str) -> bool:
+    """Return whether the package's name, members or metadata speak of GPU code."""
+    libraries = list(filter(is_library, members))
+    if any(map(is_nvidia_library, libraries)) or any(
+        re.search(_get_pattern("names"), text) for text in (name, *libraries)
+    ):
+        return True
+    metadata = (m for m in members if m.endswith(".dist-info/METADATA") and m.count("/") == 1)
+    return any(re.search(_get_pattern("metadata"), decode(files.read(m))) for m in metadata)
+
+
+def _has_signs(files: PackageFiles, library: str) -> bool:
+    with closing(files.iter_chunks(library, _HEAD_BYTES)) as chunks:
+        return any(map(_shows_runtime, chunks))
+
+
+def _shows_runtime(chunk: bytes) -> bool:
+    return any(sign.encode("latin-1") in chunk for sign in load_table("measuring")["signs"]["head"])
+
+
+def _stop_if_plain(chunks: Generator[bytes]) -> Generator[bytes]:
+    """Yield a library, but stop after its imports if nothing in them could reach a GPU.
+
+    glibc's symbol versions close the table of names. A repaired library has that at its end.
+    """
+    with closing(chunks):
+        has_imports = False
+        for chunk in chunks:
+            yield chunk
+            if b"dlopen\0" in chunk or _shows_runtime(chunk):
+                yield from chunks
+            if has_imports:
+                return
+            has_imports = b"GLIBC_2." in chunk
+
+
+def _select_libraries(sizes: Mapping[str, int]) -> list[str]:
+    least = sum(sizes.values()) * _NOTABLE_SHARE
+    named = (m for m in sizes if re.search(_get_pattern("names"), basename(m)))
+    notable = (member for member, size in sizes.items() if size >= least)
+    everything = sizes if len(sizes) <= _MAX_LIBRARIES else ()
+    return list(dict.fromkeys([*notable, *named, *everything]))[:_MAX_LIBRARIES]
+
+
+def _find_widest(scan: LibraryScan) -> FatbinTargets:
+    """Return the targets of the general kernels, which a few tuned ones may outnumber so early."""
+    counts = scan.main_counts
+    widest = max(map(count_majors, counts), default=0)
+    general = {targets: n for targets, n in counts.items() if count_majors(targets) == widest}
+    return find_main_targets(Counter(general) if widest > 1 else counts)
+
+
+def _find_by_recipe(name: str, targets: Mapping[str, FatbinTargets]) -> str | None:
+    named = (m for glob in find_recipe(name).libraries for m in fnmatch.filter(targets, glob))
+    return next((member for member in named if any(targets[member])), None)

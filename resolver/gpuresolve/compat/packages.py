@@ -1,0 +1,63 @@
+"""The rules for GPU packages above the frameworks, where they differ from those for builds."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.compat.issues import PackageIssue
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.issue import CheckResult, Code, Issue
+from gpuresolve.model.versions import parse_specifier
+
+HARDWARE_CODES = (Code.GPU_TOO_OLD, Code.GPU_TOO_NEW, Code.DRIVER_TOO_OLD)
+
+
+def select_library(package: Candidate, framework: Candidate, catalog: Catalog) -> Candidate | Issue:
+    """Return a package with the code that it loads beside a build, or why it has none for it."""
+    runtime = framework.runtime
+    if not (package.gpu and package.gpu[0].by_toolkit and runtime and (own := runtime.built_with)):
+        return package
+    held = {v: code for code in package.gpu[0].by_toolkit if (v := code.runtime.built_with)}
+    choices = [own] if own in held else []
+    if catalog.get_facts(package.name, package.version).loads_nearest:
+        same = sorted(version for version in held if version.major == own.major)
+        choices = [version for version in same if version <= own][-1:] or same[:1]
+    if choices:
+        return replace(package, gpu=(held[choices[0]],))
+    facts = {"runtime": runtime.name, "version": own, "held": list(held)}
+    return PackageIssue.NO_LIBRARY(framework=framework, **facts)
+
+
+def excuse_errors(
+    result: CheckResult, package: Candidate, catalog: Catalog, *, is_named: bool
+) -> CheckResult:
+    """Return the errors as one warning, for a package that does without the GPU where it must.
+
+    Someone who names such a package wants it on the GPU. One that merely comes along need not be.
+    """
+    if not result.errors:
+        return result
+    facts = catalog.get_facts(package.name, package.version)
+    is_excused = facts.fallback and (facts.is_optional or not is_named)
+    if not is_excused or any(issue.code is Code.KNOWN_BUG for issue in result.errors):
+        return result
+    return CheckResult(
+        (), (Issue(Code.CPU_BUILD, f"{facts.fallback}: {result.errors[0].message}"),)
+    )
+
+
+def is_bond_unknown(
+    package: Candidate, framework: Candidate, stated: Iterable[Requirement]
+) -> bool:
+    """Return whether it loads with one minor release of its framework, and nothing says which."""
+    built, (major, minor) = package.built_against, framework.version.release[:2]
+    if not (built and built.is_for_one_minor):
+        return False
+    limits = [
+        parse_specifier(built.versions),
+        *(r.specifier for r in stated if r.name == built.project),
+    ]
+    neighbours = (f"{major}.{other}.0" for other in (minor - 1, minor + 1) if other >= 0)
+    return any(all(limit.contains(release) for limit in limits) for release in neighbours)

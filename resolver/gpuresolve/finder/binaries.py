@@ -1,0 +1,77 @@
+"""Learn the GPU code of packages from an index: from the catalog, or else from their wheels."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+
+from packaging.version import Version
+
+from gpuresolve.catalog.packages import get_platform_tag
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.errors import GpuResolveError
+from gpuresolve.finder.client import IndexClient
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.files import LocationKind
+from gpuresolve.model.measurement import Measurement
+
+MAX_READINGS = 24
+"""Of one package's wheels with GPU code, in one run. Each may cost tens of megabytes."""
+
+
+class BinaryReader:
+    """A release's wheels that differ only by Python are taken to hold the same GPU code."""
+
+    def __init__(self, client: IndexClient, catalog: Catalog) -> None:
+        self._client, self._catalog = client, catalog
+        self._read: dict[tuple[str, Version, str], Measurement] = {}
+        self._costly: Counter[str] = Counter()
+
+    def get(self, package: Candidate) -> Measurement | None:
+        """Return what is known without a request. None where it is yet to be read, or never is."""
+        if not package.is_wheel:
+            return None
+        link, place = package.files[0], package.found_at
+        if link.sha256 or (place and place.kind is LocationKind.MAIN_INDEX):
+            for wheels in self._catalog.list_measured_wheels(package.name, package.version):
+                if wheels.includes(link):
+                    return wheels.measurement
+        found = self._read.get(_identify(package))
+        if found is None and self._costly[package.name] >= MAX_READINGS:
+            why = f"the limit of {MAX_READINGS} releases of one package has been read"
+            return Measurement.unknown(package.name, package.version, why)
+        return found
+
+    def is_unread(self, package: Candidate) -> bool:
+        """Return whether its wheel may hold GPU code, and has not been looked at."""
+        if not package.is_wheel or self.get(package):
+            return False
+        is_pure = get_platform_tag(package.files[0].filename) == "any"
+        # A few projects ship their libraries in a wheel that claims to suit any platform.
+        may_have_code = not is_pure or package.name in self._catalog.list_measured_packages()
+        return may_have_code and self._catalog.get_facts(package.name, package.version).is_read
+
+    def read(self, packages: Iterable[Candidate]) -> list[Measurement]:
+        """Read those that are unread, all at once, and return what they hold."""
+        unread = list(filter(self.is_unread, packages))
+        jobs = [
+            partial(self._client.fetch_once, (self, _identify(p)), partial(self._sample, p))
+            for p in unread
+        ]
+        for job in jobs[1:]:
+            self._client.prefetch(job)
+        found = [job() for job in jobs]
+        self._read.update(zip(map(_identify, unread), found, strict=True))
+        self._costly.update(measured.name for measured in found if not measured.is_ordinary)
+        return found
+
+    def _sample(self, package: Candidate) -> Measurement:
+        from gpuresolve.binaries.sampling import sample_link
+
+        try:
+            return sample_link(self._client.http, package.files[0], package.name, package.version)
+        except GpuResolveError as error:
+            return Measurement.unknown(package.name, package.version, str(error))
+
+
+def _identify(package: Candidate) -> tuple[str, Version, str]:
+    return package.name, package.version, get_platform_tag(package.files[0].filename)

@@ -1,0 +1,100 @@
+"""Judge packages from an index for one solve, and keep it from stepping back into the unknown."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from packaging.requirements import Requirement
+
+from gpuresolve.catalog.specs import is_exact
+from gpuresolve.compat.packages import HARDWARE_CODES, select_library
+from gpuresolve.compat.rules import can_load_with
+from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.model.candidate import Candidate, Evidence, Grade
+from gpuresolve.model.issue import Code, Issue
+from gpuresolve.solve.policy import BestForTarget
+from gpuresolve.vendors import find_backend
+
+
+class PackageJudge:
+    """Works on what the finder has read so far. A wheel that is yet to be read passes for now."""
+
+    def __init__(self, finder: PackageFinder, policy: BestForTarget) -> None:
+        self._finder, self._policy, self._environment = finder, policy, policy.target.runtime
+        self._rejected: dict[str, tuple[Candidate, Issue]] = {}
+        """The newest release of each package that the hardware has ruled out, and why."""
+        self.fit = cache(self._fit)
+
+    def describe(self, package: Candidate) -> Candidate:
+        return self._finder.describe(package, self._environment)
+
+    def read_wheels(self, packages: Iterable[Candidate]) -> bool:
+        """Read a solution's wheels, and return whether they hold anything that could change it."""
+        found = [] if self._policy.wants_cpu else self._finder.read_wheels(packages)
+        return any(measured.libraries or measured.name in self._rejected for measured in found)
+
+    def find_error(self, package: Candidate, extra: str) -> Issue | None:
+        """Return what rules a package out, whichever build of its framework is chosen."""
+        described = self.describe(package)
+        extension = self._policy.catalog.find_extension(package.name)
+        # Another wheel of the release may be taken, for its framework's variant.
+        judged = [package if extension and extension.on_variant_index else described]
+        if extra and (code := find_backend(self._policy.target).parse_extra(extra)):
+            judged.append(replace(package, gpu=(code,)))
+        error = next((e for one in judged for e in self._policy.check(one).errors), None)
+        return error and self.note_error(described, error)
+
+    def note_error(self, package: Candidate, error: Issue) -> Issue:
+        """Record why a release is ruled out, and return that as its rejection."""
+        known = self._rejected.get(package.name)
+        if error.code in HARDWARE_CODES and (not known or package.version > known[0].version):
+            self._rejected[package.name] = package, error
+        return error.with_subject(package)
+
+    def find_doubt(self, package: Candidate, stated: Sequence[Requirement]) -> Issue | None:
+        """Return a rejection if a release would be taken only because less is known of it."""
+        newer, error = self._rejected.get(package.name, (None, None))
+        if (
+            not (newer and error)
+            or package.version > newer.version
+            or self._finder.is_unread(package)
+        ):
+            return None
+        described = self.describe(package)
+        built, code = described.built_against, described.gpu and described.gpu[0]
+        is_loose = built and built.is_for_one_minor and not built.versions
+        if not package.is_wheel and built:
+            doubt = "would have to be compiled"
+        elif not code or (newer.has_kernels and not described.has_kernels):
+            doubt = "has no GPU code that is known to run"
+        elif (
+            built and is_loose and not any(r.name == built.project and is_exact(r) for r in stated)
+        ):
+            doubt = f"does not say which {built.project} it is built for"
+        else:
+            return None
+        return Issue(error.code, f"{doubt}, and {newer}: {error.message}", subject=package)
+
+    def check_beside(self, package: Candidate, build: Candidate) -> Issue | None:
+        """Return what keeps a described package from running with its framework's build."""
+        fitted = self.fit(package, build)
+        return (
+            fitted
+            if isinstance(fitted, Issue)
+            else next(iter(self._policy.check(fitted).errors), None)
+        )
+
+    def _fit(self, package: Candidate, build: Candidate) -> Candidate | Issue:
+        """Return a described package with the code that it would have beside a build."""
+        built = package.built_against
+        if not built or built.project != build.project:
+            return package
+        if can_load_with(built, build):
+            return select_library(package, build, self._policy.catalog)
+        if not self._finder.find_variant_wheel(package, build, self._environment):
+            return Issue(Code.NO_SUCH_BUILD, "no such build fits the request")
+        source = Evidence(Grade.INFERRED, "as the release's wheel on the main index")
+        gpu = tuple(
+            code._replace(runtime=build.runtime or code.runtime) for code in package.gpu or ()
+        )
+        return replace(package, gpu=gpu or None, evidence=dict.fromkeys(package.evidence, source))
