@@ -20,7 +20,7 @@ from gpuresolve.net.client import HttpClient
 from gpuresolve.net.simple_api import find_project_links
 from gpuresolve.vendors.nvidia import fatbins
 from gpuresolve.vendors.nvidia.headers import parse_library_names, read_header
-from tests.support.fatbins import elf, fatbin, pe
+from tests.support.fatbins import elf, fatbin, library, pe
 from tests.support.index_server import IndexServer
 from tests.support.wheels import LINUX, WINDOWS, torch_wheel, wheel
 
@@ -240,3 +240,53 @@ def test_the_table_has_only_keys_that_are_read():
             for key in set(header) - {"path", "no_cuda"}:
                 assert key in with_groups
                 assert re.compile(header[key]).groups
+
+
+@pytest.mark.parametrize(
+    ("members", "expected"),
+    [
+        pytest.param(
+            {"demo.libs/libdemo-1a2b3c4d.so.4": library("70 80", "80", "12.2")},
+            "12.2 | ? | 7.0 8.0 | 8.0",
+            id="its own code among the copies, with a static runtime",
+        ),
+        pytest.param(
+            {"demo/_C.so": library("70 80 90", count=10), "demo/fa3.so": library("90a", count=90)},
+            "12.4 | ? | 7.0 8.0 9.0 | -",
+            id="a larger optional library",
+        ),
+        pytest.param(
+            {"demo/_C.so": library("70 80", count=99), "demo/ctc.so": library("35 70 80 90")},
+            "12.4 | ? | 7.0 8.0 | -",
+            id="a tiny library for every GPU",
+        ),
+        pytest.param(
+            {
+                "demo/lib/cupti/libcupti.so.12": library("50 90"),
+                "demo/libcheckpoint.so": library("60"),
+            },
+            "? | ? | - | -",
+            id="only NVIDIA's code",
+        ),
+    ],
+)
+def test_which_library_decides(members, expected):
+    found = measured(wheel("demo", "1", LINUX, members=members))
+    assert facts(found.with_compiler_version()) == expected
+
+
+@pytest.mark.parametrize(
+    ("carried", "needs"),
+    [
+        (["libcudart-1a2b3c4d.so.12.2.1", "libcudnn-463fd6d5.so.8.9.7"], ["libcudnn.so.8"]),
+        (["libcudnn-463fd6d5.so.8.9.7", "libcudnn_ops_infer.so.8"], ["libcudart.so.12"]),
+    ],
+)
+def test_it_needs_what_it_does_not_carry_whole(carried, needs):
+    own = library(
+        *("80", "", "12.2", "libcudart.so.12", "libcudnn-463fd6d5.so.8.9.7", "libm.so.6"),
+        rodata=b"libcublas.so.12\0libcufft.so.11\0",
+    )
+    members = {"demo/_C.so": own, **{f"demo.libs/{name}": "" for name in carried}}
+    found = measured(wheel("demo", "1", LINUX, members=members))
+    assert (found.needs, found.opens) == (needs, ["libcublas.so.12"])

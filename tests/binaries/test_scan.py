@@ -1,14 +1,16 @@
 import struct
 from collections import Counter
 
+import lz4.block
 import pytest
+import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuresolve.binaries.scan import find_main_targets, scan_library
 from gpuresolve.model.versions import parse_arch
 from gpuresolve.vendors.nvidia.fatbins import FatbinTargets, find_fatbins
-from tests.support.fatbins import container, elf, entry, fatbin, pe
+from tests.support.fatbins import container, cubin, elf, entry, fatbin, pe
 from tests.support.mutation import mutations
 
 
@@ -136,3 +138,45 @@ def test_a_mutated_library_is_scanned_to_its_end(library):
         )
         totals.add(scan.main_counts.total())
     assert totals == {0, 1, 2}
+
+
+@pytest.mark.parametrize("cuda", ["10.2", "12.9", "13.2"])
+@pytest.mark.parametrize(
+    ("flag", "pack"),
+    [
+        (0, bytes),
+        (0x2000, lambda data: lz4.block.compress(data, store_size=False)),
+        (0x8000, zstandard.compress),
+    ],
+    ids=["plain", "lz4", "zstd"],
+)
+def test_a_cubin_tells_its_toolkit(cuda, flag, pack):
+    plain = cubin(cuda)
+    packed = pack(plain)
+    header = struct.pack(
+        "<HHIQI8xI8xQ8xQ", 2, 0x101, 64, len(packed) + 3, len(packed), 80, flag, len(plain)
+    )
+    (found,) = find_fatbins([container(header + packed + bytes(3))])
+    assert str(found.toolkit) == cuda
+    (damaged,) = find_fatbins([container(header + b"\xff" * (len(packed) + 3))])
+    assert (damaged.targets, damaged.toolkit) == (kernels("80"), None)
+
+
+@pytest.mark.parametrize(("isa", "cuda"), [((8, 7), "12.8"), ((7, 5), "11"), ((30, 0), "None")])
+def test_without_a_cubin_the_version_of_the_ptx_tells(isa, cuda):
+    header = struct.pack("<HHIQ8xHHI32x", 1, 0x101, 64, 8, isa[1], isa[0], 80)
+    (found,) = find_fatbins([container(header + bytes(8))])
+    assert str(found.toolkit) == cuda
+
+
+@pytest.mark.parametrize(
+    ("needed", "symbol", "abi"),
+    [
+        ("libc10.so", "_ZN3c106detail14torchCheckFailEPKcS2_jRKNSt7__cxx1112basic_string", "cxx11"),
+        ("libtorch_cpu.so", "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs", "pre-cxx11"),
+        ("libtorch_cpu.so", "aoti_torch_get_dim", "stable"),
+        ("libother.so", "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs", None),
+    ],
+)
+def test_the_bond_to_torch(needed, symbol, abi):
+    assert scan_library([elf(needed=[needed], rodata=symbol.encode() + b"\0")]).torch_abi == abi

@@ -25,6 +25,20 @@ def fatbin(sass="", ptx="", payload=b"\xaa" * 24):
     return container(b"".join([*cubins, *(entry(1, one, payload, 80) for one in ptx.split())]))
 
 
+def cubin(cuda):
+    """A payload that states its toolkit: up to 12.9 as a number in its header, then as text."""
+    major, minor = map(int, cuda.split("."))
+    if major >= 13:
+        return b"\x7fELF".ljust(64, b"\0") + f"Cuda compilation tools, release {cuda}, V".encode()
+    return b"\x7fELF".ljust(20, b"\0") + struct.pack("<I", major * 10 + minor)
+
+
+def library(sass="", ptx="", cuda="12.4", *needed, rodata=b"", count=2):
+    """A shared object with kernels that one toolkit compiled."""
+    kernels = fatbin(sass, ptx, cubin(cuda)) * count if sass or ptx else b""
+    return elf(kernels, needed=needed, rodata=rodata)
+
+
 def elf(kernels=b"", *, needed=(), rodata=b"", relocatable=b"", table_first=False):
     """A shared object. `table_first` puts the section table before its names, as patchelf may."""
     strings = b"\0" + b"".join(name.encode() + b"\0" for name in needed)

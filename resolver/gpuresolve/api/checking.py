@@ -23,6 +23,7 @@ from gpuresolve.compat.issues import PackageIssue
 from gpuresolve.environment.loading import LoadOptions, load_environment, load_specs
 from gpuresolve.environment.packages import Environment, InstalledLibrary, IssueLog
 from gpuresolve.environment.prefix import Prefix, find_active_prefix, find_prefix, load_prefix
+from gpuresolve.environment.releases import describe_installed
 from gpuresolve.environment.resolution import IndexAccess
 from gpuresolve.errors import InputError
 from gpuresolve.inputs.choices import is_path
@@ -235,6 +236,8 @@ class _Checker:
     def check_prefix(self, prefix: Prefix) -> CheckReport:
         environment = load_prefix(prefix, self._target, self._loading.catalog)
         environment.wants_gpu = self._loading.wants_gpu
+        if environment.wants_gpu:
+            describe_installed(environment)
         host, log, runs = self._target.hosts[0], IssueLog(), []
         check_shadowing(prefix, environment, log)
         if (
@@ -275,6 +278,7 @@ class _Checker:
         check_system_clashes(environment, log)
         can_look = self._machine.is_local and target.gpus and target.runtime.platform.is_linux
         must_look = any(b.libraries is Provision.SYSTEM for _, b in environment.list_builds())
+        must_look |= any(c.needs for r in environment.list_gpu_releases() for c in r.gpu or ())
         if can_look and must_look and not environment.is_image:
             environment.toolkits = self._toolkits or find_loadable("libcudart", host.toolkit)
             environment.cudnns = self._cudnns or find_loadable("libcudnn", host.cudnn)

@@ -17,7 +17,12 @@ from gpuresolve.errors import GpuResolveError, InputError, OutputError
 from gpuresolve.finder.client import IndexClient
 from gpuresolve.finder.index import IndexFinder
 from gpuresolve.finder.listing import Listing
-from gpuresolve.finder.warnings import list_package_warnings, list_unchecked, list_unmet
+from gpuresolve.finder.warnings import (
+    list_package_warnings,
+    list_substitutions,
+    list_unchecked,
+    list_unmet,
+)
 from gpuresolve.index_config import join_url
 from gpuresolve.inputs.conda import list_channels
 from gpuresolve.inputs.finders import make_finder
@@ -107,6 +112,9 @@ class _IndexSolve:
         while isinstance(plan := self._keep_builds(limited, target, preferences.builds), Plan):
             # What conda is told to hold back, pip must not replace.
             limits = [parse_pep508(limit.requirement) for limit in plan.constraints if limit.conda]
+            # Two packages of one project have the same files, so its build must serve for both.
+            released = {release.name for release in plan.releases}
+            limits += (parse_pep508(b.name) for b in plan.builds if b.project in released)
             if not plan.releases or {*limits} <= {*limited.constraints}:
                 return self._complete(replace(plan, request=request))
             limited = limited._replace(constraints=(*limited.constraints, *limits))
@@ -125,7 +133,7 @@ class _IndexSolve:
 
     def _complete(self, plan: Plan) -> Plan:
         """Return the plan with its packages' warnings and, for a lock, their hashes."""
-        overridden = list(self._check_requirements(plan))
+        overridden = [*self._check_requirements(plan), *list_substitutions(plan)]
         unchecked = tuple(list_unchecked(plan, self._finder))
         plan = replace(plan, unchecked=unchecked)
         warnings = [*plan.warnings, *overridden, *list_package_warnings(plan, self._finder)]

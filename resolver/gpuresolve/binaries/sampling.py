@@ -61,7 +61,7 @@ def sample_link(
     link: "Link",
     name: str,
     version: Version,
-    budget: ReadingBudget = IN_A_SOLVE,
+    budget: ReadingBudget,
 ) -> Measurement:
     """Sample a wheel on an index. The result is cached by the file's hash, wherever it is found."""
     from gpuresolve.net.archives import open_wheel

@@ -1,37 +1,42 @@
 """Check packages that are compiled against a framework, such as attention kernels."""
 
 import fnmatch
+from collections.abc import Sequence
 
 from gpuresolve.catalog.extensions import Extension, parse_tags
 from gpuresolve.catalog.facts import find_cuda_tag
+from gpuresolve.compat.packages import is_bond_unknown
 from gpuresolve.compat.rules import can_load_with
 from gpuresolve.environment.packages import Environment, IssueLog, Package
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.issue import Code, Issue, Remedy
-from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_specifier
 from gpuresolve.text import join_words
 
 
-def check_extensions(environment: Environment, target: Target, log: IssueLog) -> None:
+def check_extensions(environment: Environment, log: IssueLog) -> None:
     for package in environment.packages.values():
-        if not (extension := environment.catalog.find_extension(package.name)):
+        extension = environment.catalog.find_extension(package.name)
+        measured = package.release and package.release.built_against
+        if not (project := extension.built_against if extension else measured and measured.project):
             continue
-        floor = package.version and extension.get_oldest_capability(package.version)
-        below = [g.name for g in target.gpus if floor and g.capability and g.capability < floor]
-        if below and environment.wants_gpu:
-            message = (
-                f"{package} needs capability {floor}, which is above that of {join_words(below)}"
-            )
-            remedy = Remedy(f"use another release of {package.name}, or do without it")
-            log.fail(package.origin, Issue(Code.GPU_TOO_OLD, message, (package.how,), (remedy,)))
-        framework = environment.get(extension.built_against)
-        if framework and framework.build:
+        framework = environment.get(project)
+        if framework and framework.build and extension:
             _check_framework(package, extension, framework.build, environment, log)
             _check_library(package, extension, framework.build, environment, log)
+        elif framework and framework.build and measured:
+            stated = package.framework_requirements
+            is_fit = _check_bonds(package, [measured], framework.build, log)
+            if (
+                is_fit
+                and package.release
+                and is_bond_unknown(package.release, framework.build, stated)
+            ):
+                doubt = f"whether {package} is built for {framework.build} is unknown"
+                _skip_once(package, doubt, environment, log)
         elif not framework:
-            doubt = f"{package} needs {extension.built_against}, of which nothing is known here"
+            doubt = f"{package} needs {project}, of which nothing is known here"
             _skip_once(package, doubt, environment, log)
 
 
@@ -49,7 +54,8 @@ def _check_library(
     log: IssueLog,
 ) -> None:
     """Check that a wheel with a library for each CUDA version has one for the framework's."""
-    if not (extension.library and framework.cuda and environment.wants_gpu):
+    is_measured = package.release and package.release.has_kernels
+    if is_measured or not (extension.library and framework.cuda and environment.wants_gpu):
         return
     if package.libraries is None:
         doubt = f"whether {package} has a library for CUDA {framework.cuda} is unknown"
@@ -82,18 +88,34 @@ def _check_framework(
     """Check what it was built against. Without its own tags or metadata, it may not be PyPI's."""
     version, unknown = package.version, BuiltAgainst(extension.built_against)
     tagged = parse_tags(unknown.project, version) if version and version.local else None
-    proven = [built for built in (tagged, package.built_against) if built and built != unknown]
+    is_measured = package.release and package.release.has_kernels
+    measured = package.release.built_against if package.release and is_measured else None
+    proven = [b for b in (tagged, package.built_against, measured) if b and b != unknown]
     usual = extension.describe_published(version) if version and not version.local else unknown
-    remedy = Remedy(f"install a build of {package.name} for {framework}")
-    if wrong := next((built for built in proven if not _suits(built, framework)), None):
-        message = f"{package} is not built for {framework}, but for {_describe(wrong)}"
-        log.fail(package.origin, Issue(Code.COMPANION_MISMATCH, message, (package.how,), (remedy,)))
-    elif not _suits(usual, framework):
+    if not _check_bonds(package, proven, framework, log):
+        return
+    if not (measured or _suits(usual, framework)):
+        remedy = _suggest_build(package, framework)
         message = f"PyPI's {package} is built for {_describe(usual)}, not for {framework}"
         log.warn(package.origin, Issue(Code.COMPANION_MISMATCH, message, (), (remedy,)))
     elif usual == unknown and not (proven or extension.compiles_on_use or extension.library):
         message = f"whether {package} is built for {framework} is unknown"
         _skip_once(package, message, environment, log)
+
+
+def _check_bonds(
+    package: Package, proven: Sequence[BuiltAgainst], framework: Candidate, log: IssueLog
+) -> bool:
+    """Return whether the framework's build is what the package is known to be built against."""
+    if wrong := next((built for built in proven if not _suits(built, framework)), None):
+        message = f"{package} is not built for {framework}, but for {_describe(wrong)}"
+        remedies = (_suggest_build(package, framework),)
+        log.fail(package.origin, Issue(Code.COMPANION_MISMATCH, message, (package.how,), remedies))
+    return not wrong
+
+
+def _suggest_build(package: Package, framework: Candidate) -> Remedy:
+    return Remedy(f"install a build of {package.name} for {framework}")
 
 
 def _suits(built: BuiltAgainst, framework: Candidate) -> bool:

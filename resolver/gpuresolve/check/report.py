@@ -15,6 +15,7 @@ from gpuresolve.check.builds import (
 )
 from gpuresolve.check.dependencies import check_dependencies, check_known_issues
 from gpuresolve.check.extensions import check_extensions
+from gpuresolve.check.packages import check_packages, check_shared_files
 from gpuresolve.check.probe import ProbeResult
 from gpuresolve.check.remedies import suggest_for_builds, suggest_for_request
 from gpuresolve.check.system import check_lone_toolkit, check_system_libraries
@@ -41,7 +42,7 @@ class CheckReport:
     target: Target
     issues: IssueLog = field(default_factory=IssueLog)
     packages: list[Package] = field(default_factory=list)
-    """The frameworks and companions that were checked."""
+    """The frameworks, companions and other packages with kernels that were checked."""
     runs: list[ProbeResult] = field(default_factory=list)
     project_targets: dict[str, Target] = field(default_factory=dict)
     """A locked project's own targets, by name, against which its outputs were checked."""
@@ -108,7 +109,8 @@ def make_issue_document(issue: Issue) -> Document:
 def _make_package_document(package: Package) -> Document:
     unknown = {"name": package.name, "version": package.version and str(package.version)}
     file, line, *_ = package.origin or (None, None)
-    known = dump_build(package.build) if package.build else {**unknown, "variant": None}
+    candidate = package.build or package.release
+    known = dump_build(candidate) if candidate else {**unknown, "variant": None}
     return {**known, "file": file or None, "line": line or None}
 
 
@@ -126,17 +128,20 @@ def check_environment(
         check_system_libraries(package, build, environment, machines, log)
     check_libraries(environment, target, strict_driver, log)
     check_combinations(environment, log)
-    check_extensions(environment, machines, log)
+    check_packages(environment, machines, strict_driver, log)
+    check_shared_files(environment, log)
+    check_extensions(environment, log)
     if environment.conflict and not log.errors:
         log.errors.append(environment.conflict)
     packages = [p for p in environment.packages.values() if environment.is_framework(p.name)]
+    packages += (p for p in environment.packages.values() if p.release and p.release.has_kernels)
     if environment.recipe:
         result = CheckResult.from_issues(check_recipe(environment.recipe, machines))
         for issue in merge_by_code(result.errors, "the recipe"):
             log.fail(environment.origin, issue)
         for issue in merge_by_code(result.warnings, "the recipe"):
             log.warn(environment.origin, issue)
-    elif not (packages or log.errors):
+    elif not (packages or log.errors or environment.list_gpu_releases()):
         check_lone_toolkit(environment, machines, log)
         log.warn(environment.origin, Issue(Code.OTHER, "it has no framework that gpuresolve knows"))
     log.errors = list(_add_remedies(log.errors, environment, target, strict_driver))

@@ -17,6 +17,7 @@ from gpuresolve.catalog.store import Catalog
 from gpuresolve.environment.conda import CondaInstall
 from gpuresolve.environment.packages import Environment, Package
 from gpuresolve.environment.pip import PipInstall
+from gpuresolve.environment.releases import describe_pinned
 from gpuresolve.environment.resolution import IndexAccess
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
@@ -182,6 +183,7 @@ def _install(
     is_own_lock = _is_own_lock(manifest, environment.label, text)
     environment.is_generated |= is_own_lock
     PipInstall(step, environment, options.variant_index, options.index_access, is_own_lock).run()
+    describe_pinned(environment)
 
 
 def _is_own_lock(manifest: Manifest, path: str, text: str) -> bool:

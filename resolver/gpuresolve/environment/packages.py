@@ -44,6 +44,10 @@ class Package(NamedTuple):
     """The package whose requirement gave `versions`, if the file itself did not."""
     libraries: tuple[str, ...] | None = None
     """An extension's library for each CUDA version, if its files were seen."""
+    release: Candidate | None = None
+    """With what is known of its GPU code, if it is no framework."""
+    is_named: bool = False
+    """Whether the user asked for it, rather than for something that requires it."""
     series: Version | None = None
     """The release that a conda spec names: 8.1 for `cudnn=8.1`."""
 
@@ -171,6 +175,11 @@ class Environment:
         for package in list(self.packages.values()):
             if package.build and self.projects.get_role(package.build) in roles:
                 yield package, package.build
+
+    def list_gpu_releases(self) -> list[Candidate]:
+        """Return the packages above the frameworks that are known to have GPU code."""
+        releases = (package.release for package in self.packages.values())
+        return [release for release in releases if release and release.has_gpu_code]
 
     def is_framework(self, name: str) -> bool:
         """Return whether the name is that of a framework or of a companion."""

@@ -237,6 +237,12 @@ class PipInstall:
         environment, requests = self._environment, self._finder.requests
         edges = list_edges(resolution, environment)
         chosen = {environment.get_key(c.name): c for c in resolution.list_candidates(Kind.PACKAGE)}
+        factory = resolution.factory
+        followed = [
+            c for c in chosen.values() if not (c.is_from_catalog or c in factory.unfollowed)
+        ]
+        measured = factory.finder.read_wheels(followed if environment.wants_gpu else ())
+        unread = {found.name: found.how for found in measured if found.sass is None}
         for name, origin in self._trace_origins(edges).items():
             candidate, incoming = chosen.get(name), [edge for edge in edges if edge.name == name]
             from_index = [edge for edge in incoming if not edge.parent.is_from_catalog]
@@ -250,7 +256,10 @@ class PipInstall:
                     environment.add(package._replace(asked_for=self._list_roots(name, edges)))
             elif candidate:
                 own = (edge.requirement for edge in edges if edge.parent is candidate)
-                self._add_release(candidate, reason, origin, own, resolution.factory.finder)
+                self._add_release(candidate, reason, origin, own, factory)
+                if name in unread:
+                    words = f"the GPU code of {candidate}, if it has any, was not read"
+                    environment.issues.skip_part(origin, name, f"{words}: {unread[name]}")
             elif not environment.is_framework(name):
                 for edge in from_index:
                     self._add_range(edge.requirement, edge.parent, origin)
@@ -294,12 +303,18 @@ class PipInstall:
         reason: str,
         origin: Origin | None,
         requirements: Iterable[Requirement],
-        finder: PackageFinder,
+        factory: AsPipWould,
     ) -> None:
         on_builds = tuple(r for r in requirements if self._environment.is_framework(r.name))
         # PyTorch's index, which is not searched, may have another wheel of the same release.
         extension = self._environment.catalog.find_extension(release.name)
         is_certain = extension and release.is_wheel and not extension.on_variant_index
+        manifest, described = self._step.manifest, None
+        has_others = manifest.index_url or manifest.extra_index_urls or manifest.find_links
+        may_differ = extension and extension.on_variant_index and has_others
+        if not (may_differ or release in factory.unfollowed):
+            described = factory.finder.describe(release, factory.environment)
+        is_measured = described and described.has_kernels
         package = Package(
             release.name,
             VersionRange.singleton(release.version),
@@ -309,7 +324,9 @@ class PipInstall:
             is_requested=True,
             built_against=release.built_against if is_certain else None,
             framework_requirements=on_builds,
-            libraries=list_libraries(release, finder),
+            libraries=None if is_measured else list_libraries(release, factory.finder),
+            release=described,
+            is_named=release.name in self._finder.requests,
         )
         self._environment.add(package)
 

@@ -65,10 +65,11 @@ class BinaryReader:
         return found
 
     def _sample(self, package: Candidate) -> Measurement:
-        from gpuresolve.binaries.sampling import sample_link
+        from gpuresolve.binaries.sampling import IN_A_SOLVE, sample_link
 
         try:
-            return sample_link(self._client.http, package.files[0], package.name, package.version)
+            link = package.files[0]
+            return sample_link(self._client.http, link, package.name, package.version, IN_A_SOLVE)
         except GpuResolveError as error:
             return Measurement.unknown(package.name, package.version, str(error))
 

@@ -104,6 +104,10 @@ class PackageFinder:
         """Return whether `read_wheels` could tell more of a package."""
         return False
 
+    def explain_unread(self, package: Candidate) -> str | None:
+        """Return why a wheel's kernels stay unknown, where reading it failed or met a limit."""
+        return None
+
     def read_wheels(self, packages: Iterable[Candidate]) -> list[Measurement]:
         """Read the binaries of those that are unread, for `describe`. Return what they hold."""
         return []

@@ -63,7 +63,7 @@ class IndexFinder(PackageFinder):
         """In order, each with the fault of its files that ruled it out, if any."""
         self._locking, self._prereleases = locking, prereleases
         self._prefetcher = Prefetcher(self, source)
-        self.binaries = BinaryReader(source.client, source.catalog)
+        self._binaries = BinaryReader(source.client, source.catalog)
         self._described: dict[tuple[Candidate, bool], Candidate] = {}
         self._requires_python: dict[tuple[str, Version], str | None] = {}
         self._last_dynamic: dict[str, Version] = {}
@@ -177,7 +177,7 @@ class IndexFinder(PackageFinder):
         return self._get_requirements(candidate, environment)
 
     def describe(self, package: Candidate, environment: PythonEnvironment) -> Candidate:
-        measured = self.binaries.get(package)
+        measured = self._binaries.get(package)
         if (key := (package, measured is None)) not in self._described:
             # Only a wheel with such libraries is worth a request for its requirements.
             is_bound = measured and measured.has_bond
@@ -186,10 +186,14 @@ class IndexFinder(PackageFinder):
         return self._described[key]
 
     def is_unread(self, package: Candidate) -> bool:
-        return self.binaries.is_unread(package)
+        return self._binaries.is_unread(package)
+
+    def explain_unread(self, package: Candidate) -> str | None:
+        measured = self._binaries.get(package)
+        return measured.how if measured and measured.sass is None else None
 
     def read_wheels(self, packages: Iterable[Candidate]) -> list[Measurement]:
-        return self.binaries.read(packages)
+        return self._binaries.read(packages)
 
     def find_variant_wheel(
         self, package: Candidate, framework: Candidate, environment: PythonEnvironment

@@ -48,14 +48,16 @@ def list_unchecked(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
     """Yield the packages whose GPU code, or whose fit to their framework, could not be judged."""
     frameworks = {build.project: build for build in plan.builds}
     for release in plan.releases:
-        measured, built = finder.binaries.get(release), release.built_against
+        built = release.built_against
         stated = finder.select_requirements(release, plan.environment, [""])
         doubt = partial(Issue, Code.UNVERIFIED_BUILD, subject=release.name)
-        if measured and measured.sass is None:
-            # Nothing suggests GPU code in most wheels, and offline none of them is read.
+        if why := finder.explain_unread(release):
+            # Offline no wheel is read, and nothing suggests GPU code in most of them.
             is_likely = release.gpu or any(finder.catalog.projects.find(r.name) for r in stated)
-            words = f"the GPU code of {release}, if it has any, was not read: {measured.how}"
-            yield doubt(words, is_actionable=bool(is_likely or measured.libraries is not None))
+            words = f"the GPU code of {release}, if it has any, was not read: {why}"
+            yield doubt(
+                words, is_actionable=bool(is_likely) or not finder.source.client.http.offline
+            )
         elif not release.is_wheel and (built or release.gpu):
             words = f"{release} is made when it is installed, so its GPU code was not read"
             yield doubt(words, is_actionable=False)
@@ -64,6 +66,20 @@ def list_unchecked(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
                 f"{release} loads only with the minor release of {built.project} that it was built "
                 f"on, and does not say which; the plan has {frameworks[built.project]}"
             )
+
+
+def list_substitutions(plan: Plan) -> Iterator[Issue]:
+    """Yield each requirement that a build meets under another name, which no installer accepts."""
+    installed = {package.name for package in plan.packages}
+    by_project = {b.project: b for b in plan.builds if b.is_wheel and b.project not in installed}
+    for package in plan.packages:
+        for name in dict.fromkeys(canonicalize_name(r.name) for r in package.requires):
+            if name in by_project and not package.candidate.is_from_catalog:
+                yield Issue(
+                    Code.OTHER,
+                    f"{package.candidate} needs {name}, whose files {by_project[name].name} has "
+                    f"too; {name} is left out, so install with --no-deps",
+                )
 
 
 def list_unmet(plan: Plan, finder: IndexFinder) -> Iterator[tuple[Candidate, Requirement]]:
@@ -95,7 +111,7 @@ def _check_plain_package(package: Candidate, plan: Plan) -> Iterator[Issue]:
     """Yield what a package that the catalog does not know shows of itself."""
     planned = next((build.runtime for build in plan.builds if build.runtime), None)
     # What its binaries load has been seen to, so only a tag is left to go by.
-    own = package.runtime if package.version.local and package.sass is None else None
+    own = package.runtime if package.version.local and not package.has_kernels else None
     if not package.is_wheel:
         yield Issue(
             Code.SOURCE_BUILD,

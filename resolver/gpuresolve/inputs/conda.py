@@ -1,6 +1,7 @@
 """Split an environment.yml's conda packages into those that a plan chooses and the others."""
 
 import re
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from packaging.ranges import VersionRange
@@ -28,6 +29,8 @@ class CondaInputs(NamedTuple):
     python_range: LocatedText | None
     cpu: bool
     warnings: list[Issue]
+    kept_in_conda: dict[str, list[str]]
+    """The frameworks that another conda package depends on, each with the file's channels."""
 
 
 def split_conda_specs(manifest: Manifest, installer: Installer, projects: Projects) -> CondaInputs:
@@ -60,7 +63,16 @@ def split_conda_specs(manifest: Manifest, installer: Installer, projects: Projec
                 entries.remove(entry)
                 message = f"pip's {by.requirement.name} replaces that of {entry.origin}"
                 warnings.append(Issue(Code.OTHER, f"{by.origin}: {message}"))
-    return CondaInputs(requirements, others, constraints, toolkits, python, pythons, cpu, warnings)
+    in_pip = {projects.get_family(entry.requirement.name) for entry in manifest.requirements}
+    dependents = load_table("conda")["dependents"]
+    kept = {
+        project: [channel.value for channel in list_channels(manifest)]
+        for project in projects.keys() & dependents.keys() - in_pip
+        if any(fnmatchcase(spec.name, glob) for spec in others for glob in dependents[project])
+    }
+    return CondaInputs(
+        requirements, others, constraints, toolkits, python, pythons, cpu, warnings, kept
+    )
 
 
 def list_channels(manifest: Manifest) -> list[LocatedText]:

@@ -16,7 +16,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.python import applies_to, format_platform_marker
-from gpuresolve.catalog.specs import get_local_tag, strip_local_versions
+from gpuresolve.catalog.specs import get_local_tag, is_exact, strip_local_versions
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
@@ -92,7 +92,8 @@ def build_request(
     manifest.constraints = [
         unpin(entry)
         for entry in (*manifest.constraints, *conda.constraints)
-        if not (is_from_earlier_plan(entry) and projects.find(entry.requirement.name))
+        if not is_from_earlier_plan(entry)
+        or not (projects.find(entry.requirement.name) or is_exact(entry.requirement))
     ]
     manifest.overrides = [unpin(entry) for entry in manifest.overrides]
     manifest.sources = [unpin(entry) for entry in manifest.sources]
@@ -107,6 +108,7 @@ def build_request(
         constraints=(*(entry.requirement for entry in manifest.constraints), *pythons),
         from_files=frozenset(from_files),
         cpu=request.cpu or conda.cpu,
+        kept_in_conda=conda.kept_in_conda,
     )
     variables = Variables()
     indexes = Indexes(manifest, config, variables)
@@ -248,6 +250,8 @@ def _pin_dependencies(
     asked = {canonicalize_name(r.name) for r in plan.request.requirements}
     limits = (*inputs.request.constraints, *(e.requirement for e in inputs.manifest.overrides))
     limited = {*urls, *contested, *(canonicalize_name(r.name) for r in limits)}
+    limited.update(release.name for release in plan.judged_releases)
+    asked.update(canonicalize_name(library.name) for library in plan.libraries)
     for name, version in ((release.name, release.version) for release in plan.releases):
         if name not in asked and (name in limited or plan.additions.no_deps):
             yield f"{name} @ {urls[name]}" if name in urls else f"{name}=={version}"

@@ -156,7 +156,7 @@ def build_uv_inputs(
 
 
 def narrow_to_request(plan: Plan, asked: Inputs, project: Path | None) -> Plan:
-    """Return the plan for what was asked alone. uv gets other files' constraints, not our pins."""
+    """Return the plan for what was asked alone. Of its pins, uv gets those that the GPU needs."""
     constraints = (
         Constraint(f"{entry.requirement.name}{entry.requirement.specifier}", str(entry.origin))
         for entry in asked.manifest.constraints
@@ -164,11 +164,16 @@ def narrow_to_request(plan: Plan, asked: Inputs, project: Path | None) -> Plan:
         and not asked.catalog.projects.find_framework(entry.requirement.name)
         and evaluate_marker(entry.requirement.marker, plan.environment.platform, plan.python)
     )
+    for_gpu = (
+        Constraint(f"{release.name}=={release.version}", "chosen for the GPU")
+        for release in plan.judged_releases
+        if release.name not in plan.urls
+    )
     plan = replace(
         plan,
         request=asked.request,
         releases=tuple(release for release in plan.releases if release.name in plan.urls),
-        constraints=(*plan.constraints, *constraints),
+        constraints=(*plan.constraints, *constraints, *for_gpu),
     )
     additions = make_additions(asked, replace(plan, additions=Additions()))
     return replace(plan, additions=additions._replace(oldest_python=plan.additions.oldest_python))

@@ -59,6 +59,8 @@ class Request(NamedTuple):
     preferences: Preferences = Preferences()
     search_limit: int = DEFAULT_SEARCH_LIMIT
     """How many candidates a solve may reject before it gives up."""
+    kept_in_conda: Mapping[str, Sequence[str]] = MappingProxyType({})
+    """The frameworks on which another conda package depends, and the channels that it may use."""
 
     @property
     def route(self) -> Installer:

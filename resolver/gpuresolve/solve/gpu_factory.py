@@ -16,6 +16,7 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.projects import Project, Role
 from gpuresolve.catalog.python import applies_to, get_default_python, is_required
 from gpuresolve.catalog.specs import are_disjoint, is_exact
+from gpuresolve.compat.packages import HARDWARE_CODES
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import CPU, Candidate, ReleaseGroup
 from gpuresolve.model.gpu import BuiltAgainst
@@ -132,8 +133,8 @@ class GpuFactory(Factory):
                 return [self._require_framework(build), *self._make_build_dependencies(build)]
             case Kind.LIBRARY, Candidate() as library if library.is_from_catalog:
                 return self._make_build_dependencies(library)
-            case Kind.LIBRARY, Candidate() as library if self.lists_candidates(library.name):
-                return super().make_requirements(parse_pep508(library.requires[0]), library)
+            case Kind.LIBRARY, Candidate() as library:
+                return self._make_pin_dependencies(library)
             case Kind.SYSTEM_LIBRARY, Candidate() as library:
                 return self._planner.make_library_dependencies(library)
             case Kind.MARKERS, Conditional(build, python):
@@ -226,7 +227,9 @@ class GpuFactory(Factory):
         if project.role is Role.LIBRARY:
             return False
         if project.plain_is_cpu and name == project.name:
-            return parent.is_from_catalog or not self.policy.wants_cpu
+            named = (*self.request.requirements, *self.request.constraints)
+            is_named = any(self._projects.find(r.name) is project for r in named)
+            return parent.is_from_catalog or not (self.policy.wants_cpu or is_named)
         if not parent.is_from_catalog:
             # A package that names a project's CPU edition gets just that, as it would from pip.
             return (name != project.name or bool(project.packages)) and not any(
@@ -283,6 +286,11 @@ class GpuFactory(Factory):
         for by_build in by_node.values():
             if len(by_build) == len(running):
                 yield AnyOfRequirement(list(by_build.values()), release)
+
+    def _make_pin_dependencies(self, pin: Candidate) -> Iterator[BaseRequirement]:
+        yield from self._planner.make_toolkit_requirements(pin)
+        if self.lists_candidates(pin.name):
+            yield from super().make_requirements(parse_pep508(pin.requires[0]), pin)
 
     def _make_shared(self, build: Candidate) -> Iterator[BaseRequirement]:
         """Yield its requirements on what an environment has only one of."""
@@ -381,6 +389,7 @@ class GpuFactory(Factory):
         if doubt := self.judge.find_doubt(package, stated):
             yield ImpossibleRequirement(doubt, package)
             return
+        yield from self._planner.make_toolkit_requirements(package)
         described = self.judge.describe(package)
         known = (issue.constraint for issue in self.catalog.find_known_issues(package))
         limits = (
@@ -458,7 +467,7 @@ class GpuFactory(Factory):
                 self._prefetch_first(build)
                 return [*self._require_surroundings(wanted[0], project, package), requirement]
             elif (error := self.judge.check_beside(package, build)) and error.is_error:
-                own = own or error
+                own = own if own and own.code in HARDWARE_CODES else error
         if own:
             return [ImpossibleRequirement(self.judge.note_error(package, own), package, wanted)]
         issue = nearest or Issue(Code.NO_SUCH_BUILD, "no such build fits the request")

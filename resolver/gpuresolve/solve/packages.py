@@ -66,7 +66,8 @@ class PackageJudge:
         if not package.is_wheel and built:
             doubt = "would have to be compiled"
         elif not code or (newer.has_kernels and not described.has_kernels):
-            doubt = "has no GPU code that is known to run"
+            unread = self._finder.explain_unread(package)
+            doubt = f"was not read ({unread})" if unread else "has no GPU code that is known to run"
         elif (
             built and is_loose and not any(r.name == built.project and is_exact(r) for r in stated)
         ):

@@ -91,7 +91,11 @@ class BestForTarget:
     def suits_installer(self, build: Candidate) -> bool:
         if self.request.channel:
             return build.channel == self.request.channel
-        return self.request.installer is Installer.CONDA or build.channel is None
+        if self.request.installer is Installer.PIP:
+            return build.channel is None
+        named = self.request.kept_in_conda.get(self.catalog.projects.get_family(build.project))
+        known = self.catalog.policy.channels
+        return named is None or build.channel in ({*named} & {*known} or known)
 
     def explain_loss(self, loser: Candidate, winner: Candidate) -> str:
         """Return why a build that runs was not chosen."""

@@ -89,6 +89,10 @@ class Planner:
         """Return what keeps a library's wheel from meeting another that has the same files."""
         return ()
 
+    def make_toolkit_requirements(self, wheel: Candidate) -> Iterable[BaseRequirement]:
+        """Return what holds a part of the toolkit to the release of its other parts."""
+        return ()
+
     def check_choice(self, package: Candidate) -> Iterable[Issue]:
         """Return the errors of a package that is not for the toolkit which the request names."""
         return ()

@@ -17,7 +17,6 @@ from gpuresolve.emit.templating import fill, shell_join
 from gpuresolve.errors import OutputError
 from gpuresolve.model.candidate import NEUTRAL, Candidate, File, Source
 from gpuresolve.model.plan import Plan
-from gpuresolve.model.versions import parse_pep508
 
 
 class PinLine(NamedTuple):
@@ -112,15 +111,12 @@ def _pin_build(
 
 
 def _pin_other_packages(plan: Plan, projects: Projects) -> Iterator[PinLine]:
-    """Yield the ordinary packages asked for, and those chosen for the GPU, as they were solved."""
+    """Yield the ordinary packages asked for, at the versions that the plan was solved with."""
     solved = {release.name: release.version for release in plan.releases}
     planned = {build.project for build in (*plan.builds, *plan.libraries)}
-    asked = [r for r in plan.request.requirements if applies_to(r, plan.environment)]
-    names = {canonicalize_name(requirement.name) for requirement in asked}
-    unasked = (parse_pep508(r.name) for r in plan.judged_releases if r.name not in names)
-    for requirement in (*asked, *unasked):
+    for requirement in plan.request.requirements:
         name = canonicalize_name(requirement.name)
-        if projects.normalize(name) in planned:
+        if projects.normalize(name) in planned or not applies_to(requirement, plan.environment):
             continue
         limit = f"=={solved[name]}" if name in solved else str(requirement.specifier)
         url = plan.additions.urls.get(name, requirement.url)

@@ -136,8 +136,6 @@ def _merge_settings(document: Table, plan: Plan, options: RenderOptions) -> None
     _merge_environment(uv, plan)
     pins = collect_pins(plan, options).frameworks
     sources = [(Requirement(pin.requirement), _make_index(pin, options)) for pin in pins]
-    judged = (r for r in plan.judged_releases if r.name not in plan.additions.urls)
-    sources += ((Requirement(f"{release.name}=={release.version}"), None) for release in judged)
     sources += ((Requirement(f"{name} @ {url}"), None) for name, url in plan.additions.urls.items())
     constraints: Array = uv.setdefault("constraint-dependencies", tomlkit.array().multiline(True))
     wanted = [f"{r.name}{r.specifier}; {marker}" for r, _ in sources if r.specifier]

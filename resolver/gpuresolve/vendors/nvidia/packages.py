@@ -159,6 +159,7 @@ def _find_bond(
         )
         built = built._replace(runtime=Library("CUDA", exact or major))
     # Only for x86-64 does a build's glibc tell its ABI.
-    if package.platform is Platform.LINUX_64 and abi in _CXX11:
+    is_mixed = _CXX11.keys() <= {library.torch_abi for library in bound}
+    if package.platform is Platform.LINUX_64 and abi in _CXX11 and not is_mixed:
         built = built._replace(cxx11_abi=_CXX11[abi])
     return built._replace(is_for_one_minor=abi is not TorchAbi.STABLE)

@@ -13,13 +13,13 @@ from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import parse_pep508, parse_specifier
+from gpuresolve.model.versions import parse_pep508, parse_specifier, to_minor
 from gpuresolve.text import join_words
 from gpuresolve.vendors.base import Planner, RankKey
 from gpuresolve.vendors.nvidia import conda, libraries, tables
 from gpuresolve.vendors.nvidia.issues import NvidiaIssue
 from gpuresolve.vendors.nvidia.plans import complete_cuda_plan
-from gpuresolve.vendors.nvidia.sonames import can_coexist, has_same_paths
+from gpuresolve.vendors.nvidia.sonames import can_coexist, has_same_paths, keeps_to_minor
 from gpuresolve.vendors.nvidia.system import accepts_cudnn, accepts_toolkit, is_flexible
 
 TOOLKIT = Identifier(Kind.SYSTEM_LIBRARY, "CUDA")
@@ -94,6 +94,7 @@ class NvidiaPlanner(Planner):
 
     def make_shared_requirements(self, build: Candidate) -> Iterator[BaseRequirement]:
         """Yield its limits on the one CUDA major, system toolkit and cuDNN of an environment."""
+        yield from self.make_toolkit_requirements(build)
         if build.cuda and not (build.name != build.project and can_coexist(build.project)):
             major = build.cuda.major
             yield require_range("CUDA", f"=={major}.*", build, f"CUDA {major}")
@@ -152,6 +153,12 @@ class NvidiaPlanner(Planner):
         if major.isdigit() and has_same_paths(project):
             words = f"{name} (which shares its files with those for other CUDA majors)"
             yield require_range(f"{project}'s files", f"=={major}", parent, words)
+
+    def make_toolkit_requirements(self, wheel: Candidate) -> Iterator[BaseRequirement]:
+        if keeps_to_minor(wheel.name):
+            minor = to_minor(wheel.version)
+            words = f"CUDA {minor}'s compiler and runtime"
+            yield require_range("the compiler's CUDA", f"=={minor}", wheel, words)
 
     def check_choice(self, package: Candidate) -> Iterator[Issue]:
         wanted = self.context.request.toolkit

@@ -23,7 +23,7 @@ from gpuresolve.vendors.nvidia.libraries import (
     list_assumed_libraries,
     list_ranged_requirements,
 )
-from gpuresolve.vendors.nvidia.sonames import get_wheel_folder, is_named_in
+from gpuresolve.vendors.nvidia.sonames import get_wheel_folder, is_named_in, keeps_to_minor
 from gpuresolve.vendors.nvidia.system import describe_system_cuda, is_flexible
 
 _SHARED_WITH_FRAMEWORK = (Code.MINOR_VERSION_COMPAT, Code.TOOLKIT_PREDATES_GPU)
@@ -51,7 +51,13 @@ def complete_cuda_plan(
     used = filter(None, [*built_with, toolkit, *supplied, *above])
     floor, recommended = _find_drivers([*plan.builds, *packages], list(used), context)
     added = {wheel.name for needed in plan.added.values() for wheel in needed}
-    unlisted = (r for r in plan.releases if r.name in added and not projects.find(r.name))
+    # An installer would take the newest of each, whatever the plan's CUDA.
+    unlisted = (
+        release
+        for release in plan.releases
+        if (release.name in added or keeps_to_minor(release.name))
+        and not projects.find(release.name)
+    )
     plan = replace(
         plan,
         libraries=tuple(sorted([*wheels, *unlisted], key=lambda wheel: wheel.name)),

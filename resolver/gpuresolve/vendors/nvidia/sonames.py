@@ -89,6 +89,10 @@ def has_same_paths(project: str) -> bool:
     return project in _get_setting("same_paths")
 
 
+def keeps_to_minor(wheel: str) -> bool:
+    return wheel in _get_setting("same_minor")
+
+
 def can_coexist(project: str) -> bool:
     """Return whether a library's wheels for two CUDA majors differ in folder and in file name."""
     return project in map(_get_setting("wheels").get, _get_setting("numbered_by_cuda"))

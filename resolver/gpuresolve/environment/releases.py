@@ -1,0 +1,111 @@
+"""Learn the GPU code of an environment's packages that are not the catalog's builds."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from gpuresolve.binaries.members import InstalledFiles
+from gpuresolve.binaries.sampling import ON_DISK, sample_package
+from gpuresolve.catalog.extensions import parse_tags
+from gpuresolve.environment.packages import Environment, Package
+from gpuresolve.environment.prefix import Distribution
+from gpuresolve.errors import InputError
+from gpuresolve.machine.local import read_text_or_empty
+from gpuresolve.model.candidate import Candidate, Source
+from gpuresolve.model.gpu import BuiltAgainst
+from gpuresolve.model.measurement import Measurement
+from gpuresolve.model.target import Platform
+from gpuresolve.vendors import describe_package
+
+_LIBRARY_IN_RECORD = re.compile(r"(?m)^(\w[^,\n]*\.(?:so(?:\.[0-9]+)*|dll|pyd)),")
+
+
+def describe_installed(environment: Environment) -> None:
+    """Read the libraries that each installed package's RECORD lists."""
+    for package, version in _list_undescribed(environment):
+        if package.origin is None:
+            continue
+        installed = Distribution(package.name, version, package.origin.file)
+        is_read = environment.catalog.get_facts(package.name, version).is_read
+        measured = _measure(installed, environment) if is_read else None
+        if measured and measured.sass is None:
+            message = f"the GPU code of {package}, if it has any, was not read: {measured.how}"
+            environment.issues.skip_build(package.origin, package.name, message)
+        requires = list(installed.read_requirements()) if measured and measured.has_bond else []
+        named = package._replace(is_named=(installed.folder / "REQUESTED").exists())
+        _add_release(named, version, measured, requires, environment)
+
+
+def describe_pinned(environment: Environment) -> None:
+    """Take each pin that no index was asked about as PyPI's wheel, which the catalog may know."""
+    catalog = environment.catalog
+    for package, version in _list_undescribed(environment):
+        extension = catalog.find_extension(package.name)
+        is_usual = environment.runtime.platform is Platform.LINUX_64 and not (
+            extension and extension.on_variant_index
+        )
+        wheels = catalog.list_measured_wheels(package.name, version) if is_usual else ()
+        # Of a release's two wheels, the one for old systems may have no GPU code.
+        measured = max((w.measurement for w in wheels), key=lambda m: bool(m.sass), default=None)
+        _add_release(
+            package._replace(is_named=package.is_requested and not package.parent),
+            version,
+            measured,
+            (),
+            environment,
+        )
+
+
+def _list_undescribed(environment: Environment) -> Iterator[tuple[Package, Version]]:
+    for package in list(environment.packages.values()):
+        is_other = not (package.is_conda or environment.projects.find(package.name))
+        if is_other and package.version and not package.release:
+            yield package, package.version
+
+
+def _measure(installed: Distribution, environment: Environment) -> Measurement | None:
+    name, version, folder = installed
+    is_pure = all(tag.platform == "any" for tag in installed.tags)
+    if is_pure and name not in environment.catalog.list_measured_packages():
+        return None
+    libraries = _LIBRARY_IN_RECORD.findall(read_text_or_empty(folder / "RECORD"))
+    present = [member for member in libraries if Path(folder.parent, member).is_file()]
+    files, members = InstalledFiles(folder.parent), [*present, f"{folder.name}/METADATA"]
+    try:
+        return sample_package(files, members, name, version, ON_DISK)
+    except InputError as error:
+        return Measurement.unknown(name, version, str(error))
+
+
+def _add_release(
+    package: Package,
+    version: Version,
+    measured: Measurement | None,
+    requires: Sequence[Requirement],
+    environment: Environment,
+) -> None:
+    extension = environment.catalog.find_extension(package.name)
+    code = extension and extension.make_gpu_code(version)
+    built = extension and (
+        parse_tags(extension.built_against, version) or BuiltAgainst(extension.built_against)
+    )
+    release = Candidate(
+        project=package.name,
+        name=package.name,
+        version=version,
+        platform=environment.runtime.platform,
+        source=Source.INDEX,
+        gpu=(code,) if code else None,
+        built_against=built,
+    )
+    described = describe_package(release, measured, requires, environment.catalog)
+    if built := described.built_against:
+        # No installer saw to it that the framework which is there meets the package's own limits.
+        own = (str(r.specifier) for r in requires if r.name == built.project and not r.marker)
+        versions = ",".join(filter(None, (built.versions, *own)))
+        described = replace(described, built_against=built._replace(versions=versions))
+    environment.add(package._replace(release=described))

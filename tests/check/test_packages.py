@@ -1,0 +1,97 @@
+"""`check` judges the packages above the frameworks as a plan does."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.check.test_index import index, run  # noqa: F401 (fixtures)
+from tests.lock.conftest import shop  # noqa: F401 (a fixture)
+from tests.support.fatbins import library
+from tests.support.wheels import LINUX
+
+OPENS_CUBLAS = library("80", "", "12.8", rodata=b"libcublas.so.12\0")
+
+
+@pytest.fixture
+def install_binary(install):
+    def add(spec, code, *, requested=True, **more):
+        site, name = install(spec, **more), spec.partition("==")[0]
+        Path(site, f"{name}.so").write_bytes(code)
+        folder = site / f"{spec.replace('==', '-')}.dist-info"
+        (folder / "RECORD").write_text(f"{name}.so,,\n../../../bin/tool.so,,\ngone.so,,\n")
+        if requested:
+            (folder / "REQUESTED").touch()
+
+    return add
+
+
+@pytest.mark.parametrize(
+    ("machine", "codes"),
+    [
+        ("--gpu A100 --driver 580.65.06", []),
+        ("--gpu H100 --driver 580.65.06", ["gpu-too-new"]),
+        ("--gpu A100 --driver 550.54.15", ["driver-too-old"]),
+        ("--gpu H100 --cpu", []),
+    ],
+)
+def test_an_installed_package_and_a_file_get_one_verdict(
+    check,
+    install_binary,
+    index,  # noqa: F811
+    run,  # noqa: F811
+    machine,
+    codes,
+):
+    code = library("80", "", "13.0")
+    install_binary("kern==1", code)
+    index.add("kern", "1", tag=LINUX, members={"kern.so": code})
+    assert check(f"env {machine}").codes == run("kern", machine).codes == codes
+
+
+def test_a_pin_in_a_listing_is_judged_by_the_catalog(check_file):
+    text = "Package Version\n------- -------\nfaiss-gpu-cu12 1.14.1.post1\n"
+    assert check_file("list.txt", text, "--gpu H100").codes == ["gpu-too-new"]
+
+
+@pytest.mark.parametrize(("requested", "codes"), [(True, ["gpu-too-new"]), (False, [])])
+def test_one_that_runs_on_the_cpu_fails_only_when_named(check, install_binary, requested, codes):
+    install_binary("xgboost==9", library("80"), requested=requested)
+    result = check("env --gpu H100")
+    assert (result.codes, "cpu-build" in result.warned) == (codes, not requested)
+
+
+@pytest.mark.parametrize(
+    ("wheel", "system", "codes", "unchecked"),
+    [
+        ("nvidia-cublas-cu12==12.8.4.1", "", [], []),
+        ("nvidia-cublas==13.1.0.3", "", ["cuda-library-missing"], []),
+        ("six==1", "", [], ["kern"]),
+        ("six==1", "--toolkit 12.6", [], []),
+        ("six==1", "--toolkit none", ["cuda-library-missing"], []),
+    ],
+)
+def test_a_library_that_it_opens(check, install, install_binary, wheel, system, codes, unchecked):
+    install_binary("kern==1", OPENS_CUBLAS)
+    install(wheel)
+    result = check(f"env --gpu A100 --driver 580.65.06 {system}")
+    assert (result.codes, result.unchecked) == (codes, unchecked)
+
+
+def test_a_binary_for_another_cuda_than_its_frameworks(check, install_torch, install_binary):
+    install_torch("1.7.1", "11.0", "80", python="3.8")
+    code = library("80", "", "12.1", "libcudart.so.12", "libtorch_cpu.so")
+    install_binary("kern==1", code, python="3.8")
+    assert check("env --gpu A100").codes == ["companion-mismatch"]
+
+
+def test_two_wheels_with_the_same_files(check, install):
+    install("nvidia-nccl-cu12==2.27.5")
+    assert check("env --gpu A100").codes == []
+    install("nvidia-nccl-cu13==2.28.9")
+    assert check("env --gpu A100").codes == ["dependency-break"]
+
+
+@pytest.mark.parametrize(("toolkit", "codes"), [("12.6", []), ("13.0", ["cuda-library-missing"])])
+def test_onnxruntime_takes_any_toolkit_of_its_major(check, toolkit, codes):
+    words = f"--gpu A100 --python 3.12 --toolkit {toolkit} --cudnn 9.1"
+    assert check(f"onnxruntime-gpu==1.26.0 {words}").codes == codes
