@@ -242,7 +242,7 @@ class PipInstall:
             c for c in chosen.values() if not (c.is_from_catalog or c in factory.unfollowed)
         ]
         measured = factory.finder.read_wheels(followed if environment.wants_gpu else ())
-        unread = {found.name: found.how for found in measured if found.sass is None}
+        unread = {found.name: found.how for found in measured if found.is_unknown}
         for name, origin in self._trace_origins(edges).items():
             candidate, incoming = chosen.get(name), [edge for edge in edges if edge.name == name]
             from_index = [edge for edge in incoming if not edge.parent.is_from_catalog]

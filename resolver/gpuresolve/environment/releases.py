@@ -32,7 +32,7 @@ def describe_installed(environment: Environment) -> None:
         installed = Distribution(package.name, version, package.origin.file)
         is_read = environment.catalog.get_facts(package.name, version).is_read
         measured = _measure(installed, environment) if is_read else None
-        if measured and measured.sass is None:
+        if measured and measured.is_unknown:
             message = f"the GPU code of {package}, if it has any, was not read: {measured.how}"
             environment.issues.skip_build(package.origin, package.name, message)
         requires = list(installed.read_requirements()) if measured and measured.has_bond else []

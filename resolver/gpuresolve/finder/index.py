@@ -190,7 +190,7 @@ class IndexFinder(PackageFinder):
 
     def explain_unread(self, package: Candidate) -> str | None:
         measured = self._binaries.get(package)
-        return measured.how if measured and measured.sass is None else None
+        return measured.how if measured and measured.is_unknown else None
 
     def read_wheels(self, packages: Iterable[Candidate]) -> list[Measurement]:
         return self._binaries.read(packages)

@@ -87,6 +87,10 @@ class Measurement(NamedTuple):
         return self.torch_abi is not None
 
     @property
+    def is_unknown(self) -> bool:
+        return self.sass is None
+
+    @property
     def is_ordinary(self) -> bool:
         """Whether it is known to have nothing to do with a GPU or with torch."""
         return self.sass == () and not self.libraries
