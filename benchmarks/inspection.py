@@ -1,7 +1,8 @@
-"""What `inspect` moves and holds. The first and last figures need the package index."""
+"""What reading a wheel moves and holds. All but the generated libraries need the package index."""
 
 import os
 import random
+import statistics
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -9,10 +10,12 @@ from pathlib import Path
 from unittest import mock
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from benchmarks.harness import GPURESOLVE, Figure, run_once
 from gpuresolve.api.inspection import choose_wheel
 from gpuresolve.binaries.inspector import measure_link
+from gpuresolve.binaries.sampling import IN_A_SOLVE, sample_link
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.target import Platform
@@ -21,6 +24,11 @@ from tests.support.fatbins import fatbin
 
 SPEC = "torch==2.8.0"
 MEMORY_LIMIT = 150
+UNLISTED = (
+    *("auto-gptq==0.7.1", "autoawq-kernels==0.0.9", "catboost==1.2.8", "fbgemm-gpu==1.2.0"),
+    *("lmdeploy==0.9.0", "onnxruntime-genai-cuda==0.8.3", "open3d==0.19.0"),
+    *("spconv-cu126==2.3.8", "vllm-flash-attn==2.6.2"),
+)
 
 
 def figures() -> Iterator[Figure]:
@@ -36,6 +44,14 @@ def figures() -> Iterator[Figure]:
             received = client.connect(link.url).bytes_received
         yield Figure(f"`inspect {SPEC}`, received", received / 1e6, "MB", 5)
 
+        with mock.patch.dict(os.environ, empty_cache):
+            costs = [_sample(spec) / 1e6 for spec in UNLISTED]
+            again = sum(map(_sample, UNLISTED))
+        what = f"Reading each of {len(costs)} GPU wheels that the catalog lacks"
+        yield Figure(f"{what}, median received", statistics.median(costs), "MB", 25)
+        yield Figure(f"{what}, most received", max(costs), "MB", 110)
+        yield Figure(f"{what} again, received", again / 1e6, "MB", 0)
+
         for mebibytes in (16, 2048):
             path = _wheel_with_a_library(Path(scratch), mebibytes)
             cost = run_once([GPURESOLVE, "inspect", "--deep", str(path)])
@@ -45,6 +61,19 @@ def figures() -> Iterator[Figure]:
         command = [GPURESOLVE, "inspect", "--deep", "--platform", "linux-64", SPEC]
         cost = run_once(command, environment=empty_cache)
         yield Figure(f"`inspect --deep {SPEC}`, memory", cost.megabytes, "MB", MEMORY_LIMIT)
+
+
+def _sample(spec: str) -> int:
+    """Return the bytes that a solve receives to learn a wheel's GPU code."""
+    requirement = Requirement(spec)
+    with HttpClient(IndexConfig(inherit=True)) as client:
+        link = choose_wheel(client, requirement, Platform.LINUX_64, None, Catalog.default())
+        transport, version = client.connect(link.url), Version(spec.partition("==")[2])
+        before = transport.bytes_received
+        found = sample_link(client, link, requirement.name, version, IN_A_SOLVE)
+        if found.is_ordinary:
+            raise RuntimeError(f"no GPU code was found in {spec}")
+        return transport.bytes_received - before
 
 
 def _wheel_with_a_library(folder: Path, mebibytes: int) -> Path:
