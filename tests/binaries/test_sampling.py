@@ -6,6 +6,7 @@ import random
 import pytest
 from packaging.version import Version
 
+from gpuresolve.binaries import sampling
 from gpuresolve.binaries.sampling import IN_A_SOLVE, ReadingBudget, sample_package
 from gpuresolve.errors import InputError
 from gpuresolve.net.archives import ZipArchive
@@ -64,3 +65,14 @@ def test_past_the_budget_the_kernels_are_unknown():
     budget = ReadingBudget(MIB, SizeLimit("this test", 4 * MIB))
     kernels, cost = sample({"demo/a.so": LATE}, "demo-gpu", budget)
     assert (kernels, cost <= 4) == (None, True)
+
+
+@pytest.mark.parametrize(("head", "kernels"), [(b"", "7.0 8.0"), (b"GLIBC_2.17\0", ())])
+def test_a_large_library_is_read_unless_its_imports_are_plain(monkeypatch, head, kernels):
+    monkeypatch.setattr(sampling, "_LARGE_BYTES", MIB)
+    assert sample({"demo/a.so": library("70 80", rodata=head + NOISE)})[0] == kernels
+
+
+def test_ptx_that_comes_first_hides_no_kernels():
+    members = {"demo/a.so": elf(fatbin(ptx="120") * 40 + fatbin("70 80", "80") * 20)}
+    assert sample(members, budget=IN_A_SOLVE._replace(whole=0))[0] == "7.0 8.0"

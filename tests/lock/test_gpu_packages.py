@@ -120,6 +120,14 @@ def test_for_the_cpu_no_wheel_is_read(add, plan):
     assert (document["pins"], document["cuda"]) == ({"kern": "1"}, None)
 
 
+def test_of_two_wheels_the_one_that_is_installed_is_judged(add, plan, shop):
+    add("kern==1", code=library())
+    members = {"kern/_C.so": library("90")}
+    shop.add("kern", "1", tag=LINUX.replace("2_17", "2_28"), members=members)
+    assert plan("kern")["why"] == "gpu-too-old"
+    assert plan("kern", words="--glibc 2.17")["status"] == "resolved"
+
+
 def test_a_wheel_is_read_once(add, plan, shop):
     add("kern==1", code=library("80"))
     first, requests = plan("kern"), len(shop.server.paths("*.whl"))

@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
+from itertools import islice
 from posixpath import basename
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,6 +39,9 @@ if TYPE_CHECKING:
 
 _MIB = 2**20
 _HEAD_BYTES = _MIB // 4
+_MAX_HEAD_CHUNKS = 64
+_LARGE_BYTES = 40 * _MIB
+_END_OF_IMPORTS = b"GLIBC_2."
 _FIRST_FATBINS = 12
 _MAX_LIBRARIES = 24
 _NOTABLE_SHARE = 0.01
@@ -82,7 +86,10 @@ def sample_package(
 ) -> Measurement:
     """Return what the start of a package's libraries shows. Past the budget, `sass` is None."""
     own = sorted(list_own_libraries(members), key=files.get_size, reverse=True)
-    if not (own and (_is_hinted(files, members, name) or _has_signs(files, own[0]))):
+    is_listed = name in load_table("packages")["measured"]
+    if not (
+        own and (is_listed or _is_hinted(files, members, name) or _may_have_code(files, own[0]))
+    ):
         return Measurement(name, version, None, None, (), (), "no sign of GPU code", (), ())
     sizes = {member: files.get_size(member) for member in own}
     scans: dict[str, LibraryScan] = {}
@@ -129,9 +136,12 @@ def _is_hinted(files: PackageFiles, members: Sequence[str], name: str) -> bool:
     return any(re.search(_get_pattern("metadata"), decode(files.read(m))) for m in metadata)
 
 
-def _has_signs(files: PackageFiles, library: str) -> bool:
+def _may_have_code(files: PackageFiles, library: str) -> bool:
+    """Return whether a library's head shows CUDA or torch, or a large one's hides its imports."""
     with closing(files.iter_chunks(library, _HEAD_BYTES)) as chunks:
-        return any(map(_shows_runtime, chunks))
+        head = b"".join(islice(chunks, _MAX_HEAD_CHUNKS))
+    is_large = files.get_size(library) > _LARGE_BYTES
+    return _shows_runtime(head) or (is_large and _END_OF_IMPORTS not in head)
 
 
 def _shows_runtime(chunk: bytes) -> bool:
@@ -151,7 +161,7 @@ def _stop_if_plain(chunks: Generator[bytes]) -> Generator[bytes]:
                 yield from chunks
             if has_imports:
                 return
-            has_imports = b"GLIBC_2." in chunk
+            has_imports = _END_OF_IMPORTS in chunk
 
 
 def _select_libraries(sizes: Mapping[str, int]) -> list[str]:

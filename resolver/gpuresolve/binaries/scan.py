@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from itertools import islice
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -46,9 +45,14 @@ class LibraryScan(NamedTuple):
 
 
 def scan_library(chunks: Iterable[bytes], most: int | None = None) -> LibraryScan:
-    """Scan an ELF or PE file in one pass, stopping early after `most` fatbins if given."""
-    layout = ObjectLayout()
-    fatbins = list(islice(find_fatbins(layout.stream(chunks)), most))
+    """Scan an ELF or PE file in one pass, stopping after `most` fatbins with SASS if given."""
+    layout, fatbins, with_sass = ObjectLayout(), [], 0
+    for fatbin in find_fatbins(layout.stream(chunks)):
+        fatbins.append(fatbin)
+        # PTX that is linked when it runs may come before a library's kernels.
+        with_sass += bool(fatbin.targets.sass)
+        if with_sass == most:
+            break
     roles = layout.list_section_roles()
     counts: dict[SectionRole, Counter[FatbinTargets]] = {role: Counter() for role in SectionRole}
     for offset, kernels, _ in fatbins:

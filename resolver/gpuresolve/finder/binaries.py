@@ -10,8 +10,9 @@ from gpuresolve.catalog.packages import get_platform_tag
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.errors import GpuResolveError
 from gpuresolve.finder.client import IndexClient
+from gpuresolve.finder.listing import get_file_glibc
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.files import LocationKind
+from gpuresolve.model.files import Link, LocationKind
 from gpuresolve.model.measurement import Measurement
 
 MAX_READINGS = 24
@@ -30,7 +31,7 @@ class BinaryReader:
         """Return what is known without a request. None where it is yet to be read, or never is."""
         if not package.is_wheel:
             return None
-        link, place = package.files[0], package.found_at
+        link, place = _select_wheel(package), package.found_at
         if link.sha256 or (place and place.kind is LocationKind.MAIN_INDEX):
             for wheels in self._catalog.list_measured_wheels(package.name, package.version):
                 if wheels.includes(link):
@@ -45,7 +46,7 @@ class BinaryReader:
         """Return whether its wheel may hold GPU code, and has not been looked at."""
         if not package.is_wheel or self.get(package):
             return False
-        is_pure = get_platform_tag(package.files[0].filename) == "any"
+        is_pure = get_platform_tag(_select_wheel(package).filename) == "any"
         # A few projects ship their libraries in a wheel that claims to suit any platform.
         may_have_code = not is_pure or package.name in self._catalog.list_measured_packages()
         return may_have_code and self._catalog.get_facts(package.name, package.version).is_read
@@ -68,11 +69,16 @@ class BinaryReader:
         from gpuresolve.binaries.sampling import IN_A_SOLVE, sample_link
 
         try:
-            link = package.files[0]
+            link = _select_wheel(package)
             return sample_link(self._client.http, link, package.name, package.version, IN_A_SOLVE)
         except GpuResolveError as error:
             return Measurement.unknown(package.name, package.version, str(error))
 
 
+def _select_wheel(package: Candidate) -> Link:
+    """Return the wheel that a current system takes. One for an older glibc may be CPU-only."""
+    return max(package.files, key=lambda link: get_file_glibc(link) or Version("0"))
+
+
 def _identify(package: Candidate) -> tuple[str, Version, str]:
-    return package.name, package.version, get_platform_tag(package.files[0].filename)
+    return package.name, package.version, get_platform_tag(_select_wheel(package).filename)
