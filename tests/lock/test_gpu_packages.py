@@ -216,6 +216,7 @@ def test_a_bond_that_names_no_release_is_unchecked(add, plan):
 def test_a_table_supplies_the_release_of_torch(add, plan):
     for version in ("0.5", "0.7.0", "0.8.0"):
         add(f"torchcodec=={version}")
+    add("torchcodec==1.0.0", code=library("80", "", "13.2"))
     assert plan("torch==2.8.0\ntorchcodec")["pins"]["torchcodec"] == "0.7.0"
 
 

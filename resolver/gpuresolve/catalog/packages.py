@@ -33,6 +33,8 @@ class PackageFacts(NamedTuple):
     """What it does where its GPU code cannot run, if what requires it works all the same."""
     is_optional: bool = False
     """It skips those of its libraries that do not load."""
+    has_cpu_releases: bool = False
+    """Its releases without GPU code do its main job."""
     default_library: str | None = None
     default_on: Sequence[int] = ()
     """A glob of a further library, and the GPU majors on which it is used unasked."""

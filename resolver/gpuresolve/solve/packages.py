@@ -60,6 +60,8 @@ class PackageJudge:
             or self._finder.is_unread(package)
         ):
             return None
+        if self._policy.catalog.get_facts(package.name, package.version).has_cpu_releases:
+            return None
         described = self.describe(package)
         built, code = described.built_against, described.gpu and described.gpu[0]
         is_loose = built and built.is_for_one_minor and not built.versions
