@@ -95,3 +95,12 @@ def test_two_wheels_with_the_same_files(check, install):
 def test_onnxruntime_takes_any_toolkit_of_its_major(check, toolkit, codes):
     words = f"--gpu A100 --python 3.12 --toolkit {toolkit} --cudnn 9.1"
     assert check(f"onnxruntime-gpu==1.26.0 {words}").codes == codes
+
+
+def test_a_lock_with_onnxruntime_as_a_dependency_passes(index, check, save):  # noqa: F811
+    index.add("listener", "1", "onnxruntime")
+    index.add("onnxruntime", "1.20.0")
+    outcome = index.run("listener")
+    assert outcome.status == 0, outcome.err
+    lock = save("r.lock", outcome.out)
+    assert check(f"{lock} --gpu A100 --python 3.11").codes == []

@@ -94,7 +94,7 @@ def test_stepping_back_reads_a_limited_number_of_wheels(add, plan, shop, monkeyp
         add(f"kern=={version}", code=library("80"))
     refusal = plan("kern", "--gpu V100")
     assert refusal["why"] == "gpu-too-old"
-    assert "limit of 3 releases" in str(refusal["rejected"])
+    assert "as many of its releases as it may" in str(refusal["rejected"])
 
 
 @pytest.mark.parametrize("form", ["pip", "uv", "docker", "conda"])
@@ -152,6 +152,44 @@ def test_a_package_that_runs_on_the_cpu_is_refused_only_when_named(add, plan, sh
     assert along["cuda"] is None
 
 
+def test_as_a_dependency_it_steps_back_unless_that_costs_what_was_asked_for(add, plan, shop):
+    shop.add("app", "1", "xgboost")
+    add("xgboost==98", code=library("70 80"))
+    add("xgboost==99", code=library("80"))
+    assert plan("app", "--gpu V100")["pins"] == {"app": "1", "xgboost": "98"}
+    shop.add("app", "2", "xgboost>=99")
+    assert plan("app", "--gpu V100")["pins"] == {"app": "2", "xgboost": "99"}
+
+
+def test_an_output_pins_what_was_held_back_for_its_own_dependency(shop):
+    shop.add("app", "1", "front")
+    shop.add("front", "1")
+    shop.add("front", "2", "kit-cu13")
+    shop.add("kit-cu13", "1")
+    pins = shop.pins("app", "--emit pip", "--gpu A100 --driver 550.54.15 --python 3.11")
+    assert pins == {"app": "1", "front": "1"}
+
+
+def test_a_declared_library_stays_the_newest_whatever_its_users_toolkit(add, plan, shop):
+    add("sparse-cu12==1", "nvidia-nvjitlink-cu12", code=library("80", "", "12.0"))
+    assert plan("sparse-cu12")["pins"]["nvidia-nvjitlink-cu12"].startswith("12.9.")
+
+
+def test_an_extra_of_the_metapackage_binds_the_library_that_it_pins(plan, shop):
+    pin = 'nvidia-cuda-nvcc-cu12==12.8.93.*; extra == "nvcc"'
+    shop.add("cuda-toolkit", "12.8.1", pin, extras=["nvcc"])
+    shop.add("nvidia-cuda-nvcc-cu12", "12.8.93")
+    shop.add("jit", "1", "cuda-toolkit[nvcc]==12.8.1", "nvidia-cuda-nvcc-cu12")
+    assert plan("jit")["pins"]["nvidia-cuda-nvcc-cu12"] == "12.8.93"
+
+
+def test_libraries_for_two_majors_ask_for_neither(add, plan):
+    members = {f"saver/hook_cu{n}.so": library("", "", "", f"libcudart.so.{n}") for n in (12, 13)}
+    add("saver==1", members=members)
+    document = plan("saver")
+    assert (document["libraries"], document["warnings"]) == ([], [])
+
+
 def test_a_library_that_it_opens_is_added_with_its_path(add, plan, shop):
     add("kern==1", code=library("80", "", "12.4", rodata=CUBLAS))
     shop.add("nvidia-cublas-cu12", "12.4.5.8")
@@ -159,7 +197,8 @@ def test_a_library_that_it_opens_is_added_with_its_path(add, plan, shop):
     assert document["libraries"] == [{"name": "nvidia-cublas-cu12", "version": "12.4.5.8"}]
     assert document["variables"] == {"LD_LIBRARY_PATH": f"$VIRTUAL_ENV/{folder}"}
     assert shop.pins("kern")["nvidia-cublas-cu12"] == "12.4.5.8"
-    assert "export LD_LIBRARY_PATH=" in shop.run("kern", "--emit pip").out
+    for form in ("pip", "uv"):
+        assert "export LD_LIBRARY_PATH=" in shop.run("kern", f"--emit {form}").out
     assert f"/usr/local/{folder}" in shop.run("kern", "--emit docker").out
 
 
@@ -211,6 +250,15 @@ def test_a_bond_that_names_no_release_is_unchecked(add, plan):
     document = plan("kern\nstable")
     assert [each["name"] for each in document["unchecked"]] == ["kern"]
     assert "does not say which" in document["warned"]["unverified-build"]
+
+
+@pytest.mark.parametrize(
+    ("torch", "status"), [("torch", "unsatisfiable"), ("torch==2.7.0", "resolved")]
+)
+def test_stepping_back_needs_a_known_release_of_torch(add, plan, torch, status):
+    add("kern==1", torch, code=library("70 80", "", "12.4", "libc10.so", rodata=CXX11))
+    add("kern==2", "torch", code=library("80", "", "12.4", "libc10.so", rodata=CXX11))
+    assert plan("kern", "--gpu V100")["status"] == status
 
 
 def test_a_table_supplies_the_release_of_torch(add, plan):
@@ -298,6 +346,8 @@ def test_one_distribution_provides_a_module(shop, text):
     lock = shop.run(text, target="--gpu T4 --python 3.11").out
     assert [name for name in shop.pins_in(lock) if "onnx" in name] == ["onnxruntime-gpu"]
     assert "--require-hashes --no-deps" in lock
+    settings = shop.run(text, "--emit uv", "--gpu T4 --python 3.11").out
+    assert 'exclude-dependencies = ["onnxruntime"]' in settings
 
 
 def test_a_framework_stays_in_conda_when_a_conda_package_needs_it(cli, shop):

@@ -133,7 +133,8 @@ class _IndexSolve:
 
     def _complete(self, plan: Plan) -> Plan:
         """Return the plan with its packages' warnings and, for a lock, their hashes."""
-        overridden = [*self._check_requirements(plan), *list_substitutions(plan)]
+        substituted = list(list_substitutions(plan))
+        overridden = [*self._check_requirements(plan), *substituted]
         unchecked = tuple(list_unchecked(plan, self._finder))
         plan = replace(plan, unchecked=unchecked)
         warnings = [*plan.warnings, *overridden, *list_package_warnings(plan, self._finder)]
@@ -153,7 +154,10 @@ class _IndexSolve:
             if place.kind is LocationKind.URL
             or (place.url.startswith(variant_index) and not candidate.full_version.local)
         }
-        additions = Additions(no_deps=bool(overridden))
+        additions = Additions(
+            no_deps=bool(overridden),
+            excluded=tuple(dict.fromkeys(issue.build for issue in substituted)),
+        )
         return replace(
             plan, warnings=tuple(warnings), packages=tuple(packages), urls=urls, additions=additions
         )

@@ -113,7 +113,9 @@ def sample_package(
     loaded = (needed for library in libraries for needed in library.needs + library.opens)
     cuda = (libraries[0].cuda if deciding else None) or find_cuda_major(loaded)
     found = Measurement(name, version, cuda, None, (), (), "no fatbin", (), libraries)
-    if is_unfinished and not named:
+    # Those that were not reached are unlikely to differ where several others agree.
+    seen = [kernels for kernels in targets.values() if any(kernels)]
+    if is_unfinished and not (named or (len(seen) > 1 and len(set(seen)) == 1)):
         return found._replace(sass=None, ptx=None, how=f"its libraries exceed {budget.total}")
     if deciding is None:
         return found

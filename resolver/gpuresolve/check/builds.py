@@ -81,7 +81,9 @@ def check_hardware(
     for_gpu = [b for _, b in environment.list_builds() if b.project == build.project and b.cuda]
     uses_gpu = any(other.gpu for _, other in environment.list_builds(Role.FRAMEWORK))
     is_named_cpu = package.is_cpu_meant or build.name.endswith("-cpu")
-    is_cpu_meant = is_named_cpu or (build.local == CPU and uses_gpu)
+    # A plan takes that project's CPU package only for another package that requires it.
+    is_incidental = environment.is_generated and environment.projects[build.project].plain_is_cpu
+    is_cpu_meant = is_named_cpu or is_incidental or (build.local == CPU and uses_gpu)
     cpu = not environment.wants_gpu or follows or bool(for_gpu) or is_cpu_meant
     found, *alternatives = (
         check_build(build, possible, environment.catalog, strict_driver=strict_driver, cpu=cpu)

@@ -10,7 +10,6 @@ from gpuresolve.model.candidate import Candidate, Provision, Source
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.model.versions import parse_version
-from gpuresolve.text import join_words
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 
@@ -57,17 +56,13 @@ def list_notes(plan: Plan, catalog: Catalog, *, sets_library_path: bool) -> Iter
             f"many packages' newest releases have no wheel for glibc {glibc}; "
             "outside a lock, give pip --prefer-binary so that it compiles none"
         )
-    needy = [release for release in plan.releases if release.name in plan.added]
-    if needy and not plan.environment.platform.is_linux:
-        setting = f"set PATH={plan.variables['PATH']}"
-        yield f"{join_words(needy)} finds pip's CUDA libraries only after: {setting}"
-        return
-    for build in () if sets_library_path else [*_list_builds_needing_path(plan, catalog), *needy]:
-        site = "$(python -c 'import site; print(site.getsitepackages()[0])')"
-        yield (
-            f"{build.name} {build.version} finds pip's CUDA libraries only after: "
-            f'export {LIBRARY_PATH}=$(printf %s: "{site}"/nvidia/*/lib)'
-        )
+    builds = (f"{b.name} {b.version}" for b in _list_builds_needing_path(plan, catalog))
+    site = "$(python -c 'import site; print(site.getsitepackages()[0])')"
+    setting = f'export {LIBRARY_PATH}=$(printf %s: "{site}"/nvidia/*/lib)'
+    if "PATH" in plan.variables:
+        setting, sets_library_path = f"set PATH={plan.variables['PATH']}", False
+    for name in () if sets_library_path else (*builds, *plan.added):
+        yield f"{name} finds pip's CUDA libraries only after: {setting}"
 
 
 def _list_builds_needing_path(plan: Plan, catalog: Catalog) -> list[Candidate]:

@@ -18,6 +18,8 @@ from gpuresolve.model.measurement import Measurement
 MAX_READINGS = 24
 """Of one package's wheels with GPU code, in one run. Each may cost tens of megabytes."""
 
+_COST_OF_A_FULL_BUDGET = 4
+
 
 class BinaryReader:
     """A release's wheels that differ only by Python are taken to hold the same GPU code."""
@@ -38,7 +40,7 @@ class BinaryReader:
                     return wheels.measurement
         found = self._read.get(_identify(package))
         if found is None and self._costly[package.name] >= MAX_READINGS:
-            why = f"the limit of {MAX_READINGS} releases of one package has been read"
+            why = "this run has read as many of its releases as it may"
             return Measurement.unknown(package.name, package.version, why)
         return found
 
@@ -62,7 +64,9 @@ class BinaryReader:
             self._client.prefetch(job)
         found = [job() for job in jobs]
         self._read.update(zip(map(_identify, unread), found, strict=True))
-        self._costly.update(measured.name for measured in found if not measured.is_ordinary)
+        for measured in found:
+            if measured.libraries:
+                self._costly[measured.name] += _COST_OF_A_FULL_BUDGET if measured.is_unknown else 1
         return found
 
     def _sample(self, package: Candidate) -> Measurement:

@@ -12,6 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.python import is_required, list_marker_extras, list_pythons
 from gpuresolve.catalog.specs import is_exact, list_varying_bounds, use_own_bounds
 from gpuresolve.compat.rules import can_load_with
@@ -82,7 +83,11 @@ class IndexFinder(PackageFinder):
         return bool(is_known or self.source.get_listings(name))
 
     def reads_wheel(self, build: Candidate) -> bool:
-        return self._locking and build.is_wheel
+        # The catalog holds only some of a metapackage's extras, and any package may ask for others.
+        is_meta = build.name in load_table("refresh")["metapackages"]
+        return build.is_wheel and (
+            self._locking or (is_meta and bool(self.source.get_listings(build.name)))
+        )
 
     def find_candidates(
         self, name: str, requirements: Sequence[Requirement], environment: PythonEnvironment

@@ -61,7 +61,11 @@ def list_unchecked(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
         elif not release.is_wheel and (built or release.gpu):
             words = f"{release} is made when it is installed, so its GPU code was not read"
             yield doubt(words, is_actionable=False)
-        elif built and is_bond_unknown(release, frameworks[built.project], stated):
+        if (
+            built
+            and release.is_wheel
+            and is_bond_unknown(release, frameworks[built.project], stated)
+        ):
             yield doubt(
                 f"{release} loads only with the minor release of {built.project} that it was built "
                 f"on, and does not say which; the plan has {frameworks[built.project]}"
@@ -78,7 +82,8 @@ def list_substitutions(plan: Plan) -> Iterator[Issue]:
                 yield Issue(
                     Code.OTHER,
                     f"{package.candidate} needs {name}, whose files {by_project[name].name} has "
-                    f"too; {name} is left out, so install with --no-deps",
+                    f"too; {name} is left out",
+                    subject=name,
                 )
 
 

@@ -222,6 +222,7 @@ def make_additions(
         urls=urls,
         requirements=tuple(_pin_dependencies(inputs, plan, urls, contested)),
         no_deps=plan.additions.no_deps,
+        excluded=plan.additions.excluded,
         url_variables=inputs.variables,
         conda_specs=tuple(_redact(spec.text) for spec in inputs.conda.others),
         channels=tuple(_redact(channel.value) for channel in list_channels(manifest)),

@@ -175,7 +175,9 @@ def narrow_to_request(plan: Plan, asked: Inputs, project: Path | None) -> Plan:
         releases=tuple(release for release in plan.releases if release.name in plan.urls),
         constraints=(*plan.constraints, *constraints, *for_gpu),
     )
-    additions = make_additions(asked, replace(plan, additions=Additions()))
+    additions = make_additions(
+        asked, replace(plan, additions=Additions(excluded=plan.additions.excluded))
+    )
     return replace(plan, additions=additions._replace(oldest_python=plan.additions.oldest_python))
 
 

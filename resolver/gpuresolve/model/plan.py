@@ -61,6 +61,8 @@ class Additions(NamedTuple):
     requirements: tuple[str, ...] = ()
     no_deps: bool = False
     """An override leaves a requirement unmet, so pip must be given everything, with --no-deps."""
+    excluded: tuple[str, ...] = ()
+    """The required packages that are left out, since a build has the same files."""
     oldest_python: str | None = None
     """For uv, which locks for several Pythons: the first with all the packages asked for."""
     conda_specs: tuple[str, ...] = ()
@@ -87,6 +89,8 @@ class Plan:
     """The vendor's wheels that a framework leaves to a range."""
     releases: tuple[Candidate, ...] = ()
     """All other packages, where the solve had an index to ask."""
+    held_back: frozenset[str] = frozenset()
+    """Those that are not at their newest allowed release, where the GPU has ruled any out."""
     added: Mapping[str, Sequence[Requirement]] = field(default_factory=dict)
     """By package, the wheels of libraries that it loads and does not require."""
     library_folders: tuple[str, ...] = ()
@@ -132,9 +136,11 @@ class Plan:
     @property
     def judged_releases(self) -> list[Candidate]:
         """The other packages of which an installer, left to itself, could take one that fails."""
-        lost = (issue.subject for issue in self.rejected if issue.is_error)
-        names = {subject.name for subject in lost if isinstance(subject, Candidate)}
-        return [r for r in self.releases if r.has_gpu_code or r.built_against or r.name in names]
+        return [
+            r
+            for r in self.releases
+            if r.has_gpu_code or r.built_against or r.name in self.held_back
+        ]
 
     @property
     def variables(self) -> dict[str, str]:

@@ -59,6 +59,8 @@ class Request(NamedTuple):
     preferences: Preferences = Preferences()
     search_limit: int = DEFAULT_SEARCH_LIMIT
     """How many candidates a solve may reject before it gives up."""
+    must_use_gpu: frozenset[str] = frozenset()
+    """Dependencies that could do without the GPU, and are judged as if they were asked for."""
     kept_in_conda: Mapping[str, Sequence[str]] = MappingProxyType({})
     """The frameworks on which another conda package depends, and the channels that it may use."""
 

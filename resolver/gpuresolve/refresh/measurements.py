@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from gpuresolve.binaries.sampling import FOR_THE_CATALOG, sample_link
 from gpuresolve.catalog.packages import MeasuredWheels, get_platform_tag
+from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.tags import get_platforms
 from gpuresolve.model.candidate import Source
 from gpuresolve.model.files import Link
@@ -20,7 +21,11 @@ from gpuresolve.refresh.listings import SourceTask, WorkerPool
 
 
 def measure_new_wheels(
-    client: HttpClient, name: str, known: Iterable[MeasuredWheels], workers: WorkerPool
+    client: HttpClient,
+    name: str,
+    known: Iterable[MeasuredWheels],
+    catalog: Catalog,
+    workers: WorkerPool,
 ) -> list[MeasuredWheels] | None:
     """Return what the main index has beyond the known wheels, or None if it lists nothing."""
     index = client.indexes[0]
@@ -38,7 +43,7 @@ def measure_new_wheels(
     tasks = [
         SourceTask(Source.PYPI, partial(measure, version, group))
         for (version, tag), group in _group_wheels(reachable).items()
-        if (version, tag) not in have
+        if (version, tag) not in have and catalog.get_facts(name, version).is_read
     ]
     return workers.run(f"reading {name}", tasks)
 

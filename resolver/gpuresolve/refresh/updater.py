@@ -174,7 +174,7 @@ class CatalogUpdater:
         releases = catalog.list_measured_releases(name)
         known = [found for v in releases for found in catalog.list_measured_wheels(name, v)]
         failures = len(self.failures)
-        new = measure_new_wheels(self._client, name, known, self._workers)
+        new = measure_new_wheels(self._client, name, known, catalog, self._workers)
         has_failed, day = len(self.failures) > failures, catalog.get_measuring_date(name)
         if new is not None:
             is_fresh = not (has_failed or self._client.offline)

@@ -2,13 +2,18 @@
 
 from dataclasses import replace
 
+from packaging.utils import canonicalize_name
+
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.targets import describe_ambiguity, list_possible_targets, normalize_target
 from gpuresolve.errors import InputError
 from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.model.graph import Kind
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import PythonEnvironment, Target
+from gpuresolve.model.versions import parse_pep508
+from gpuresolve.solve.engine.base import Budget
 from gpuresolve.solve.engine.nogoods import Nogoods
 from gpuresolve.solve.explain.rejections import make_refusal
 from gpuresolve.solve.gpu_factory import GpuFactory
@@ -16,6 +21,8 @@ from gpuresolve.solve.plans import make_plan
 from gpuresolve.solve.policy import wants_cpu
 from gpuresolve.solve.resolution import Resolution
 from gpuresolve.solve.resolver import Resolver
+
+_REJECTIONS_FOR_THE_GPU = 500
 
 
 def solve(
@@ -43,7 +50,7 @@ def solve(
         if _summarize(resolver.resolve(request, possible)) != _summarize(resolution):
             raise describe_ambiguity(target)
     if resolution.values is not None:
-        return make_plan(resolution, target)
+        return replace(make_plan(_prefer_gpu(resolver, resolution), target), request=request)
     from gpuresolve.solve.explain.relaxations import Prover, Relaxation
     from gpuresolve.solve.explain.remedies import find_remedies
 
@@ -56,6 +63,26 @@ def is_hopeless(request: Request, target: Target, catalog: Catalog) -> bool:
     """Return whether `solve` will refuse by the catalog alone, whatever an index holds."""
     judged = normalize_target(_get_judged_target(request, target))
     return GpuFactory(PackageFinder(catalog), request, judged).is_hopeless()
+
+
+def _prefer_gpu(
+    resolver: Resolver[GpuFactory], best: Resolution[GpuFactory]
+) -> Resolution[GpuFactory]:
+    """Return a solution in which a dependency uses the GPU too, if that costs nothing asked for."""
+    factory = best.factory
+    asked = {canonicalize_name(requirement.name) for requirement in factory.request.requirements}
+    packages = best.list_candidates(Kind.PACKAGE)
+    kept = (*best.builds, *(package for package in packages if package.name in asked))
+    limits = (
+        *factory.request.constraints,
+        *(parse_pep508(f"{c.name}>={c.version.public}") for c in kept),
+    )
+    for package in filter(factory.judge.is_excused, packages):
+        names = best.factory.request.must_use_gpu | {package.name}
+        request = factory.request._replace(constraints=limits, must_use_gpu=names)
+        found = resolver.resolve(request, factory.target, budget=Budget(_REJECTIONS_FOR_THE_GPU))
+        best = best if found.values is None else found
+    return best
 
 
 def _get_judged_target(request: Request, target: Target) -> Target:

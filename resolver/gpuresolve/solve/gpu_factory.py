@@ -150,7 +150,7 @@ class GpuFactory(Factory):
     def make_package_dependencies(
         self, package: Candidate, requirements: Sequence[Requirement]
     ) -> Iterator[BaseRequirement]:
-        package = self.judge.describe(package)
+        plain, package = package, self.judge.describe(package)
         if built := package.built_against:
             own = [requirement for requirement in requirements if requirement.name == built.project]
             wanted = [parse_pep508(built.project + built.versions), *own]
@@ -161,7 +161,8 @@ class GpuFactory(Factory):
             if project is None:
                 yield from super().make_package_dependencies(package, [requirement])
             elif project.role is Role.LIBRARY or self._is_incidental(requirement, project, package):
-                yield from self.make_requirements(requirement, package)
+                # It takes the newest library in its range, whatever toolkit it was built with.
+                yield from self.make_requirements(requirement, plain)
             else:
                 words = str(strip_marker(requirement))
                 yield from self._require_running_build(package, [requirement], words)
@@ -368,11 +369,11 @@ class GpuFactory(Factory):
             return [blocked]  # No older release can do better, so none is fetched.
         if error := self.judge.find_error(package, pin.identifier.extra):
             return [ImpossibleRequirement(error, package)]
-        if not package.is_wheel and (doubt := self.judge.find_doubt(package, ())):
+        if not package.is_wheel and (doubt := self.judge.find_doubt(package)):
             return [ImpossibleRequirement(doubt, package)]  # Before its archive is downloaded.
         requirements = list(super().get_dependencies(pin))
         if not any(isinstance(r, ImpossibleRequirement) for r in requirements):
-            requirements += self._make_unstated(package, list_pep508(requirements))
+            requirements += self._make_unstated(package)
         failed = (r for r in requirements if isinstance(r, ImpossibleRequirement) and r.lacking)
         if own := next(
             (r for r in failed if self._projects.find_framework(r.lacking[0].name)), None
@@ -382,11 +383,9 @@ class GpuFactory(Factory):
             requirements.append(blocked)
         return requirements
 
-    def _make_unstated(
-        self, package: Candidate, stated: Sequence[Requirement]
-    ) -> Iterator[BaseRequirement]:
+    def _make_unstated(self, package: Candidate) -> Iterator[BaseRequirement]:
         """Yield what a package needs that its metadata does not say."""
-        if doubt := self.judge.find_doubt(package, stated):
+        if doubt := self.judge.find_doubt(package):
             yield ImpossibleRequirement(doubt, package)
             return
         yield from self._planner.make_toolkit_requirements(package)

@@ -1,16 +1,14 @@
 """Judge packages from an index for one solve, and keep it from stepping back into the unknown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
-from packaging.requirements import Requirement
-
-from gpuresolve.catalog.specs import is_exact
 from gpuresolve.compat.packages import HARDWARE_CODES, select_library
 from gpuresolve.compat.rules import can_load_with
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate, Evidence, Grade
+from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.solve.policy import BestForTarget
 from gpuresolve.vendors import find_backend
@@ -25,8 +23,19 @@ class PackageJudge:
         """The newest release of each package that the hardware has ruled out, and why."""
         self.fit = cache(self._fit)
 
+    @property
+    def has_rejected(self) -> bool:
+        """Whether the hardware has ruled out any release."""
+        return bool(self._rejected)
+
     def describe(self, package: Candidate) -> Candidate:
         return self._finder.describe(package, self._environment)
+
+    def is_excused(self, package: Candidate) -> bool:
+        """Return whether it passes only because it can do without a GPU that it would use."""
+        described = self.describe(package)
+        facts = self._policy.catalog.get_facts(package.name, package.version)
+        return not facts.is_optional and self._policy.check(described).has_warning(Code.CPU_BUILD)
 
     def read_wheels(self, packages: Iterable[Candidate]) -> bool:
         """Read a solution's wheels, and return whether they hold anything that could change it."""
@@ -51,29 +60,24 @@ class PackageJudge:
             self._rejected[package.name] = package, error
         return error.with_subject(package)
 
-    def find_doubt(self, package: Candidate, stated: Sequence[Requirement]) -> Issue | None:
+    def find_doubt(self, package: Candidate) -> Issue | None:
         """Return a rejection if a release would be taken only because less is known of it."""
         newer, error = self._rejected.get(package.name, (None, None))
-        if (
-            not (newer and error)
-            or package.version > newer.version
-            or self._finder.is_unread(package)
-        ):
+        if not (newer and error) or package.version > newer.version:
             return None
         if self._policy.catalog.get_facts(package.name, package.version).has_cpu_releases:
             return None
-        described = self.describe(package)
-        built, code = described.built_against, described.gpu and described.gpu[0]
-        is_loose = built and built.is_for_one_minor and not built.versions
-        if not package.is_wheel and built:
+        described, is_unread = self.describe(package), self._finder.is_unread(package)
+        # An unread release is taken to be bound to its framework as the newer one is.
+        built = newer.built_against if is_unread else described.built_against
+        needs_kernels = newer.has_kernels and error.code is not Code.DRIVER_TOO_OLD
+        if built and not package.is_wheel:
             doubt = "would have to be compiled"
-        elif not code or (newer.has_kernels and not described.has_kernels):
-            unread = self._finder.explain_unread(package)
-            doubt = f"was not read ({unread})" if unread else "has no GPU code that is known to run"
-        elif (
-            built and is_loose and not any(r.name == built.project and is_exact(r) for r in stated)
-        ):
+        elif built and self._is_loose(package, built):
             doubt = f"does not say which {built.project} it is built for"
+        elif not is_unread and (not described.gpu or (needs_kernels and not described.has_kernels)):
+            why = self._finder.explain_unread(package)
+            doubt = f"was not read ({why})" if why else "has no GPU code that is known to run"
         else:
             return None
         return Issue(error.code, f"{doubt}, and {newer}: {error.message}", subject=package)
@@ -101,3 +105,11 @@ class PackageJudge:
             code._replace(runtime=build.runtime or code.runtime) for code in package.gpu or ()
         )
         return replace(package, gpu=gpu or None, evidence=dict.fromkeys(package.evidence, source))
+
+    def _is_loose(self, package: Candidate, built: BuiltAgainst) -> bool:
+        """Return whether it loads with one minor release of its framework, and bounds none."""
+        if not built.is_for_one_minor or built.versions:
+            return False
+        stated = self._finder.select_requirements(package, self._environment, [""])
+        clauses = (c for r in stated if r.name == built.project for c in r.specifier)
+        return all(clause.operator in (">", ">=", "!=") for clause in clauses)

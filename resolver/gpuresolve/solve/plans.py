@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from gpuresolve.catalog.python import applies_to, evaluate_marker
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.finder.finder import PackageFinder
-from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.graph import Kind
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Constraint, Plan, ResolvedPackage
@@ -31,6 +31,7 @@ def make_plan(resolution: Resolution[GpuFactory], target: Target) -> Plan:
         resolution.python,
         tuple(builds),
         releases=tuple(releases),
+        held_back=frozenset(_list_held_back(resolution) if factory.judge.has_rejected else ()),
         added={
             release.name: added for release in releases if (added := factory.list_added(release))
         },
@@ -55,6 +56,25 @@ def _settle(package: Candidate, builds: Sequence[Candidate], factory: GpuFactory
     described = factory.judge.describe(package)
     fitted = (factory.judge.fit(described, build) for build in builds if described.built_against)
     return next((c for c in fitted if isinstance(c, Candidate) and c is not described), described)
+
+
+def _list_held_back(resolution: Resolution[GpuFactory]) -> Iterator[str]:
+    """Yield the packages of which the plan's own requirements allow a release that ranks higher."""
+    wanted: dict[str, list[Requirement]] = {}
+    for edge in resolution.requirements:
+        if edge.identifier.kind is Kind.PACKAGE and edge.requirement:
+            # An extra's requirement on its own package is none that an installer sees.
+            parent, name = edge.parent, edge.identifier.name
+            is_own = (
+                isinstance(parent, Candidate)
+                and parent.source is Source.INDEX
+                and parent.name == name
+            )
+            wanted.setdefault(name, []).extend(() if is_own else [edge.requirement])
+    for package in resolution.list_candidates(Kind.PACKAGE):
+        found = resolution.factory.find_candidates(package.name, wanted.get(package.name, ()))
+        if next(iter(found), package) is not package:
+            yield package.name
 
 
 def _list_constraints(

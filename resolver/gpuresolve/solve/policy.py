@@ -48,7 +48,7 @@ class BestForTarget:
             )
             if candidate.source is Source.INDEX and candidate.gpu and not cpu:
                 errors = (*result.errors, *self.planner.check_choice(candidate))
-                is_named = candidate.name in self._requested
+                is_named = candidate.name in self._requested | self.request.must_use_gpu
                 result = excuse_errors(
                     result._replace(errors=errors), candidate, self.catalog, is_named=is_named
                 )

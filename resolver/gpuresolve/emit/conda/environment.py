@@ -27,6 +27,7 @@ from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_pep508, strip_abi_flags
+from gpuresolve.text import join_words
 from gpuresolve.vendors.nvidia.conda import (
     COMPILER,
     FIRST_SPLIT_MAJOR,
@@ -188,8 +189,10 @@ def _make_missing_error(name: str, version: Version, plan: Plan) -> OutputError:
 
 def render_environment(plan: Plan, options: RenderOptions) -> str:
     if plan.additions.no_deps:
+        excluded = join_words(plan.additions.excluded)
         raise OutputError(
-            "an override needs pip's --no-deps, which an environment.yml cannot hold",
+            f"{f'leaving out {excluded}' if excluded else 'an override'} needs pip's --no-deps, "
+            "which an environment.yml cannot hold",
             hint="use `--emit conda-lock`",
         )
     conda = build_conda_environment(plan, options)

@@ -148,6 +148,10 @@ def _merge_settings(document: Table, plan: Plan, options: RenderOptions) -> None
         # A constraint such as numpy<2 says nothing of where the package comes from.
         if requirement.url or options.catalog.projects.find_framework(requirement.name):
             _merge_source(uv, requirement, index, plan.environment.platform)
+    if excluded := [
+        n for n in plan.additions.excluded if n not in uv.get("exclude-dependencies", ())
+    ]:
+        uv.setdefault("exclude-dependencies", tomlkit.array()).extend(excluded)
     _merge_indexes(uv, [index for _, index in sources if index], plan)
 
 

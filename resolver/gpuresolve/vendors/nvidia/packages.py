@@ -94,7 +94,9 @@ def _add_measured(
     cuda = main.cuda or find_cuda_major(_list_needs(libraries)) or code.runtime.built_with
     # A wheel may hold a second set of libraries, for another CUDA.
     alike = [lib for lib in libraries if not (cuda and lib.cuda) or lib.cuda.major == cuda.major]
-    code = code._replace(runtime=Library("CUDA", cuda), needs=_list_needs(alike, facts.needs))
+    # With a library for each of two CUDA majors and no kernels, it loads whichever it finds.
+    needs = _list_needs(alike, facts.needs) if cuda and not facts.is_optional else ()
+    code = code._replace(runtime=Library("CUDA", cuda), needs=needs)
     if not main.has_kernels or measured.sass is None or facts.is_optional:
         return code
     further = (

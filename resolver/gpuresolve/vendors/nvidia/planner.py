@@ -169,7 +169,7 @@ class NvidiaPlanner(Planner):
         self, identifier: Identifier, requirements: Sequence[BaseRequirement]
     ) -> Iterable[Candidate]:
         parents = (requirement.parent for requirement in requirements)
-        users = [parent for parent in parents if isinstance(parent, Candidate) and parent.cuda]
+        users = [p for p in parents if isinstance(p, Candidate) and p.cuda and p.cuda.release[1:]]
         if identifier == TOOLKIT:
             return libraries.find_toolkits(users, self.context)
         if identifier == CUDNN:

@@ -47,6 +47,7 @@ def complete_cuda_plan(
     loaded += (cuda for cuda in runtimes if all(cuda.major == own.major for own in built_with))
     packages = _list_running(plan, context)
     above = [package.cuda for package in packages if package.cuda]
+    loaded += () if frameworks else above
     supplied = (wheel.cuda for wheel in wheels if frameworks or packages)
     used = filter(None, [*built_with, toolkit, *supplied, *above])
     floor, recommended = _find_drivers([*plan.builds, *packages], list(used), context)
@@ -62,7 +63,7 @@ def complete_cuda_plan(
         plan,
         libraries=tuple(sorted([*wheels, *unlisted], key=lambda wheel: wheel.name)),
         library_folders=tuple(dict.fromkeys(_list_library_folders(plan, context.catalog))),
-        cuda=max(list(filter(None, loaded)) or built_with or above, default=None),
+        cuda=max(list(filter(None, loaded)) or built_with, default=None),
         toolkit=toolkit,
         cudnn=_find_cudnn([cudnn] if cudnn else [*plan.builds, *wheels]),
         cudnn_supply=cudnn,
@@ -154,10 +155,7 @@ def _list_warnings(plan: Plan, context: SolveContext) -> Iterator[Issue]:
             is_moot = borrows_toolkit and warning.code is Code.TOOLKIT_PREDATES_GPU
             if not is_moot and (is_framework or warning.code not in _SHARED_WITH_FRAMEWORK):
                 yield warning.with_prefix(build)
-    for release in plan.releases:
-        yield from (
-            issue.with_prefix(release) for issue in _warn_of_package(release, plan, context)
-        )
+    yield from _warn_of_packages(plan, context)
     has_minor = plan.cuda and len(plan.cuda.release) > 1
     if plan.cuda and has_minor and all(c.cuda != plan.cuda for c in (*plan.builds, *plan.releases)):
         yield from deduplicate_by_gpu(
@@ -172,13 +170,20 @@ def _list_warnings(plan: Plan, context: SolveContext) -> Iterator[Issue]:
         yield describe_system_cuda(needy, plan.toolkit, plan.cudnn if cudnn else None, plan.target)
 
 
+def _warn_of_packages(plan: Plan, context: SolveContext) -> Iterator[Issue]:
+    """Yield each one's warnings, but minor-version compatibility only for the newest toolkit."""
+    told = [build.cuda for build in plan.builds if build.cuda]
+    for release in sorted(plan.releases, key=lambda r: r.cuda or Version("0"), reverse=True):
+        for issue in _warn_of_package(release, plan, context):
+            if issue.kind is NvidiaIssue.MINOR_VERSION_COMPAT and release.cuda:
+                if any(cuda >= release.cuda for cuda in told):
+                    continue
+                told.append(release.cuda)
+            yield issue.with_prefix(release)
+
+
 def _warn_of_package(package: Candidate, plan: Plan, context: SolveContext) -> Iterator[Issue]:
-    for warning in deduplicate_by_gpu(context.check(package).warnings):
-        is_repeat = warning.kind is NvidiaIssue.MINOR_VERSION_COMPAT and any(
-            build.cuda and package.cuda and build.cuda >= package.cuda for build in plan.builds
-        )
-        if not is_repeat:
-            yield warning
+    yield from deduplicate_by_gpu(context.check(package).warnings)
     if not package.gpu or package not in _list_running(replace(plan, releases=(package,)), context):
         return
     names = [c.name for c in (*plan.releases, *plan.libraries)]
