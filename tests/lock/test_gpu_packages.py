@@ -152,6 +152,12 @@ def test_a_package_that_runs_on_the_cpu_is_refused_only_when_named(add, plan, sh
     assert along["cuda"] is None
 
 
+def test_kernels_beside_a_pure_wheel_are_optional(add, plan, shop):
+    add("kern==1", code=library("80", "", "13.0"))
+    shop.add("kern", "1")
+    assert "does without its own kernels: CUDA 13.0" in plan("kern==1")["warned"]["cpu-build"]
+
+
 def test_as_a_dependency_it_steps_back_unless_that_costs_what_was_asked_for(add, plan, shop):
     shop.add("app", "1", "xgboost")
     add("xgboost==98", code=library("70 80"))

@@ -120,6 +120,13 @@ class Catalog:
         """Return what the tables say of a release that is not one of the catalog's builds."""
         return merge_facts(self._get_rows(name), version)
 
+    def find_facts(self, package: Candidate) -> PackageFacts:
+        """Return a package's facts. With a pure wheel beside its own, it works without binaries."""
+        facts = self.get_facts(package.name, package.version)
+        if len({file.filename.endswith("-any.whl") for file in package.files}) > 1:
+            return facts._replace(is_optional=True, fallback="does without its own kernels")
+        return facts
+
     def list_measured_packages(self) -> Sequence[str]:
         return list(self._packages["measured"])
 

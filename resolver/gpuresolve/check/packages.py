@@ -77,7 +77,7 @@ def _check_release(
     )
     for issue in merge_by_code(() if errors else news, release):
         log.warn(package.origin, issue)
-    if not result.errors and not catalog.get_facts(release.name, release.version).is_optional:
+    if not result.errors and not catalog.find_facts(release).is_optional:
         _check_libraries(package, release, environment, log)
 
 

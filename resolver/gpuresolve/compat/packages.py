@@ -21,7 +21,7 @@ def select_library(package: Candidate, framework: Candidate, catalog: Catalog) -
         return package
     held = {v: code for code in package.gpu[0].by_toolkit if (v := code.runtime.built_with)}
     choices = [own] if own in held else []
-    if catalog.get_facts(package.name, package.version).loads_nearest:
+    if catalog.find_facts(package).loads_nearest:
         same = sorted(version for version in held if version.major == own.major)
         choices = [version for version in same if version <= own][-1:] or same[:1]
     if choices:
@@ -39,7 +39,7 @@ def excuse_errors(
     """
     if not result.errors:
         return result
-    facts = catalog.get_facts(package.name, package.version)
+    facts = catalog.find_facts(package)
     is_excused = facts.fallback and (facts.is_optional or not is_named)
     if not is_excused or any(issue.code is Code.KNOWN_BUG for issue in result.errors):
         return result

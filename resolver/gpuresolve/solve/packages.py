@@ -34,7 +34,7 @@ class PackageJudge:
     def is_excused(self, package: Candidate) -> bool:
         """Return whether it passes only because it can do without a GPU that it would use."""
         described = self.describe(package)
-        facts = self._policy.catalog.get_facts(package.name, package.version)
+        facts = self._policy.catalog.find_facts(package)
         return not facts.is_optional and self._policy.check(described).has_warning(Code.CPU_BUILD)
 
     def read_wheels(self, packages: Iterable[Candidate]) -> bool:
@@ -65,7 +65,7 @@ class PackageJudge:
         newer, error = self._rejected.get(package.name, (None, None))
         if not (newer and error) or package.version > newer.version:
             return None
-        if self._policy.catalog.get_facts(package.name, package.version).has_cpu_releases:
+        if self._policy.catalog.find_facts(package).has_cpu_releases:
             return None
         described, is_unread = self.describe(package), self._finder.is_unread(package)
         # An unread release is taken to be bound to its framework as the newer one is.

@@ -34,7 +34,7 @@ def describe_cuda_package(
     if package.gpu and package.gpu[0].vendor is not Vendor.NVIDIA:
         return package
     facts, extension = (
-        catalog.get_facts(package.name, package.version),
+        catalog.find_facts(package),
         catalog.find_extension(package.name),
     )
     stated = package.gpu[0] if package.gpu else _NO_CODE
@@ -44,7 +44,8 @@ def describe_cuda_package(
     code = _NO_CODE._replace(runtime=Library("CUDA", cuda), kernels=kernels)
     if measured and libraries:
         code = _add_measured(code, measured, libraries, facts, extension)
-    built = None if facts.is_optional else _find_bond(package, libraries, facts)
+    skips_misfits = catalog.get_facts(package.name, package.version).is_optional
+    built = None if skips_misfits else _find_bond(package, libraries, facts)
     if (code, built) == (stated, package.built_against):
         return package
     evidence = {"archs": facts.evidence} if facts.evidence and any(kernels) else {}

@@ -81,7 +81,7 @@ def _list_running(plan: Plan, context: SolveContext) -> list[Candidate]:
         for release in plan.releases
         if release.cuda
         and not (context.wants_cpu or context.check(release).has_warning(Code.CPU_BUILD))
-        and not context.catalog.get_facts(release.name, release.version).is_optional
+        and not context.catalog.find_facts(release).is_optional
     ]
 
 
