@@ -116,6 +116,9 @@ class Catalog:
         )
         return load_table("packages", self._tables if has_own else None)
 
+    def has_facts(self, name: str) -> bool:
+        return bool(self._get_rows(name))
+
     def get_facts(self, name: str, version: Version) -> PackageFacts:
         """Return what the tables say of a release that is not one of the catalog's builds."""
         return merge_facts(self._get_rows(name), version)

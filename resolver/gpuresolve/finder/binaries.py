@@ -27,11 +27,13 @@ class BinaryReader:
     def __init__(self, client: IndexClient, catalog: Catalog) -> None:
         self._client, self._catalog = client, catalog
         self._read: dict[tuple[str, Version, str], Measurement] = {}
+        self._names = set(catalog.list_measured_packages())
+        """Those of which anything is known. A search asks about thousands of other releases."""
         self._costly: Counter[str] = Counter()
 
     def get(self, package: Candidate) -> Measurement | None:
         """Return what is known without a request. None where it is yet to be read, or never is."""
-        if not package.is_wheel:
+        if package.name not in self._names or not package.is_wheel:
             return None
         link, place = _select_wheel(package), package.found_at
         if link.sha256 or (place and place.kind is LocationKind.MAIN_INDEX):
@@ -65,6 +67,7 @@ class BinaryReader:
         found = [job() for job in jobs]
         self._read.update(zip(map(_identify, unread), found, strict=True))
         for measured in found:
+            self._names.add(measured.name)
             if measured.libraries:
                 self._costly[measured.name] += _COST_OF_A_FULL_BUDGET if measured.is_unknown else 1
         return found

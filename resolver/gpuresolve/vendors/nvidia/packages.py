@@ -31,7 +31,8 @@ def describe_cuda_package(
     catalog: Catalog,
 ) -> Candidate:
     """Return the package with its CUDA code and its bond to torch; itself if it has neither."""
-    if package.gpu and package.gpu[0].vendor is not Vendor.NVIDIA:
+    is_unremarkable = not (measured or catalog.has_facts(package.name) or "cu" in package.name)
+    if is_unremarkable or (package.gpu and package.gpu[0].vendor is not Vendor.NVIDIA):
         return package
     facts, extension = (
         catalog.find_facts(package),
