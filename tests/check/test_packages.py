@@ -18,7 +18,7 @@ def install_binary(install):
         site, name = install(spec, **more), spec.partition("==")[0]
         Path(site, f"{name}.so").write_bytes(code)
         folder = site / f"{spec.replace('==', '-')}.dist-info"
-        (folder / "RECORD").write_text(f"{name}.so,,\n../../../bin/tool.so,,\ngone.so,,\n")
+        (folder / "RECORD").write_text(f'"{name}.so",,\n../../../bin/tool.so,,\ngone.so,,\n')
         if requested:
             (folder / "REQUESTED").touch()
 

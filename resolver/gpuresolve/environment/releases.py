@@ -21,7 +21,7 @@ from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.target import Platform
 from gpuresolve.vendors import describe_package
 
-_LIBRARY_IN_RECORD = re.compile(r"(?m)^(\w[^,\n]*\.(?:so(?:\.[0-9]+)*|dll|pyd)),")
+_LIBRARY_IN_RECORD = re.compile(r'(?m)^"?(\w[^,\n]*\.(?:so(?:\.[0-9]+)*|dll|pyd))"?,')
 
 
 def describe_installed(environment: Environment) -> None:
