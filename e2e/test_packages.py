@@ -10,7 +10,7 @@ import pytest
 from e2e.support.outputs import gpuresolve
 from e2e.support.programs import program, run
 
-MACHINE = "--gpu A100 --driver 595.45.04"
+MACHINE = "--gpu A100 --driver 580.65.06"
 OF_THE_DRIVER = {"libcuda.so.1", "libnvidia-ml.so.1"}
 
 

@@ -14,13 +14,11 @@ OPENS_CUBLAS = library("80", "", "12.8", rodata=b"libcublas.so.12\0")
 
 @pytest.fixture
 def install_binary(install):
-    def add(spec, code, *, requested=True, **more):
+    def add(spec, code, **more):
         site, name = install(spec, **more), spec.partition("==")[0]
         Path(site, f"{name}.so").write_bytes(code)
         folder = site / f"{spec.replace('==', '-')}.dist-info"
         (folder / "RECORD").write_text(f'"{name}.so",,\n../../../bin/tool.so,,\ngone.so,,\n')
-        if requested:
-            (folder / "REQUESTED").touch()
 
     return add
 
@@ -53,11 +51,21 @@ def test_a_pin_in_a_listing_is_judged_by_the_catalog(check_file):
     assert check_file("list.txt", text, "--gpu H100").codes == ["gpu-too-new"]
 
 
-@pytest.mark.parametrize(("requested", "codes"), [(True, ["gpu-too-new"]), (False, [])])
-def test_one_that_runs_on_the_cpu_fails_only_when_named(check, install_binary, requested, codes):
-    install_binary("xgboost==9", library("80"), requested=requested)
+@pytest.mark.parametrize(("marker", "codes"), [("; extra == 'all'", ["gpu-too-new"]), ("", [])])
+def test_one_that_runs_on_the_cpu_passes_as_a_dependency(
+    check, install, install_binary, marker, codes
+):
+    install_binary("xgboost==9", library("80"))
+    install("app==1", metadata=f"Requires-Dist: xgboost{marker}\n")
     result = check("env --gpu H100")
-    assert (result.codes, "cpu-build" in result.warned) == (codes, not requested)
+    assert (result.codes, "cpu-build" in result.warned) == (codes, not codes)
+
+
+def test_an_installed_onnxruntime_passes_as_a_dependency(check, install):
+    install("onnxruntime==1.20.0")
+    assert check("env --gpu H100").codes == ["cpu-build"]
+    install("listener==1", metadata="Requires-Dist: onnxruntime<2\n")
+    assert check("env --gpu H100").codes == []
 
 
 @pytest.mark.parametrize(

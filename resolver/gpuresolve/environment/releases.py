@@ -26,17 +26,23 @@ _LIBRARY_IN_RECORD = re.compile(r'(?m)^"?(\w[^,\n]*\.(?:so(?:\.[0-9]+)*|dll|pyd)
 
 def describe_installed(environment: Environment) -> None:
     """Read the libraries that each installed package's RECORD lists."""
+    for package, build in environment.list_builds():
+        if environment.projects[build.project].plain_is_cpu and _is_required(package, environment):
+            environment.add(package._replace(is_cpu_meant=True))
     for package, version in _list_undescribed(environment):
         if package.origin is None:
             continue
         installed = Distribution(package.name, version, package.origin.file)
-        is_read = environment.catalog.get_facts(package.name, version).is_read
-        measured = _measure(installed, environment) if is_read else None
+        facts = environment.catalog.get_facts(package.name, version)
+        measured = _measure(installed, environment) if facts.is_read else None
         if measured and measured.is_unknown:
             message = f"the GPU code of {package}, if it has any, was not read: {measured.how}"
             environment.issues.skip_build(package.origin, package.name, message)
         requires = list(installed.read_requirements()) if measured and measured.has_bond else []
-        named = package._replace(is_named=(installed.folder / "REQUESTED").exists())
+        # uv marks every package as REQUESTED, so only the others' metadata tells.
+        named = package._replace(
+            is_named=not (facts.fallback and _is_required(package, environment))
+        )
         _add_release(named, version, measured, requires, environment)
 
 
@@ -65,6 +71,20 @@ def _list_undescribed(environment: Environment) -> Iterator[tuple[Package, Versi
         is_other = not (package.is_conda or environment.projects.find(package.name))
         if is_other and package.version and not package.release:
             yield package, package.version
+
+
+def _is_required(package: Package, environment: Environment) -> bool:
+    """Return whether another installed package requires it, with no extra."""
+    others = (
+        Distribution(other.name, other.version, other.origin.file)
+        for other in environment.packages.values()
+        if other.version and other.origin
+    )
+    return any(
+        environment.get_key(r.name) == package.name and environment.is_applicable(r)
+        for other in others
+        for r in other.read_requirements()
+    )
 
 
 def _measure(installed: Distribution, environment: Environment) -> Measurement | None:
