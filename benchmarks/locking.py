@@ -24,7 +24,7 @@ _SETTINGS = {"PIP_CONFIG_FILE": os.devnull, "UV_NO_CONFIG": "1", "UV_PYTHON_DOWN
 
 
 class Bench:
-    """One requirements file and one index, for both tools. PyTorch's index is an empty folder."""
+    """One requirements file and one index, for both tools. Every other host is an empty folder."""
 
     def __init__(
         self, scratch: str, index: str, requirements: Sequence[str], status: int = 0
@@ -40,6 +40,7 @@ class Bench:
         command = [GPURESOLVE, "-r", str(self._file), *options, "--emit", "pip-lock"]
         command += ["--platform", "linux-64", "--python", "3.11", "--glibc", "2.28"]
         command += ["--index-url", self._index, "--torch-index-url", str(self._folder / "whl")]
+        command += ["--source-alias", str(self._folder / "whl")]
         return run_once(command, self._status, {**_SETTINGS, "GPURESOLVE_CACHE_DIR": cache})
 
     def uvs(self, *, cold: bool) -> Cost:

@@ -38,6 +38,7 @@ LOG_LINES = Path(__file__).parents[1] / "tests/diagnose/examples.toml"
 MIRRORS = {
     "GPURESOLVE_INDEX_URL": f"{CLOSED_PORT}/simple",
     "GPURESOLVE_TORCH_INDEX_URL": f"{CLOSED_PORT}/whl",
+    "GPURESOLVE_SOURCE_ALIAS": f"{CLOSED_PORT}/sources",
     "GPURESOLVE_CHANNEL_ALIAS": f"{CLOSED_PORT}/conda",
 }
 ALTERNATIVES = re.compile(r"\{([^{}]*)\}")

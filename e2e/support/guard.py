@@ -36,6 +36,7 @@ def confine(patch, downloads):
     settings = {
         "GPURESOLVE_CACHE_DIR": downloads / "gpuresolve",
         "GPURESOLVE_TORCH_INDEX_URL": f"{CLOSED_PORT}/whl",
+        "GPURESOLVE_SOURCE_ALIAS": f"{CLOSED_PORT}/sources",
         "GPURESOLVE_CHANNEL_URL": " ".join(f"{n}={CLOSED_PORT}/{n}" for n in _OTHER_CHANNELS),
         "PIP_CONFIG_FILE": os.devnull,
         "PIP_INDEX_URL": index,

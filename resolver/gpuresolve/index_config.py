@@ -30,6 +30,9 @@ class IndexConfig(NamedTuple):
     channel_urls: Mapping[str, str] = MappingProxyType({})
     inherit: bool = False
     """Whether pip's and conda's configuration fill in what is unset."""
+    source_alias: str | None = None
+    """A mirror that has a folder for each source of prebuilt wheels."""
+    source_urls: Mapping[str, str] = MappingProxyType({})
 
     def __repr__(self) -> str:
         return f"Addresses({' '.join(self.to_arguments())})"
@@ -38,6 +41,12 @@ class IndexConfig(NamedTuple):
         """Return the redacted URL of a folder, or of a wheel, on PyTorch's index."""
         url = join_url(redact_url(self.variant_index), *parts)
         return url.removesuffix("/") if parts and parts[-1].endswith(".whl") else url
+
+    def find_source_url(self, name: str) -> str | None:
+        """Return the mirror of a source of prebuilt wheels, with its credentials, if it has one."""
+        return self.source_urls.get(name) or (
+            self.source_alias and join_url(self.source_alias, name)
+        )
 
     def format_channel(self, name: str) -> str:
         """Return a conda channel's redacted URL if one is configured, else its bare name."""
@@ -61,6 +70,8 @@ class IndexConfig(NamedTuple):
                 ("--channel-url", f"{name}=", url)
                 for name, url in sorted(self.channel_urls.items())
             ),
+            ("--source-alias", "", self.source_alias),
+            *(("--source-url", f"{name}=", url) for name, url in sorted(self.source_urls.items())),
         ]
         return [
             word

@@ -8,7 +8,7 @@ from gpuresolve.catalog.store import Catalog
 
 PROJECTS = sorted(path.stem for path in (find_bundled_folder() / "traps").glob("*.toml"))
 
-ABOVE_THE_FRAMEWORKS = ("mslk", "mxnet", "triton", "xformers")
+ABOVE_THE_FRAMEWORKS = ("mmdet", "mmsegmentation", "mslk", "mxnet", "triton", "xformers")
 """Their releases come from an index; tests/lock/test_gpu_packages.py meets their traps."""
 
 

@@ -80,6 +80,7 @@ def test_a_wheel_without_a_library_for_the_plans_cuda_is_told(shop):
         ("2.8+cu12torch2.10cxx11abitrue", "https://h.example/a.whl", "12", "==2.10.*"),
         ("2.8.3+cu.12.8.torch.2.10", "https://h.example/a.whl", "12.8", "==2.10.*"),
         ("2.8.3+cu12.8torch2.10.0cxx11abitrue", "https://h.example/a.whl", "12.8", "==2.10.*"),
+        ("1.6.1+cu13torch26.02cxx11abitrue", "https://h.example/a.whl", "13", "==26.02.*"),
         ("0.7.8+864913fpt2.5.0cu124", "https://h.example/a.whl", "12.4", "==2.5.*"),
         ("0.7.5", "https://h.example/py310_cu121_pyt210/a.whl", "12.1", "==2.1.*"),
         ("0.7.2", "https://h.example/py39_cu117_pyt1131/a.whl", "11.7", "==1.13.*"),
@@ -96,7 +97,10 @@ def test_tags_are_read_from_names_and_paths(version, url, cuda, leader):
 def test_the_table_is_sound(name):
     extension, entry = CATALOG.find_extension(name), load_table("extensions")[name]
     assert CATALOG.projects.find(extension.built_against)
-    assert "nvcc 12.4" in extension.fill(extension.to_build, build())
+    if extension.to_build:
+        assert "nvcc 12.4" in extension.fill(extension.to_build, build())
+    else:
+        assert CATALOG.has_recipe(name) or name in CATALOG.wheel_pages
     for row in (entry, *entry.get("wheels", ())):
         assert Grade(row.get("grade", entry["grade"]))
         assert ("grade" in row) == ("source" in row)

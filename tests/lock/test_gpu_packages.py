@@ -1,6 +1,5 @@
 """Any wheel of a plan is judged by its binaries, and steers the solve."""
 
-import json
 import random
 import re
 
@@ -29,17 +28,7 @@ def add(shop):
 
 @pytest.fixture
 def plan(shop):
-    def plan(text, machine="--gpu A100 --driver 550.54.15", words=""):
-        outcome = shop.run(text, f"--emit json {words}", f"{machine} --python 3.11")
-        document = json.loads(outcome.out)
-        assert outcome.status == (document["status"] != "resolved")
-        chosen = (*document["dependencies"], *document["libraries"], *document["packages"])
-        document["pins"] = {each["name"]: each["version"] for each in chosen}
-        document["warned"] = {each["code"]: each["message"] for each in document["warnings"]}
-        document["why"] = document["rejected"] and document["rejected"][0]["code"]
-        return document
-
-    return plan
+    return shop.plan
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,14 @@
 """Whole requirement files, through the command line and an index on loopback."""
 
-import io
 import json
 import shlex
 import subprocess
 import sys
-import tarfile
 
 import pytest
 
 from tests.support.index_server import status
-from tests.support.wheels import WINDOWS, Wheel, wheel
-
-
-def sdist(name, version, files):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for path, text in {"setup.py": "raise SystemExit('it was run')", **files}.items():
-            member = tarfile.TarInfo(f"{name}-{version}/{path}")
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return Wheel(name, f"{name}-{version}.tar.gz", buffer.getvalue(), b"")
+from tests.support.wheels import WINDOWS, sdist, wheel
 
 
 def test_markers_are_the_targets_and_extras_are_followed(shop):

@@ -116,7 +116,8 @@ class IndexServer:
             "requires-python": wheel.requires_python,
             "size": len(wheel.data),
             "yanked": yanked,
-            "core-metadata": {"sha256": hashlib.sha256(wheel.metadata).hexdigest()},
+            "core-metadata": bool(wheel.metadata)
+            and {"sha256": hashlib.sha256(wheel.metadata).hexdigest()},
         }
         self._projects.setdefault(f"{index}/{canonicalize_name(wheel.project)}/", []).append(entry)
         return self.url + quote(path)
@@ -199,7 +200,7 @@ def _anchor(entry):
         "href": f"{entry['url']}#sha256={entry['hashes']['sha256']}",
         "data-requires-python": entry["requires-python"],
         "data-yanked": "" if entry["yanked"] else None,
-        "data-core-metadata": metadata and f"sha256={metadata['sha256']}",
+        "data-core-metadata": f"sha256={metadata['sha256']}" if metadata else None,
     }
     stated = (
         f'{key}="{html.escape(text)}"' for key, text in attributes.items() if text is not None

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import tarfile
 import zipfile
 from typing import NamedTuple
 
@@ -48,6 +49,17 @@ def wheel(name, version, tag="py3-none-any", *, requires=(), extras=(), python=N
     record = "".join(f"{path},{_digest(data)},{len(data)}\n" for path, data in contents.items())
     contents[f"{stem}.dist-info/RECORD"] = f"{record}{stem}.dist-info/RECORD,,\n"
     return Wheel(name, f"{stem}-{tag}.whl", zipped(contents), metadata, python)
+
+
+def sdist(name, version, files):
+    """A source archive whose setup.py fails if it is run, unless `files` has another."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for path, text in {"setup.py": "raise SystemExit('it was run')", **files}.items():
+            member = tarfile.TarInfo(f"{name}-{version}/{path}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return Wheel(name, f"{name}-{version}.tar.gz", buffer.getvalue(), b"")
 
 
 def torch_members(cuda="12.4", sass="75 80 86 90", ptx=""):

@@ -17,7 +17,7 @@ from gpuresolve.emit.formats import FORMATS, OutputFormat, render_plan
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.errors import ExternalError, GpuResolveError, InputError
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig, parse_location
-from gpuresolve.inputs.choices import Choices, make_request, read_manifests
+from gpuresolve.inputs.choices import Choices, check_source_name, make_request, read_manifests
 from gpuresolve.inputs.request import build_request
 from gpuresolve.machine.describe import TargetOptions, build_target, detect_machine
 from gpuresolve.manifests.parsed import Manifest
@@ -73,6 +73,8 @@ class Client:
     torch_index_url: str | None = None
     channel_alias: str | None = None
     channel_urls: Mapping[str, str] = field(default_factory=dict)
+    source_alias: str | None = None
+    source_urls: Mapping[str, str] = field(default_factory=dict)
     offline: bool = False
     timeout: float | None = None
     retries: int | None = None
@@ -89,6 +91,8 @@ class Client:
             raise InputError("timeout must be above 0, and retries 0 or more")
         if not (isinstance(self.search_limit, int) and self.search_limit > 0):
             raise InputError("search_limit must be a whole number above 0")
+        for name in self.source_urls:
+            check_source_name(name, self.catalog)
         extras = self.extra_index_urls
         extras = [extras] if isinstance(extras, str) else extras
         self.index_config = IndexConfig(
@@ -98,6 +102,8 @@ class Client:
             parse(self.channel_alias, "channel_alias"),
             {name: parse_location(url, "channel_urls") for name, url in self.channel_urls.items()},
             inherit=True,
+            source_alias=parse(self.source_alias, "source_alias"),
+            source_urls={n: parse_location(u, "source_urls") for n, u in self.source_urls.items()},
         )
         self._connections: list[IndexClient] = []
 

@@ -19,6 +19,7 @@ from gpuresolve.finder.index import IndexFinder
 from gpuresolve.finder.listing import Listing
 from gpuresolve.finder.warnings import (
     list_package_warnings,
+    list_source_failures,
     list_substitutions,
     list_unchecked,
     list_unmet,
@@ -66,7 +67,8 @@ def check_names(request: Request, target: Target, finder: IndexFinder) -> None:
             finder.source.get_listings, canonicalize_name(requirement.name)
         )
     for requirement in asked:
-        if not finder.source.get_listings(name := canonicalize_name(requirement.name)):
+        name = canonicalize_name(requirement.name)
+        if not (finder.source.get_listings(name) or name in finder.catalog.wheel_pages):
             places = join_words(redact_url(p.url) for p in finder.source.scope.get_locations(name))
             origin = request.origins.get(requirement)
             advice = suggest_name(name, projects.by_any_name) or "check the spelling;"
@@ -87,6 +89,7 @@ class _IndexSolve:
         if not is_hopeless(job.inputs.request, job.target, self._catalog):
             check_names(job.inputs.request, job.target, self._finder)
         plan = self._solve(job.target, job.inputs.request.preferences)
+        self._check_sources()
         if (
             isinstance(plan, Plan)
             and plan.additions.no_deps
@@ -98,13 +101,26 @@ class _IndexSolve:
         if isinstance(plan, Plan) and "conda-lock" in job.formats:
             plan = self._add_conda_lock(plan)
         if isinstance(plan, Refusal):
-            return plan
+            return replace(plan, rejected=(*plan.rejected, *list_source_failures(self._finder)))
         additions = make_additions(
             job.inputs, plan, self._find_namesakes(plan) if job.needs_plain_pins else {}
         )
         if "uv" in job.formats:
             additions = additions._replace(oldest_python=self._find_oldest_python(plan))
         return replace(plan, additions=additions)
+
+    def _check_sources(self) -> None:
+        """Raise a source's failure if only it has what is asked for, or what a lock has pinned."""
+        finder, request = self._finder, self._inputs.request
+        kept = (
+            Requirement(f"{n}=={v}") for n, v in request.preferences.versions.items() if v.local
+        )
+        for requirement in (*request.requirements, *kept) if finder.prebuilt.failures else ():
+            name = canonicalize_name(requirement.name)
+            for row in finder.prebuilt.list_rows(name):
+                error = finder.prebuilt.failures.get(row.source.name)
+                if error and not finder.get_versions(name).match(requirement.specifier):
+                    raise error
 
     def _solve(self, target: Target, preferences: Preferences) -> Plan | Refusal:
         self._finder.preferred = preferences.versions
@@ -148,10 +164,10 @@ class _IndexSolve:
             packages.append(package)
         variant_index = join_url(self._finder.source.variant_index)
         urls = {
-            package.name: redact_url(candidate.files[0].url)
+            package.name: _get_pinning_url(candidate)
             for package in packages
             if (place := (candidate := package.candidate).found_at)
-            if place.kind is LocationKind.URL
+            if place.kind in (LocationKind.URL, LocationKind.WHEEL_SOURCE)
             or (place.url.startswith(variant_index) and not candidate.full_version.local)
         }
         additions = Additions(
@@ -179,6 +195,11 @@ class _IndexSolve:
     def _add_conda_lock(self, plan: Plan) -> Plan | Refusal:
         from gpuresolve.emit.conda.lock import get_python_packages, solve_conda
 
+        for compiled in plan.compiled:
+            raise OutputError(
+                f"{compiled.package} needs a step to compile it, which conda-lock cannot hold",
+                hint="use `--emit conda` or `--emit pip-lock`, whose headers have the steps",
+            )
         # conda-lock is given the channels' real addresses.
         expand, preferences = self._inputs.variables.expand_url, plan.request.preferences
         expanded = make_additions(self._inputs, plan)._replace(
@@ -236,6 +257,13 @@ class _IndexSolve:
             if all(has_release(r, python) for r in asked if applies_to(r, environment)):
                 return python
         return strip_abi_flags(plan.python)
+
+
+def _get_pinning_url(package: Candidate) -> str:
+    file = package.files[0]
+    return redact_url(file.url) + f"#sha256={file.sha256}" * bool(
+        package.wheel_source and file.sha256
+    )
 
 
 def _get_url_if_ambiguous(release: Candidate, others: Sequence[Listing]) -> str | None:

@@ -49,7 +49,7 @@ class PlanJob(NamedTuple):
     @property
     def needs_plain_pins(self) -> bool:
         """Whether pip will install from an output that has no hashes to tell namesakes apart."""
-        names = ("pip", "conda") if self.is_locking else ("pip", "conda", "docker", "summary")
+        names = ("pip", "conda", *(() if self.is_locking else ("docker", "summary", "json")))
         return any(name in names for name in self.formats)
 
 
@@ -70,7 +70,8 @@ def run_job(job: PlanJob, connect: Connect) -> Plan | Refusal:
         except GpuResolveError as error:
             is_offline = client.http.offline and isinstance(error, ExternalError)
             # Unpinned, a private package could lose to its namesake.
-            must_pin = job.needs_plain_pins and inputs.indexes.is_unlike_pip
+            is_file = job.needs_plain_pins and job.formats != ("json",)
+            must_pin = is_file and inputs.indexes.is_unlike_pip
             if not (job.is_locking or must_pin) and (is_offline or job.is_index_optional):
                 why = "offline" if is_offline else f"since {error}"
                 return finish(job, _solve_offline(job, why))

@@ -18,12 +18,16 @@ from gpuresolve.inputs.warnings import warn_of_ignored_settings
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Preferences
 from gpuresolve.net.links import is_local
-from gpuresolve.project.config import PROJECT_FILE, ProjectConfig, ProjectTarget, read_project
+from gpuresolve.project.config import (
+    ADDRESSES,
+    PROJECT_FILE,
+    ProjectConfig,
+    ProjectTarget,
+    read_project,
+)
 from gpuresolve.project.drift import OutdatedOutput, find_outdated, list_facts
 from gpuresolve.project.stamps import add_stamp, pin_builds, read_existing_pins
 from gpuresolve.text import join_words
-
-_MIRROR_SETTINGS = "INDEX_URL", "EXTRA_INDEX_URL", "TORCH_INDEX_URL", "CHANNEL_ALIAS", "CHANNEL_URL"
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,8 @@ def lock_project(
     due = [target for target in project.targets if is_forced or any(find_outdated(project, target))]
     for target in due:
         _check_replaceable(target, root)
-    for name in _MIRROR_SETTINGS if due else ():
-        if os.environ.get(variable := f"GPURESOLVE_{name}"):
+    for name in ADDRESSES if due else ():
+        if os.environ.get(variable := f"GPURESOLVE_{name.upper().replace('-', '_')}"):
             client.warn(f"{variable} is ignored: a project's addresses are in its {PROJECT_FILE}")
     for warning in warn_of_ignored_settings(reads_pips_addresses=False) if due else ():
         client.warn(warning)

@@ -10,7 +10,7 @@ from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import BuiltAgainst, GpuCode, Kernels, Library
 from gpuresolve.model.target import Vendor
-from gpuresolve.model.versions import Arch, parse_arch, parse_specifier, parse_version, to_minor
+from gpuresolve.model.versions import Arch, parse_arch, parse_specifier, parse_version
 
 
 class Extension(NamedTuple):
@@ -18,13 +18,19 @@ class Extension(NamedTuple):
 
     name: str
     built_against: str
-    to_build: str
+    to_build: str | None
+    """What compiling it needs, where `compiling.toml` has no recipe."""
     on_variant_index: bool
     """PyTorch's index has a wheel of it for each variant."""
     compiles_on_use: bool
     library: str | None
     """For a wheel with a library for each CUDA version: a pattern of that member."""
     entry: dict[str, Any]
+
+    @property
+    def instead(self) -> str | None:
+        """What to do on a GPU below its floor."""
+        return self.entry.get("instead")
 
     def get_oldest_capability(self, version: Version) -> Arch | None:
         if stated := self._get_row(version).get("capability"):
@@ -54,10 +60,7 @@ class Extension(NamedTuple):
         """Return one of the table's patterns, filled in for a framework's build."""
         return pattern.format(
             leader=framework,
-            leader_minor=to_minor(framework.version),
-            variant=framework.variant,
             cuda=framework.cuda or "(for GPU code)",
-            cuda_major=framework.cuda.major if framework.cuda else "",
             cuda_digits=str(framework.cuda).replace(".", ""),
         )
 
@@ -68,17 +71,19 @@ class Extension(NamedTuple):
 
 def parse_extension(name: str, entry: dict[str, Any]) -> Extension:
     on_index, compiles = entry.get("on_variant_index", False), entry.get("compiles_on_use", False)
-    return Extension(
-        name, entry["leader"], entry["to_build"], on_index, compiles, entry.get("library"), entry
-    )
+    to_build, library = entry.get("to_build"), entry.get("library")
+    return Extension(name, entry["leader"], to_build, on_index, compiles, library, entry)
 
 
 def parse_tags(framework: str, version: Version, url: str = "") -> BuiltAgainst | None:
     """Return what a version like `2.1.2+pt21cu121`, or else a path like `/cu121/`, says."""
     text = version.local or unquote(urlsplit(url).path).rpartition("/")[0]
     # `pyt210` is 2.1.0, where `pt210` is 2.10. A commit's hash may come before `pt2.5.0`.
-    release = re.search(r"(?<![a-z])pyt(\d)(\d{1,2})\d(?!\d)", text) or re.search(
-        rf"(?:{framework}|(?<![g-z])pt)[-.]?(\d)\.?(\d{{1,2}})", text
+    # `torch26.02` is the build in one of NVIDIA's containers, which is no release of torch.
+    release = (
+        re.search(r"(?<![a-z])pyt(\d)(\d{1,2})\d(?!\d)", text)
+        or re.search(rf"{framework}(2\d)\.(0\d|1[0-2])(?![\d.])", text)
+        or re.search(rf"(?:{framework}|(?<![g-z])pt)[-.]?(\d)\.?(\d{{1,2}})", text)
     )
     abi, cuda = re.search(r"cxx11abi(true|false)", text), find_cuda_tag(text)
     built = BuiltAgainst(

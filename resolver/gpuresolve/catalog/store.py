@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -28,6 +28,7 @@ from gpuresolve.catalog.packages import (
     select_rows,
 )
 from gpuresolve.catalog.projects import KnownIssue, Projects, parse_known_issue
+from gpuresolve.catalog.recipes import find_recipe
 from gpuresolve.catalog.records import (
     BUILDS,
     EMPTY,
@@ -42,8 +43,13 @@ from gpuresolve.catalog.records import (
 )
 from gpuresolve.model.candidate import CPU, Candidate, Evidence, File, Grade, Source
 from gpuresolve.model.issue import Issue
+from gpuresolve.model.recipe import BuildRecipe
+from gpuresolve.model.request import Request
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_version
+
+if TYPE_CHECKING:
+    from gpuresolve.catalog.sources import WheelPages, WheelSource
 
 OVERLAY = "catalog"
 """The folder in the user's cache that `index update` writes."""
@@ -109,12 +115,51 @@ class Catalog:
         entry = load_table("extensions", self._tables).get(name)
         return parse_extension(name, entry) if entry else None
 
-    @property
+    def _load_table(self, name: str) -> Mapping[str, Any]:
+        """Return a table that a folder of tables may leave to the bundled one."""
+        has_own = self._tables != find_bundled_folder() and (self._tables / f"{name}.toml").exists()
+        return load_table(name, self._tables if has_own else None)
+
+    @cached_property
     def _packages(self) -> Mapping[str, Any]:
-        has_own = (
-            self._tables != find_bundled_folder() and (self._tables / "packages.toml").exists()
-        )
-        return load_table("packages", self._tables if has_own else None)
+        return self._load_table("packages")
+
+    @cached_property
+    def _compiling(self) -> Mapping[str, Any]:
+        return self._load_table("compiling")
+
+    @cached_property
+    def wheel_sources(self) -> Mapping[str, "WheelSource"]:
+        from gpuresolve.catalog.sources import parse_sources
+
+        return parse_sources(self._load_table("sources"))
+
+    @cached_property
+    def wheel_pages(self) -> Mapping[str, Sequence["WheelPages"]]:
+        """By package, where its wheels outside PyPI are listed."""
+        from gpuresolve.catalog.sources import parse_pages
+
+        return parse_pages(self._load_table("sources"))
+
+    def list_further_sources(self, name: str, request: Request) -> list[str]:
+        """Return the third parties that build a package's wheels, and that a request could add."""
+        sources = (row.source for row in self.wheel_pages.get(name, ()) if not request.only_pypi)
+        return [s.name for s in sources if s.is_third_party and s.name not in request.sources]
+
+    def suggest_sources(self, name: str, request: Request) -> str:
+        """Return the end of a sentence that names them, or nothing."""
+        further = self.list_further_sources(name, request)
+        return "".join(f"; `--source {source}` may have a wheel" for source in further)
+
+    def has_recipe(self, name: str) -> bool:
+        return any(name in row["names"] for row in self._compiling["recipes"])
+
+    def find_recipe(self, package: Candidate) -> BuildRecipe | None:
+        """Return how to compile a described package, if it is a GPU package without a wheel."""
+        if package.is_wheel:
+            return None
+        is_known = bool(self.find_extension(package.name)) or self.has_facts(package.name)
+        return find_recipe(self._compiling, package, is_known=is_known)
 
     def has_facts(self, name: str) -> bool:
         return bool(self._get_rows(name))

@@ -27,6 +27,22 @@ def add_choice_options(parser: argparse.ArgumentParser) -> None:
         choices=load_table("policy")["channels"],
         help="only this conda channel's builds",
     )
+    origin = group.add_mutually_exclusive_group()
+    origin.add_argument(
+        "--only-pypi", action="store_true", help="only what PyPI has; ask no vendor's host"
+    )
+    origin.add_argument(
+        "--source",
+        metavar="NAME",
+        dest="sources",
+        action="append",
+        help="also take prebuilt wheels from this third party: astral",
+    )
+    group.add_argument(
+        "--allow-build",
+        action="store_true",
+        help="compile a GPU package in place of holding the plan back to its wheels",
+    )
 
 
 def get_choices(options: argparse.Namespace) -> Choices:

@@ -33,6 +33,12 @@ def add_network_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--channel-url", metavar="NAME=URL", action="append", help="a mirror of one conda channel"
     )
+    group.add_argument(
+        "--source-alias", metavar="URL", help="a mirror that holds the wheel sources by name"
+    )
+    group.add_argument(
+        "--source-url", metavar="NAME=URL", action="append", help="a mirror of one wheel source"
+    )
     group.add_argument("--timeout", metavar="SECONDS", help="how long a server may stay silent")
     group.add_argument("--retries", metavar="N", help="how often a failed request is repeated")
 
@@ -51,6 +57,10 @@ def make_client(options: argparse.Namespace, *, with_mirrors: bool = True) -> Cl
     def parse_urls(name: str) -> list[str]:
         return [parse_location(*given) for given in _list_values(options, name) if with_mirrors]
 
+    def parse_named(kind: str, example: str) -> dict[str, str]:
+        given = _list_values(options, f"{kind}_url") if with_mirrors else ()
+        return dict(_parse_named_url(*pair, kind, example) for pair in given)
+
     switch = os.environ.get("GPURESOLVE_OFFLINE", "").strip().lower()
     retries = _parse_number(options, "retries", 0, _MAX_RETRIES)
     return Client(
@@ -58,9 +68,9 @@ def make_client(options: argparse.Namespace, *, with_mirrors: bool = True) -> Cl
         extra_index_urls=parse_urls("extra_index_url"),
         torch_index_url=next(iter(parse_urls("torch_index_url")), None),
         channel_alias=next(iter(parse_urls("channel_alias")), None),
-        channel_urls=dict(
-            _parse_channel_url(*g) for g in _list_values(options, "channel_url") if with_mirrors
-        ),
+        channel_urls=parse_named("channel", "pytorch"),
+        source_alias=next(iter(parse_urls("source_alias")), None),
+        source_urls=parse_named("source", "pyg"),
         offline=options.offline or switch not in ("", "0", "false", "no", "off"),
         timeout=_parse_number(options, "timeout", 0.01, _MAX_TIMEOUT),
         retries=None if retries is None else int(retries),
@@ -80,16 +90,16 @@ def _list_values(options: argparse.Namespace, name: str) -> list[tuple[str, str]
         return [(text, option) for text in (value if isinstance(value, list) else [value])]
     variable = f"GPURESOLVE_{name.upper()}"
     value = os.environ.get(variable, "").strip()
-    texts = value.split() if name in ("extra_index_url", "channel_url") else [value]
+    texts = value.split() if name in ("extra_index_url", "channel_url", "source_url") else [value]
     return [(text, variable) for text in texts if text]
 
 
-def _parse_channel_url(text: str, setting: str) -> tuple[str, str]:
+def _parse_named_url(text: str, setting: str, kind: str, example: str) -> tuple[str, str]:
     name, equals, url = text.partition("=")
     if not equals or not re.fullmatch(r"\w[\w./-]*", name, re.ASCII):
         raise InputError(
-            f"{setting} needs a channel's name and its URL",
-            hint="write it like pytorch=https://mirror.example/pytorch",
+            f"{setting} needs a {kind}'s name and its URL",
+            hint=f"write it like {example}=https://mirror.example/{example}",
         )
     return name, parse_location(url, setting)
 

@@ -22,6 +22,18 @@ class PackageIssue(IssueKind):
         True,
         "has no library for {runtime} {version}, which {framework} uses, only for {held}",
     )
+    NO_WHEEL_FOR_PLAN = (
+        Code.NO_SUCH_BUILD,
+        True,
+        "would have to be compiled: no wheel fits the plan; those of {release} are for {builds}",
+    )
+    NO_WHEEL_FOR_PYTHON = (
+        Code.PYTHON_ABI,
+        True,
+        "would have to be compiled: no wheel is for Python {python}, only for {pythons}",
+    )
+    CANNOT_COMPILE = Code.NO_SUCH_BUILD, True, "has no wheel for the target, and {fault}"
+    NEEDS_GPU = Code.NO_SUCH_BUILD, True, "is made of GPU kernels, and has no build for the CPU"
     STOPPING_BUG = Code.KNOWN_BUG, True, "{reason} ({confidence})"
     KNOWN_BUG = Code.KNOWN_BUG, False, "{reason} ({confidence})"
     DRIVER_ADVISORY = Code.DRIVER_ADVISORY, False, "{reason} ({confidence})"

@@ -7,9 +7,12 @@ from packaging.requirements import Requirement
 
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.issues import PackageIssue
-from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.candidate import Candidate, Evidence, Grade
+from gpuresolve.model.gpu import GpuCode, Library
 from gpuresolve.model.issue import CheckResult, Code, Issue
+from gpuresolve.model.recipe import BuildRecipe
 from gpuresolve.model.versions import parse_specifier
+from gpuresolve.vendors import get_backend
 
 HARDWARE_CODES = (Code.GPU_TOO_OLD, Code.GPU_TOO_NEW, Code.DRIVER_TOO_OLD)
 
@@ -28,6 +31,28 @@ def select_library(package: Candidate, framework: Candidate, catalog: Catalog) -
         return replace(package, gpu=(held[choices[0]],))
     facts = {"runtime": runtime.name, "version": own, "held": list(held)}
     return PackageIssue.NO_LIBRARY(framework=framework, **facts)
+
+
+def compile_for(package: Candidate, recipe: BuildRecipe, framework: Candidate) -> Candidate:
+    """Return a source archive with the code that it has once it is compiled against a build."""
+    if not (framework.gpu and (runtime := framework.runtime)):
+        return package
+    vendor = framework.gpu[0].vendor
+    code = GpuCode(vendor, runtime._replace(accepts=None))
+    code = get_backend(vendor).add_documented(code, package.version, recipe.kernels)
+    evidence = {} if code.kernels.native is None else {"archs": recipe.evidence}
+    return replace(package, gpu=(code,), evidence=evidence)
+
+
+def infer_for_runtime(package: Candidate, runtime: Library | None) -> Candidate:
+    """Return a package, described as its wheel on the main index, as compiled for a runtime."""
+    source = Evidence(Grade.INFERRED, "as the release's wheel on the main index")
+    gpu = tuple(code._replace(runtime=runtime or code.runtime) for code in package.gpu or ())
+    built = package.built_against
+    if built and package.wheel_source:
+        built = built._replace(runtime=runtime)
+    evidence = dict.fromkeys(package.evidence, source)
+    return replace(package, gpu=gpu or None, built_against=built, evidence=evidence)
 
 
 def excuse_errors(

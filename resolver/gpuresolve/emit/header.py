@@ -92,6 +92,9 @@ def format_arguments(request: Request, target: Target) -> tuple[str, ...]:
         *_flatten(after.items()),
         *["--cpu"] * request.cpu,
         *["--strict-driver"] * request.strict_driver,
+        *["--only-pypi"] * request.only_pypi,
+        *_flatten(("--source", name) for name in request.sources),
+        *["--allow-build"] * request.allow_build,
         *("--installer", request.installer.value),
     )
 

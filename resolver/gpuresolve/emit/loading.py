@@ -15,7 +15,8 @@ LIBRARY_PATH = "LD_LIBRARY_PATH"
 
 
 def expects_system_cuda(plan: Plan) -> bool:
-    return any(build.libraries is Provision.SYSTEM for build in plan.builds)
+    on_system = any(build.libraries is Provision.SYSTEM for build in plan.builds)
+    return on_system or any(compiled.is_isolated for compiled in plan.compiled)
 
 
 def get_nvcc_version(plan: Plan) -> Version | None:
@@ -33,7 +34,7 @@ def list_source_builds(plan: Plan) -> list[Candidate]:
 
 
 def is_for_compiling(plan: Plan, options: RenderOptions) -> bool:
-    return options.devel or bool(list_source_builds(plan))
+    return options.devel or bool(list_source_builds(plan) or plan.compiled)
 
 
 def build_library_path(plan: Plan, prefix: str, *, holds_cuda: bool) -> str | None:

@@ -19,6 +19,7 @@ MAX_READINGS = 24
 """Of one package's wheels with GPU code, in one run. Each may cost tens of megabytes."""
 
 _COST_OF_A_FULL_BUDGET = 4
+_WheelKey = tuple[str, Version, str, str]
 
 
 class BinaryReader:
@@ -26,7 +27,7 @@ class BinaryReader:
 
     def __init__(self, client: IndexClient, catalog: Catalog) -> None:
         self._client, self._catalog = client, catalog
-        self._read: dict[tuple[str, Version, str], Measurement] = {}
+        self._read: dict[_WheelKey, Measurement] = {}
         self._names = set(catalog.list_measured_packages())
         """Those of which anything is known. A search asks about thousands of other releases."""
         self._costly: Counter[str] = Counter()
@@ -87,5 +88,7 @@ def _select_wheel(package: Candidate) -> Link:
     return max(package.files, key=lambda link: get_file_glibc(link) or Version("0"))
 
 
-def _identify(package: Candidate) -> tuple[str, Version, str]:
-    return package.name, package.version, get_platform_tag(_select_wheel(package).filename)
+def _identify(package: Candidate) -> _WheelKey:
+    """Return what the wheels with the same code share. A source has namesakes on several pages."""
+    page = package.found_at.url if package.found_at and package.wheel_source else ""
+    return package.name, package.version, get_platform_tag(_select_wheel(package).filename), page

@@ -154,9 +154,11 @@ class IndexClient:
             python, requires = fields.get("requires_python"), fields.get("requires_dist", [])
             extras = fields.get("provides_extra", ())
             return Metadata(fields["name"], fields["version"], python, requires, extras=extras)
-        key = f"sdist-1 {link.cache_key}"
+        key = f"sdist-2 {link.cache_key}"
         lasts = not is_local(link.url) and (link.sha256 or self.http.offline)
-        if lasts and (cached := self.http.cache.get(key)):
+        # An entry of the first kind says nothing of the build, so it serves only offline.
+        keys = [key, *[f"sdist-1 {link.cache_key}"] * self.http.offline]
+        if lasts and (cached := next(filter(None, map(self.http.cache.get, keys)), None)):
             return Metadata(*json.loads(cached.body))
         with open_download(self.http, link) as file:
             metadata = read_sdist_metadata(file, link)

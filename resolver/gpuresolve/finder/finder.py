@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -15,6 +16,9 @@ from gpuresolve.model.target import PythonEnvironment
 from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import parse_pep508
 
+if TYPE_CHECKING:
+    from gpuresolve.finder.prebuilt import PrebuiltFinder
+
 
 class PackageFinder:
     """Answers from the catalog. Every other package stays a range, for the installer to settle.
@@ -23,6 +27,9 @@ class PackageFinder:
     """
 
     has_index = False
+    prebuilt: "PrebuiltFinder | None" = None
+    preferred: Mapping[str, Version] = MappingProxyType({})
+    """Tried first, even if yanked."""
     overrides: Mapping[str, Sequence[Requirement]] = MappingProxyType({})
     """By name, what replaces every package's requirement on it."""
 
@@ -91,6 +98,10 @@ class PackageFinder:
         """Return the requirements that hold there with any of the extras; `""` stands for none."""
         stated = self.get_requirements(candidate, environment)
         return [r for r in stated if is_required(r.marker, environment, extras)]
+
+    def list_build_requirements(self, package: Candidate) -> list[Requirement]:
+        """Return what a source archive states that its build needs."""
+        return []
 
     def list_extras(self, candidate: Candidate, environment: PythonEnvironment) -> list[str]:
         marked = (r for r in self.get_requirements(candidate, environment) if r.marker)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 from types import MappingProxyType
@@ -15,18 +16,21 @@ from packaging.version import Version
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.python import is_required, list_marker_extras, list_pythons
 from gpuresolve.catalog.specs import is_exact, list_varying_bounds, use_own_bounds
+from gpuresolve.compat.packages import infer_for_runtime
 from gpuresolve.compat.rules import can_load_with
 from gpuresolve.finder.binaries import BinaryReader
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.finder.listing import list_wheel_pythons
+from gpuresolve.finder.prebuilt import PrebuiltFinder
 from gpuresolve.finder.prefetch import Prefetcher
 from gpuresolve.finder.scope import get_page_url
 from gpuresolve.finder.source import IndexSource
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.files import IndexLocation, Link, LocationKind
+from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.measurement import Measurement
-from gpuresolve.model.target import PythonEnvironment
+from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import allows_python, parse_pep508
 from gpuresolve.redaction import redact_url
@@ -54,8 +58,7 @@ class IndexFinder(PackageFinder):
     ) -> None:
         super().__init__(source.catalog)
         self.source, self.overrides, self._client = source, overrides, source.client
-        self.preferred: Mapping[str, Version] = {}
-        """Tried first, even if yanked."""
+        self.prebuilt: PrebuiltFinder = PrebuiltFinder(source)
         self.pinned: Collection[str] = ()
         """The packages that the user pins, whose yanked releases meet others' requirements too."""
         self.only: Collection[str] | None = None
@@ -67,6 +70,8 @@ class IndexFinder(PackageFinder):
         self._binaries = BinaryReader(source.client, source.catalog)
         self._described: dict[tuple[Candidate, bool], Candidate] = {}
         self._requires_python: dict[tuple[str, Version], str | None] = {}
+        self._compiled_against: dict[Candidate, str] = {}
+        """The framework of each source archive whose build is seen to need one."""
         self._last_dynamic: dict[str, Version] = {}
         self.get_stated_requirements = cache(self._read_requirements)
         self._get_requirements = cache(self._override_requirements)
@@ -118,6 +123,8 @@ class IndexFinder(PackageFinder):
 
     def has_newest(self, requirement: Requirement, environment: PythonEnvironment) -> bool:
         name = canonicalize_name(requirement.name)
+        if not all(row.is_by_release for row in self.prebuilt.list_rows(name)):
+            return True  # The index does not tell which release is the newest.
         best = next(self.find_candidates(name, [requirement], environment), None)
         if best is None or best.other_wheel:
             return False
@@ -160,7 +167,7 @@ class IndexFinder(PackageFinder):
     def find_fault(self, candidate: Candidate, environment: PythonEnvironment) -> Issue | None:
         fault = None
         if not candidate.is_from_catalog:
-            if (candidate, environment) not in self.tried:
+            if not ((candidate, environment) in self.tried or candidate.wheel_source):
                 self._prefetcher.fetch_older(
                     candidate, environment, is_dynamic=candidate.name in self._last_dynamic
                 )
@@ -182,23 +189,41 @@ class IndexFinder(PackageFinder):
         return self._get_requirements(candidate, environment)
 
     def describe(self, package: Candidate, environment: PythonEnvironment) -> Candidate:
-        measured = self._binaries.get(package)
-        if (key := (package, measured is None)) not in self._described:
+        measured, framework = self._binaries.get(package), self._compiled_against.get(package)
+        if (key := (package, bool(measured or framework))) in self._described:
+            return self._described[key]
+        if framework and not package.built_against:
+            package = replace(package, built_against=BuiltAgainst(framework))
+        if twin := self._find_measured_twin(package):
+            described = describe_package(package, twin, (), self.catalog)
+            described = infer_for_runtime(described, package.runtime)
+        else:
             # Only a wheel with such libraries is worth a request for its requirements.
             is_bound = measured and measured.has_bond
             stated = self.select_requirements(package, environment, [""]) if is_bound else ()
-            self._described[key] = describe_package(package, measured, stated, self.catalog)
-        return self._described[key]
+            described = describe_package(package, measured, stated, self.catalog)
+        return self._described.setdefault(key, described)
+
+    def _find_measured_twin(self, wheel: Candidate) -> Measurement | None:
+        """Return the catalog's reading of PyPI's wheel, for one that differs only in toolkit."""
+        row = self.prebuilt.find_row(wheel)
+        if not (row and row.is_like_published and wheel.platform is Platform.LINUX_64):
+            return None
+        found = self.catalog.list_measured_wheels(wheel.name, wheel.release)
+        return next((wheels.measurement for wheels in found if wheels.measurement.libraries), None)
 
     def is_unread(self, package: Candidate) -> bool:
-        return self._binaries.is_unread(package)
+        return self._binaries.is_unread(package) and not self._find_measured_twin(package)
+
+    def list_build_requirements(self, package: Candidate) -> list[Requirement]:
+        return _parse_valid(self._client.get_metadata(package.metadata_file).build_requires)
 
     def explain_unread(self, package: Candidate) -> str | None:
         measured = self._binaries.get(package)
         return measured.how if measured and measured.is_unknown else None
 
     def read_wheels(self, packages: Iterable[Candidate]) -> list[Measurement]:
-        return self._binaries.read(packages)
+        return self._binaries.read(filter(self.is_unread, packages))
 
     def find_variant_wheel(
         self, package: Candidate, framework: Candidate, environment: PythonEnvironment
@@ -216,7 +241,9 @@ class IndexFinder(PackageFinder):
             return (
                 self.reads_wheel(candidate) and self.source.find_build(candidate, environment)
             ) or candidate
-        if not (framework and candidate.built_against and candidate.found_at):
+        if candidate.wheel_source or not (
+            framework and candidate.built_against and candidate.found_at
+        ):
             return candidate
         # The main index's wheel is the one for the main index's framework, where it loads.
         is_published = (
@@ -256,11 +283,7 @@ class IndexFinder(PackageFinder):
         return list(map(parse_pep508, texts))
 
     def _read_valid(self, located: Candidate) -> list[Requirement]:
-        valid = []
-        for text in self._client.get_metadata(located.metadata_file).requires or ():
-            with suppress(InvalidRequirement, RecursionError):
-                valid.append(parse_pep508(text))
-        return valid
+        return _parse_valid(self._client.get_metadata(located.metadata_file).requires or ())
 
     def _override_requirements(
         self, candidate: Candidate, environment: PythonEnvironment
@@ -295,6 +318,8 @@ class IndexFinder(PackageFinder):
         if metadata.requires is None:
             self._last_dynamic[package.name] = package.version
             return _NO_STATIC_METADATA
+        if metadata.built_against:
+            self._compiled_against[package] = metadata.built_against
         if not allows_python(metadata.requires_python, str(environment.python)):
             self._requires_python[package.name, package.version] = metadata.requires_python
             return Issue(Code.PYTHON_ABI, f"needs Python {metadata.requires_python}")
@@ -311,6 +336,14 @@ class IndexFinder(PackageFinder):
                     f"needs {requirement.name} @ {redact_url(url)}, which must be asked for too",
                 )
         return None
+
+
+def _parse_valid(texts: Iterable[str]) -> list[Requirement]:
+    valid = []
+    for text in texts:
+        with suppress(InvalidRequirement, RecursionError):
+            valid.append(parse_pep508(text))
+    return valid
 
 
 def _add_marker(requirement: Requirement, marker: str) -> Requirement:

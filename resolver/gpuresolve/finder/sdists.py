@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 from packaging.metadata import parse_email
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.model.files import Link
 from gpuresolve.net import limits
 from gpuresolve.net.archives import ZipArchive
@@ -17,7 +18,8 @@ from gpuresolve.net.errors import FetchError
 from gpuresolve.text import decode
 
 _METADATA_FILES = (
-    r"[^/]+/(PKG-INFO|pyproject\.toml|(?:[^/]+/)?[^/]+\.egg-info/(?:PKG-INFO|requires\.txt))"
+    r"[^/]+/(PKG-INFO|pyproject\.toml|setup\.py"
+    r"|(?:[^/]+/)?[^/]+\.egg-info/(?:PKG-INFO|requires\.txt))"
 )
 
 
@@ -31,18 +33,25 @@ class Metadata(NamedTuple):
     """False where they are what the publisher's build found, which another's need not."""
     extras: Sequence[str] = ()
     """Those that a wheel declares, even if they need nothing."""
+    build_requires: Sequence[str] = ()
+    built_against: str | None = None
+    """The framework that a source archive's setup.py imports to compile GPU code."""
 
 
 def read_sdist_metadata(file: BinaryIO, link: Link) -> Metadata:
     members = dict(_read_members(file, link))
     fields = parse_email(members.get("PKG-INFO", ""))[0]
-    project = _parse_project_table(members.get("pyproject.toml", ""))
+    project, system = _parse_tables(members.get("pyproject.toml", ""), "project", "build-system")
+    tools, extension = system.get("requires"), load_table("compiling")["extension"]
+    is_extension = re.search(extension["sign"], members.get("setup.py", ""))
     name, version = fields.get("name", project.get("name")), project.get("version")
     known = Metadata(
         name if isinstance(name, str) else None,
         fields.get("version", version if isinstance(version, str) else None),
         fields.get("requires_python"),
         fields.get("requires_dist", []),
+        build_requires=list(map(str, tools)) if isinstance(tools, list) else (),
+        built_against=extension["built_against"] if is_extension else None,
     )
     dynamic = [field.lower() for field in fields.get("dynamic", ())]
     # Only from metadata 2.2 on does PKG-INFO promise to hold for every build (PEP 643).
@@ -79,12 +88,12 @@ def _read_members(file: BinaryIO, link: Link) -> Iterator[tuple[str, str]]:
         raise FetchError(link.url, "it is not a source archive, or is cut short") from None
 
 
-def _parse_project_table(text: str) -> Mapping[str, object]:
+def _parse_tables(text: str, *names: str) -> list[Mapping[str, object]]:
     try:
-        table = tomllib.loads(text).get("project")
+        document = tomllib.loads(text)
     except (ValueError, RecursionError):
-        return {}
-    return table if isinstance(table, dict) else {}
+        document = {}
+    return [table if isinstance(table := document.get(name), dict) else {} for name in names]
 
 
 def _list_declared(project: Mapping[str, object]) -> list[str] | None:

@@ -38,7 +38,10 @@ class IndexSource:
         platform: Platform,
         catalog: Catalog,
         only_binary: Collection[str] = (),
+        *,
+        only_pypi: bool = False,
     ) -> None:
+        self.platform, self.only_pypi = platform, only_pypi
         self.client, self.scope, self.catalog = client, scope, catalog
         self.variant_index = client.http.index_config.variant_index
         self._get_listing = partial(client.get_listing, platform=platform)
@@ -101,7 +104,7 @@ class IndexSource:
         self, package: Candidate, variant: str, environment: PythonEnvironment
     ) -> Candidate | None:
         location = IndexLocation(LocationKind.INDEX, join_url(self.variant_index, variant))
-        listing = self._get_listing(location, package.name)
+        listing = None if self.only_pypi else self._get_listing(location, package.name)
         for version, links in listing.iter_same_release(package.version) if listing else ():
             found = self._make_candidate(package.name, environment, version, location, links)
             if found and found.is_wheel:
@@ -113,7 +116,7 @@ class IndexSource:
     ) -> list[IndexLocation]:
         """Return where a build may be. In a user's own folder, only a local tag identifies it."""
         pages = [p for p in self.scope.searched if p.kind is LocationKind.PAGE and build.local]
-        match build.source:
+        match Source.PYPI if self.only_pypi else build.source:
             case Source.VARIANT_INDEX:
                 folder = join_url(self.variant_index, build.location)
                 return [*pages, IndexLocation(LocationKind.INDEX, folder)]
@@ -167,7 +170,8 @@ class IndexSource:
             (location, self._get_listing(location, name)) for location in self._list_locations(name)
         ]
         extension = self.catalog.find_extension(name)
-        if extension and extension.on_variant_index and not any(listing for _, listing in found):
+        has_other = extension and extension.on_variant_index and not self.only_pypi
+        if has_other and not any(listing for _, listing in found):
             root = IndexLocation(LocationKind.INDEX, self.variant_index)
             found = [(root, self._get_listing(root, name))]
         return [(location, listing) for location, listing in found if listing]

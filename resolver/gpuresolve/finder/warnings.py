@@ -1,6 +1,6 @@
 """What a plan's user should know about the packages that it takes from an index."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -10,10 +10,11 @@ from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.extensions import Extension
 from gpuresolve.catalog.python import is_required
+from gpuresolve.compat.issues import PackageIssue
 from gpuresolve.compat.packages import HARDWARE_CODES, is_bond_unknown
 from gpuresolve.compat.rules import has_same_major
 from gpuresolve.finder.index import IndexFinder
-from gpuresolve.model.candidate import Candidate, Source
+from gpuresolve.model.candidate import Candidate, Grade, Source
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan
 from gpuresolve.vendors import get_backend, parse_variant
@@ -22,9 +23,14 @@ from gpuresolve.vendors import get_backend, parse_variant
 def list_package_warnings(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
     located = {package.name: package.candidate for package in plan.packages}
     frameworks = {build.project: build for build in plan.builds}
+    compiled = {compilation.package.name for compilation in plan.compiled}
     for release in plan.releases:
         package, extension = located[release.name], finder.catalog.find_extension(release.name)
-        if extension is None:
+        if release.name in compiled:
+            pass  # The vendor says what that needs.
+        elif release.wheel_source:
+            yield from _check_prebuilt(release, frameworks)
+        elif extension is None:
             yield from _check_plain_package(package, plan)
         elif framework := frameworks.get(extension.built_against):
             yield from _check_extension(package, package is release, framework, extension, finder)
@@ -39,9 +45,21 @@ def list_package_warnings(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
                 "that its publisher's build recorded",
                 is_actionable=False,
             )
+    yield from list_source_failures(finder)
     yield from _list_skipped(plan, finder)
     yield from _list_held_back(plan)
     yield from _list_unknown_extras(plan, finder)
+
+
+def list_source_failures(finder: IndexFinder) -> Iterator[Issue]:
+    """Yield each source whose wheels were wanted and could not be listed."""
+    for name, error in sorted(finder.prebuilt.failures.items()):
+        yield Issue(
+            Code.OTHER,
+            f"the wheels on {name} were left out, since it could not be read ({error.cause}); "
+            f"`--source-url {name}=URL` names a mirror, and --only-pypi asks no source",
+            subject=name,
+        )
 
 
 def list_unchecked(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
@@ -130,6 +148,16 @@ def _check_plain_package(package: Candidate, plan: Plan) -> Iterator[Issue]:
         )
 
 
+def _check_prebuilt(wheel: Candidate, frameworks: Mapping[str, Candidate]) -> Iterator[Issue]:
+    if "archs" in wheel.evidence and wheel.evidence["archs"].grade is Grade.INFERRED:
+        yield PackageIssue.KERNELS_UNVERIFIED().with_prefix(wheel)
+    framework = wheel.built_against and frameworks[wheel.built_against.project]
+    if framework and wheel.runtime and (doubt := _describe_doubt(wheel, framework)):
+        # A tag of the major alone is its makers' word that any toolkit of it will do.
+        is_bare = "." not in str(wheel.runtime.built_with)
+        yield from () if is_bare else [doubt.with_prefix(wheel, " ")]
+
+
 def _check_extension(
     package: Candidate,
     is_own_wheel: bool,
@@ -138,7 +166,7 @@ def _check_extension(
     finder: IndexFinder,
 ) -> Iterator[Issue]:
     if extension.compiles_on_use or not package.is_wheel:
-        needs = extension.fill(extension.to_build, framework)
+        needs = extension.fill(extension.to_build or "{leader} installed first", framework)
         yield Issue(Code.SOURCE_BUILD, f"{package} must be compiled: it needs {needs}")
     elif extension.library and "archs" not in package.evidence:
         members = finder.source.client.list_members(package.files[0], extension.library_glob)

@@ -34,6 +34,9 @@ class Choices(TypedDict, total=False):
     cpu: bool
     strict_driver: bool
     channel: str | None
+    only_pypi: bool
+    sources: Sequence[str] | None
+    allow_build: bool
 
 
 def make_request(
@@ -54,6 +57,9 @@ def make_request(
         raise InputError(f"the channel must be {join_words(catalog.policy.channels, 'or')}")
     if bool(choices.get("cpu")) + bool(cuda) + bool(variant) > 1:
         raise InputError("cpu, cuda and variant exclude each other")
+    sources, only_pypi = _parse_sources(choices.get("sources"), catalog), choices.get("only_pypi")
+    if only_pypi and (sources or channel):
+        raise InputError(f"only-pypi and {'source' if sources else 'channel'} exclude each other")
     asked = None if installer is None else parse_installer(installer)
     installers = set(filter(None, (asked, implied, channel and Installer.CONDA)))
     if len(installers) > 1:
@@ -72,7 +78,23 @@ def make_request(
         cpu=bool(choices.get("cpu")) or variant == CPU,
         strict_driver=bool(choices.get("strict_driver")),
         channel=channel,
+        only_pypi=bool(only_pypi),
+        sources=sources,
+        allow_build=bool(choices.get("allow_build")),
     )
+
+
+def check_source_name(name: str, catalog: Catalog) -> None:
+    if name not in catalog.wheel_sources:
+        known = join_words(sorted(catalog.wheel_sources))
+        raise InputError(f"{name!r} is not a source of wheels", f"the sources are {known}")
+
+
+def _parse_sources(names: Sequence[str] | None, catalog: Catalog) -> tuple[str, ...]:
+    names = [names] if isinstance(names, str) else names or ()
+    for name in names:
+        check_source_name(name, catalog)
+    return tuple(sorted(set(names)))
 
 
 def _check_typed(requirement: Requirement, catalog: Catalog) -> None:

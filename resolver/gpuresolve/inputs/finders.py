@@ -18,11 +18,15 @@ def make_finder(
 ) -> IndexFinder:
     """Return a finder that searches as the user's files and settings say."""
     main, *further = get_index_urls(inputs.indexes.config)
+    only_pypi = inputs.request.only_pypi
+    if only_pypi:
+        further = [url for url in further if url in inputs.indexes.extras]  # Not pip's own.
     scope = inputs.indexes.build_search_scope(main, further, inputs.list_entries(target.runtime))
     client.http.credentials.add_secrets(inputs.variables.values)
     overrides = group_by_name(inputs.manifest.overrides)
+    platform, only_binary = target.runtime.platform, inputs.only_binary
     finder = IndexFinder(
-        IndexSource(client, scope, target.runtime.platform, catalog, inputs.only_binary),
+        IndexSource(client, scope, platform, catalog, only_binary, only_pypi=only_pypi),
         {name: [entry.requirement for entry in entries] for name, entries in overrides.items()},
         locking=locking,
         prereleases=inputs.manifest.has_option("--pre"),

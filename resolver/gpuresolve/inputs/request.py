@@ -87,6 +87,12 @@ def build_request(
         for entry in (*conda.requirements, *manifest.apply_overrides(manifest.requirements))
         if projects.normalize(entry.requirement.name) not in own
     ]
+    if request.only_pypi:
+        from gpuresolve.inputs.only_pypi import drop_other_hosts
+
+        manifest.requirements = entries
+        config, unasked = drop_other_hosts(manifest, config)
+        warnings += unasked
     repositories = [e for e in entries if re.match(_REPOSITORY, e.requirement.url or "")]
     manifest.requirements = [entry for entry in entries if entry not in repositories]
     manifest.constraints = [

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from gpuresolve.model.files import IndexLocation, Link
+from gpuresolve.model.files import IndexLocation, Link, LocationKind
 from gpuresolve.model.gpu import BuiltAgainst, GpuCode, Kernels, Library
 from gpuresolve.model.target import Platform, Vendor
 from gpuresolve.model.versions import Arch, parse_arch, parse_version
@@ -134,6 +134,17 @@ class Candidate:
     @property
     def is_from_catalog(self) -> bool:
         return self.source not in (Source.INDEX, Source.PIN)
+
+    @property
+    def wheel_source(self) -> str | None:
+        """The name of the source outside the indexes that has this wheel."""
+        is_outside = self.found_at and self.found_at.kind is LocationKind.WHEEL_SOURCE
+        return self.location if is_outside else None
+
+    @property
+    def release(self) -> Version:
+        """The version that orders it. The tags in a source's local versions have no order."""
+        return parse_version(self.version.public) if self.wheel_source else self.version
 
     @property
     def is_wheel(self) -> bool:

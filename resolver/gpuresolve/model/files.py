@@ -36,6 +36,8 @@ class LocationKind(Enum):
     PAGE = auto()
     """A page or folder of links."""
     URL = auto()
+    WHEEL_SOURCE = auto()
+    """A page of a package's makers, or of a third party that builds its wheels."""
 
 
 class IndexLocation(NamedTuple):

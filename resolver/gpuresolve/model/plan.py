@@ -12,6 +12,7 @@ from packaging.version import Version
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.files import IndexLocation
 from gpuresolve.model.issue import CheckResult, Issue, Remedy
+from gpuresolve.model.recipe import Compilation
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import PythonEnvironment, Target
 from gpuresolve.model.versions import Driver
@@ -90,9 +91,12 @@ class Plan:
     releases: tuple[Candidate, ...] = ()
     """All other packages, where the solve had an index to ask."""
     held_back: frozenset[str] = frozenset()
-    """Those that are not at their newest allowed release, where the GPU has ruled any out."""
+    """The frameworks that a package keeps from their newest release that runs; and the packages
+    that are not at their newest allowed release, where the GPU has ruled any out."""
     added: Mapping[str, Sequence[Requirement]] = field(default_factory=dict)
     """By package, the wheels of libraries that it loads and does not require."""
+    compiled: tuple[Compilation, ...] = ()
+    """The GPU packages that are compiled."""
     library_folders: tuple[str, ...] = ()
     """Those below site-packages that the loader must be told of."""
     cuda: Version | None = None
@@ -130,17 +134,24 @@ class Plan:
         typed = (
             canonicalize_name(r.name) for r in request.requirements if r not in request.from_files
         )
-        compiled = (name for name, r in releases.items() if r.has_gpu_code or r.built_against)
+        compiled = (name for name, r in releases.items() if self._is_for_gpu(r))
         return [releases[name] for name in dict.fromkeys([*typed, *compiled]) if name in releases]
 
     @property
     def judged_releases(self) -> list[Candidate]:
         """The other packages of which an installer, left to itself, could take one that fails."""
-        return [
-            r
-            for r in self.releases
-            if r.has_gpu_code or r.built_against or r.name in self.held_back
-        ]
+        return [r for r in self.releases if self._is_for_gpu(r) or r.name in self.held_back]
+
+    def _is_for_gpu(self, release: Candidate) -> bool:
+        is_compiled = any(compiled.package is release for compiled in self.compiled)
+        return bool(
+            release.has_gpu_code or release.built_against or release.wheel_source or is_compiled
+        )
+
+    @property
+    def added_names(self) -> list[str]:
+        """The names of all the wheels in `added`."""
+        return list(dict.fromkeys(wheel.name for wheels in self.added.values() for wheel in wheels))
 
     @property
     def variables(self) -> dict[str, str]:

@@ -63,6 +63,12 @@ class Request(NamedTuple):
     """Dependencies that could do without the GPU, and are judged as if they were asked for."""
     kept_in_conda: Mapping[str, Sequence[str]] = MappingProxyType({})
     """The frameworks on which another conda package depends, and the channels that it may use."""
+    only_pypi: bool = False
+    sources: tuple[str, ...] = ()
+    """The third parties whose wheels count too."""
+    allow_build: bool = False
+    must_be_prebuilt: frozenset[str] = frozenset()
+    """The packages to which `allow_build` does not apply."""
 
     @property
     def route(self) -> Installer:

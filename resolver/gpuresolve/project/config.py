@@ -12,7 +12,7 @@ from gpuresolve.emit.formats import FORMATS, find_name_error
 from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig, parse_location
-from gpuresolve.inputs.choices import make_request
+from gpuresolve.inputs.choices import check_source_name, make_request
 from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
 from gpuresolve.machine.info import parse_platform, parse_python
 from gpuresolve.manifests.formats import read_manifest
@@ -29,11 +29,19 @@ SETTINGS_VERSION = 1
 
 _LISTS = ("requirements", "constraints", "files", "extras", "groups")
 _MACHINES = ("gpu", "machine", "instance", "driver", "wsl", "platform", "python", "glibc")
-_SWITCHES = ("cpu", "strict-driver")
-_CHOICES = (*_SWITCHES, "cuda", "variant", "channel")
+_SWITCHES = ("cpu", "strict-driver", "only-pypi", "allow-build")
+_CHOICES = (*_SWITCHES, "cuda", "variant", "channel", "source")
 _OUTPUTS = ("outputs", "base-image", "devel")
 _TARGET_KEYS = (*_LISTS, *_MACHINES, *_CHOICES, *_OUTPUTS)
-_ADDRESSES = ("index-url", "extra-index-url", "torch-index-url", "channel-alias", "channel-url")
+ADDRESSES = (
+    "index-url",
+    "extra-index-url",
+    "torch-index-url",
+    "channel-alias",
+    "channel-url",
+    "source-alias",
+    "source-url",
+)
 
 
 class ProjectTarget(NamedTuple):
@@ -73,12 +81,12 @@ def read_project(folder: str | Path | None, catalog: Catalog) -> ProjectConfig:
     if (version := table["version"].get(int, SETTINGS_VERSION)) != SETTINGS_VERSION:
         message = f"this gpuresolve reads version {SETTINGS_VERSION} of the settings, not {version}"
         raise table["version"].origin.make_error(message, "upgrade gpuresolve")
-    table.check_keys(("version", "targets", *_ADDRESSES, *_TARGET_KEYS))
+    table.check_keys(("version", "targets", *ADDRESSES, *_TARGET_KEYS))
     if not (names := table["targets"].get(dict, {})):
         raise table.origin.make_error("there is no target", "add [tool.gpuresolve.targets.NAME]")
     taken: dict[Path, TomlNode] = {}
     targets = [_TargetReader(document, root, name, taken).read(text, catalog) for name in names]
-    return ProjectConfig(root, _read_index_config(table, root), targets)
+    return ProjectConfig(root, _read_index_config(table, root, catalog), targets)
 
 
 def _find_root(given: str | Path | None) -> Path:
@@ -92,17 +100,22 @@ def _find_root(given: str | Path | None) -> Path:
     raise InputError(f"there is no {PROJECT_FILE} {where}", "`gpuresolve lock --help` shows one")
 
 
-def _read_index_config(table: TomlNode, root: Path) -> IndexConfig:
+def _read_index_config(table: TomlNode, root: Path, catalog: Catalog) -> IndexConfig:
     def parse(node: TomlNode) -> str:
         return parse_location(node.require(str), f"{node.origin}: {node.keys[2]}", root)
 
     index, variants, alias = table["index-url"], table["torch-index-url"], table["channel-alias"]
+    for name, node in table["source-url"].items():
+        with _locate_errors(node):
+            check_source_name(name, catalog)
     return IndexConfig(
         index=parse(index) if index else None,
         extra_indexes=tuple(map(parse, table["extra-index-url"].as_list())),
         variant_index=parse(variants) if variants else DEFAULT_VARIANT_INDEX,
         channel_alias=parse(alias) if alias else None,
         channel_urls={name: parse(node) for name, node in table["channel-url"].items()},
+        source_alias=parse(table["source-alias"]) if table["source-alias"] else None,
+        source_urls={name: parse(node) for name, node in table["source-url"].items()},
     )
 
 
@@ -212,8 +225,12 @@ class _TargetReader:
         # The choices are added one by one, so that an error has the line of the one at fault.
         for key in _CHOICES:
             with _locate_errors(self._get(key)) as node:
-                value = node.get(bool, False) if key in _SWITCHES else self._get_text(key) or None
-                choices[key.replace("-", "_")] = value
+                if key == "source":
+                    choices["sources"] = [name.require(str) for name in node.as_list()]
+                elif key in _SWITCHES:
+                    choices[key.replace("-", "_")] = node.get(bool, False)
+                else:
+                    choices[key] = self._get_text(key) or None
                 request = make_request((), catalog, None, **choices)
         installers = set(filter(None, (FORMATS[form].installer for form in outputs)))
         if len(installers | ({Installer.CONDA} if request.channel else set())) > 1:

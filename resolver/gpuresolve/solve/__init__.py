@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.store import Catalog
@@ -11,18 +12,17 @@ from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.graph import Kind
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Request
-from gpuresolve.model.target import PythonEnvironment, Target
+from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve.engine.base import Budget
-from gpuresolve.solve.engine.nogoods import Nogoods
 from gpuresolve.solve.explain.rejections import make_refusal
 from gpuresolve.solve.gpu_factory import GpuFactory
 from gpuresolve.solve.plans import make_plan
 from gpuresolve.solve.policy import wants_cpu
 from gpuresolve.solve.resolution import Resolution
-from gpuresolve.solve.resolver import Resolver
+from gpuresolve.solve.resolver import Resolver, SharedNogoods
 
-_REJECTIONS_FOR_THE_GPU = 500
+_REJECTIONS_FOR_BETTER = 500
 
 
 def solve(
@@ -36,7 +36,7 @@ def solve(
                 hint="name a version instead; `gpuresolve inspect URL` reads that file",
             )
     judged, is_for_cpu = _get_judged_target(request, target), wants_cpu(request, target)
-    nogoods: dict[PythonEnvironment, Nogoods] = {}
+    nogoods: SharedNogoods = {}
     resolver = Resolver(finder, GpuFactory, nogoods)
     resolution = resolver.resolve(request, normalize_target(judged))
     if request.requirements and not resolution.factory.list_requested():
@@ -50,6 +50,8 @@ def solve(
         if _summarize(resolver.resolve(request, possible)) != _summarize(resolution):
             raise describe_ambiguity(target)
     if resolution.values is not None:
+        if request.allow_build:
+            resolution = _prefer_wheels(resolver, resolution, normalize_target(judged))
         return replace(make_plan(_prefer_gpu(resolver, resolution), target), request=request)
     from gpuresolve.solve.explain.relaxations import Prover, Relaxation
     from gpuresolve.solve.explain.remedies import find_remedies
@@ -69,20 +71,36 @@ def _prefer_gpu(
     resolver: Resolver[GpuFactory], best: Resolution[GpuFactory]
 ) -> Resolution[GpuFactory]:
     """Return a solution in which a dependency uses the GPU too, if that costs nothing asked for."""
-    factory = best.factory
-    asked = {canonicalize_name(requirement.name) for requirement in factory.request.requirements}
-    packages = best.list_candidates(Kind.PACKAGE)
-    kept = (*best.builds, *(package for package in packages if package.name in asked))
-    limits = (
-        *factory.request.constraints,
-        *(parse_pep508(f"{c.name}>={c.version.public}") for c in kept),
-    )
-    for package in filter(factory.judge.is_excused, packages):
+    factory, limits = best.factory, _keep_releases(best)
+    for package in filter(factory.judge.is_excused, best.list_candidates(Kind.PACKAGE)):
         names = best.factory.request.must_use_gpu | {package.name}
-        request = factory.request._replace(constraints=limits, must_use_gpu=names)
-        found = resolver.resolve(request, factory.target, budget=Budget(_REJECTIONS_FOR_THE_GPU))
+        request = best.factory.request._replace(constraints=limits, must_use_gpu=names)
+        found = resolver.resolve(request, factory.target, budget=Budget(_REJECTIONS_FOR_BETTER))
         best = best if found.values is None else found
     return best
+
+
+def _prefer_wheels(
+    resolver: Resolver[GpuFactory], best: Resolution[GpuFactory], target: Target
+) -> Resolution[GpuFactory]:
+    """Return a solution that compiles less than it may, if that costs nothing asked for."""
+    limits = _keep_releases(best)
+    for package in best.list_candidates(Kind.PACKAGE):
+        if not package.is_wheel and best.factory.has_sources(package.name):
+            names = best.factory.request.must_be_prebuilt | {package.name}
+            request = best.factory.request._replace(constraints=limits, must_be_prebuilt=names)
+            found = resolver.resolve(request, target, budget=Budget(_REJECTIONS_FOR_BETTER))
+            best = best if found.values is None else found
+    return best
+
+
+def _keep_releases(resolution: Resolution[GpuFactory]) -> tuple[Requirement, ...]:
+    """Return the constraints under which no framework, and nothing asked for, gets older."""
+    request = resolution.factory.request
+    asked = {canonicalize_name(requirement.name) for requirement in request.requirements}
+    packages = (c for c in resolution.list_candidates(Kind.PACKAGE) if c.name in asked)
+    kept = (parse_pep508(f"{c.name}>={c.version.public}") for c in (*resolution.builds, *packages))
+    return (*request.constraints, *kept)
 
 
 def _get_judged_target(request: Request, target: Target) -> Target:

@@ -14,6 +14,7 @@ from gpuresolve.catalog.python import applies_to, get_default_python, sort_by_pr
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin, Value
+from gpuresolve.model.issue import Issue
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.version_index import VersionIndex
@@ -84,7 +85,16 @@ class Factory:
         is_ordinary = identifier.kind is Kind.PACKAGE and not self.catalog.projects.find_framework(
             name
         )
-        return self.finder.get_versions(name) if is_ordinary else None
+        return (
+            self.finder.get_versions(name) if is_ordinary and not self.has_sources(name) else None
+        )
+
+    def has_sources(self, name: str) -> bool:
+        """Return whether wheels outside the indexes are among a package's candidates."""
+        return False
+
+    def explain_absence(self, requirement: Requirement) -> Issue:
+        return self.finder.explain_absence(requirement, self.environment)
 
     def find_values(
         self, identifier: Identifier, requirements: Sequence[BaseRequirement]
@@ -169,7 +179,7 @@ class Factory:
         name = canonicalize_name(requirement.name)
         if not self.lists_candidates(name) or any(self.find_candidates(name, [requirement])):
             return Factory.make_requirements(self, requirement, parent)
-        issue = self.finder.explain_absence(requirement, self.environment)
+        issue = self.explain_absence(requirement)
         if parent:
             issue = issue.with_prefix(f"needs {strip_marker(requirement)}", ", but ")
         return [

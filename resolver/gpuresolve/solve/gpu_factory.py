@@ -1,10 +1,12 @@
 """Add to the graph what packages from an index need of the GPU, and of their frameworks."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from typing import Self
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Self
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.python import applies_to
@@ -13,7 +15,7 @@ from gpuresolve.compat.packages import HARDWARE_CODES
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import CPU, Candidate
 from gpuresolve.model.gpu import BuiltAgainst
-from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin
+from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin, Value
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
@@ -23,9 +25,13 @@ from gpuresolve.solve.factory import strip_marker
 from gpuresolve.solve.packages import PackageJudge
 from gpuresolve.solve.requirements import (
     ImpossibleRequirement,
+    MinimumRequirement,
     RunningBuildRequirement,
     list_pep508,
 )
+
+if TYPE_CHECKING:
+    from gpuresolve.solve.prebuilt import PrebuiltChoice
 
 
 class GpuFactory(BuildFactory):
@@ -43,6 +49,59 @@ class GpuFactory(BuildFactory):
         self._prefetched: set[str] = set()
         self._blocked_by_framework: dict[Identifier, ImpossibleRequirement] = {}
         self._has_running_build = cache(self._find_running_build)
+
+    @cached_property
+    def prebuilt(self) -> "PrebuiltChoice":
+        from gpuresolve.solve.prebuilt import PrebuiltChoice
+
+        return PrebuiltChoice(self.finder, self.policy, self.judge)
+
+    def has_sources(self, name: str) -> bool:
+        is_listed = self.finder.has_index and name in self.catalog.wheel_pages
+        return is_listed and bool(self.prebuilt.list_rows(name))
+
+    def find_candidates(
+        self, name: str, requirements: Sequence[Requirement]
+    ) -> Iterable[Candidate]:
+        if self.has_sources(name):
+            return self.prebuilt.find_candidates(name, requirements)
+        return super().find_candidates(name, requirements)
+
+    def find_values(
+        self, identifier: Identifier, requirements: Sequence[BaseRequirement]
+    ) -> Iterable[Value]:
+        if identifier.kind is not Kind.PACKAGE or not self.has_sources(identifier.name):
+            return super().find_values(identifier, requirements)
+        # No page is asked for a release below a minimum.
+        minimums = (r.version for r in requirements if isinstance(r, MinimumRequirement))
+        bounds = (parse_pep508(f"{identifier.name}>={version.public}") for version in minimums)
+        return self.find_candidates(identifier.name, [*list_pep508(requirements), *bounds])
+
+    def find_other_pythons(
+        self, requirements: Sequence[Requirement], above: Version | None = None
+    ) -> set[str]:
+        found = super().find_other_pythons(requirements, above)
+        if self.has_sources(canonicalize_name(requirements[0].name)):
+            found |= self.prebuilt.find_other_pythons(tuple(requirements), above)
+        return found
+
+    def explain_absence(self, requirement: Requirement) -> Issue:
+        is_served = self.has_sources(canonicalize_name(requirement.name))
+        own = self.prebuilt.explain_absence(requirement) if is_served else None
+        return own or super().explain_absence(requirement)
+
+    def list_tools(self, package: Candidate) -> list[Requirement]:
+        """Return what must be installed, beside its framework, to compile a described package."""
+        if not (package.built_against and (recipe := self.catalog.find_recipe(package))):
+            return []
+        return [
+            tool
+            for tool in (
+                *map(parse_pep508, recipe.requires),
+                *self.finder.list_build_requirements(package),
+            )
+            if applies_to(tool, self.environment) and not self._projects.find(tool.name)
+        ]
 
     def get_dependencies(self, pin: Pin) -> Iterable[BaseRequirement]:
         if pin.identifier.kind is Kind.PACKAGE and isinstance(pin.value, Candidate):
@@ -101,6 +160,8 @@ class GpuFactory(BuildFactory):
             return [ImpossibleRequirement(error, package)]
         if not package.is_wheel and (doubt := self.judge.find_doubt(package)):
             return [ImpossibleRequirement(doubt, package)]  # Before its archive is downloaded.
+        if self.has_sources(package.name) and (issue := self.prebuilt.find_obstacle(package)):
+            return [ImpossibleRequirement(issue, package, [parse_pep508(package.name)])]
         requirements = list(super().get_dependencies(pin))
         if not any(isinstance(r, ImpossibleRequirement) for r in requirements):
             requirements += self._make_unstated(package)
@@ -125,6 +186,8 @@ class GpuFactory(BuildFactory):
             r for r in map(parse_pep508, filter(None, known)) if applies_to(r, self.environment)
         )
         yield from self._make_all([*limits, *self.list_added(described)], described)
+        for tool in self.list_tools(described):
+            yield from self.require_listed(tool, package)
 
     def _require_running_build(
         self, package: Candidate, wanted: Sequence[Requirement], words: str
@@ -161,10 +224,7 @@ class GpuFactory(BuildFactory):
     def _find_running_build(self, name: str) -> bool:
         """Return whether a build of the framework runs, with this Python or with another."""
         builds = self.policy.find_builds(self._projects.normalize(name))
-        return any(
-            all(issue.code is Code.PYTHON_ABI for issue in self.policy.check(build).errors)
-            for build in builds
-        )
+        return any(map(self.policy.runs_with_some_python, builds))
 
     def _prefetch_first(self, build: Candidate) -> None:
         if build.project not in self._prefetched:

@@ -4,14 +4,23 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
-from gpuresolve.compat.packages import HARDWARE_CODES, select_library
+from gpuresolve.catalog.recipes import has_known_kernels
+from gpuresolve.compat.issues import PackageIssue
+from gpuresolve.compat.packages import (
+    HARDWARE_CODES,
+    compile_for,
+    infer_for_runtime,
+    select_library,
+)
 from gpuresolve.compat.rules import can_load_with
 from gpuresolve.finder.finder import PackageFinder
-from gpuresolve.model.candidate import Candidate, Evidence, Grade
+from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.solve.policy import BestForTarget
 from gpuresolve.vendors import find_backend
+
+_NO_FIT = Issue(Code.NO_SUCH_BUILD, "no such build fits the request")
 
 
 class PackageJudge:
@@ -27,6 +36,10 @@ class PackageJudge:
     def has_rejected(self) -> bool:
         """Whether the hardware has ruled out any release."""
         return bool(self._rejected)
+
+    def list_rejected(self, code: Code) -> list[str]:
+        """Return the packages whose newest release the hardware has ruled out with this code."""
+        return [name for name, (_, error) in self._rejected.items() if error.code is code]
 
     def describe(self, package: Candidate) -> Candidate:
         return self._finder.describe(package, self._environment)
@@ -50,8 +63,14 @@ class PackageJudge:
         judged = [package if extension and extension.on_variant_index else described]
         if extra and (code := find_backend(self._policy.target).parse_extra(extra)):
             judged.append(replace(package, gpu=(code,)))
-        error = next((e for one in judged for e in self._policy.check(one).errors), None)
-        return error and self.note_error(described, error)
+        if error := next((e for one in judged for e in self._policy.check(one).errors), None):
+            return self.note_error(described, error)
+        recipe = self._policy.catalog.find_recipe(described)
+        if recipe and recipe.needs_gpu and self._policy.wants_cpu:
+            return PackageIssue.NEEDS_GPU().with_subject(package)
+        if recipe and recipe.fault:
+            return PackageIssue.CANNOT_COMPILE(fault=recipe.fault).with_subject(package)
+        return None
 
     def note_error(self, package: Candidate, error: Issue) -> Issue:
         """Record why a release is ruled out, and return that as its rejection."""
@@ -71,6 +90,8 @@ class PackageJudge:
         # An unread release is taken to be bound to its framework as the newer one is.
         built = newer.built_against if is_unread else described.built_against
         needs_kernels = newer.has_kernels and error.code is not Code.DRIVER_TOO_OLD
+        if self._is_known_to_compile(described, newer):
+            return None
         if built and not package.is_wheel:
             doubt = "would have to be compiled"
         elif built and self._is_loose(package, built):
@@ -96,15 +117,41 @@ class PackageJudge:
         built = package.built_against
         if not built or built.project != build.project:
             return package
+        if package.wheel_source:
+            return package if self.is_built_for(built, build) else _NO_FIT
+        if recipe := self._policy.catalog.find_recipe(package):
+            return compile_for(package, recipe, build)
         if can_load_with(built, build):
             return select_library(package, build, self._policy.catalog)
         if not self._finder.find_variant_wheel(package, build, self._environment):
-            return Issue(Code.NO_SUCH_BUILD, "no such build fits the request")
-        source = Evidence(Grade.INFERRED, "as the release's wheel on the main index")
-        gpu = tuple(
-            code._replace(runtime=build.runtime or code.runtime) for code in package.gpu or ()
+            return _NO_FIT
+        return infer_for_runtime(package, build.runtime)
+
+    def is_built_for(self, built: BuiltAgainst, build: Candidate) -> bool:
+        """Return whether a source's wheel belongs with a build, its release aside.
+
+        They are compiled against the framework's wheels, not conda's builds. Where the very variant
+        of their tag runs, another of that major will not do: older libraries may lack a function.
+        """
+        if build.channel or bool(built.runtime) != bool(build.runtime):
+            return False
+        if not (built.runtime and build.runtime and can_load_with(built, build)):
+            return can_load_with(built, build)
+        toolkits = {
+            other.runtime.built_with
+            for other in self._policy.list_running_builds(build.project, True)
+            if other.version == build.version and other.runtime and not other.channel
+            if can_load_with(built, other) and not self._policy.check(other).errors
+        }
+        own = built.runtime.built_with
+        return own == build.runtime.built_with or own not in toolkits
+
+    def _is_known_to_compile(self, package: Candidate, newer: Candidate) -> bool:
+        """Return whether a source archive can escape what ruled out a newer release."""
+        recipe = self._policy.catalog.find_recipe(package)
+        return recipe is not None and (
+            bool(newer.wheel_source) or has_known_kernels(recipe.kernels, package.version)
         )
-        return replace(package, gpu=gpu or None, evidence=dict.fromkeys(package.evidence, source))
 
     def _is_loose(self, package: Candidate, built: BuiltAgainst) -> bool:
         """Return whether it loads with one minor release of its framework, and bounds none."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -13,6 +14,7 @@ from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.graph import Kind
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Constraint, Plan, ResolvedPackage
+from gpuresolve.model.recipe import Compilation
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve.explain.rejections import list_outranked, list_rejections
@@ -31,10 +33,11 @@ def make_plan(resolution: Resolution[GpuFactory], target: Target) -> Plan:
         resolution.python,
         tuple(builds),
         releases=tuple(releases),
-        held_back=frozenset(_list_held_back(resolution) if factory.judge.has_rejected else ()),
+        held_back=frozenset(_list_held_back(resolution)),
         added={
             release.name: added for release in releases if (added := factory.list_added(release))
         },
+        compiled=tuple(_list_compiled(releases, builds, factory)),
         constraints=tuple(
             _list_constraints([*builds, *releases], resolution.python, factory.catalog)
         ),
@@ -43,7 +46,9 @@ def make_plan(resolution: Resolution[GpuFactory], target: Target) -> Plan:
     )
     libraries, system = map(resolution.list_candidates, (Kind.LIBRARY, Kind.SYSTEM_LIBRARY))
     plan = factory.policy.planner.complete_plan(plan, libraries, system)
-    warnings = factory.catalog.policy.sort_warnings(plan.warnings)
+    warnings = factory.catalog.policy.sort_warnings(
+        [*plan.warnings, *_warn_of_wheels(plan, factory)]
+    )
     if resolution.is_cut_short:
         words = "the search for newer releases stopped at its limit; --search-limit raises it"
         warnings.append(Issue(Code.SEARCH_LIMIT, words))
@@ -58,8 +63,45 @@ def _settle(package: Candidate, builds: Sequence[Candidate], factory: GpuFactory
     return next((c for c in fitted if isinstance(c, Candidate) and c is not described), described)
 
 
+def _list_compiled(
+    releases: Sequence[Candidate], builds: Sequence[Candidate], factory: GpuFactory
+) -> Iterator[Compilation]:
+    finder, environment = factory.finder, factory.environment
+    by_name = {release.name: release for release in releases}
+    for package in releases:
+        recipe, built = factory.catalog.find_recipe(package), package.built_against
+        if recipe is None or (factory.policy.wants_cpu and not built):
+            continue
+        framework = next((b for b in builds if built and b.project == built.project), None)
+        if not finder.locate(package, framework, environment).is_wheel:
+            names = dict.fromkeys(canonicalize_name(r.name) for r in factory.list_tools(package))
+            tools = tuple(by_name[name] for name in names if name in by_name)
+            requires = tuple(finder.get_requirements(package, environment))
+            yield Compilation(package, recipe, requires, tools)
+
+
+def _warn_of_wheels(plan: Plan, factory: GpuFactory) -> Iterator[Issue]:
+    """Yield each framework that is held back to meet a source's wheel."""
+    for wheel, build in product(plan.releases, plan.builds):
+        if wheel.wheel_source and (newer := factory.prebuilt.list_held_back(wheel, build)):
+            ways = factory.catalog.suggest_sources(wheel.name, plan.request)
+            ways = "; --allow-build compiles it" * factory.catalog.has_recipe(wheel.name) + ways
+            yield Issue(
+                Code.OTHER,
+                f"{build.project} {build.version} is used in place of {newer[0].version}: "
+                f"{wheel.name} {wheel.release} has no wheel for a later one{ways}",
+            )
+
+
 def _list_held_back(resolution: Resolution[GpuFactory]) -> Iterator[str]:
     """Yield the packages of which the plan's own requirements allow a release that ranks higher."""
+    factory = resolution.factory
+    for build in resolution.builds if factory.finder.has_index else ():
+        running = factory.policy.iter_running_builds(build.project, True)
+        if next(running, build).version > build.version:
+            yield build.project
+    if not factory.judge.has_rejected:
+        return
     wanted: dict[str, list[Requirement]] = {}
     for edge in resolution.requirements:
         if edge.identifier.kind is Kind.PACKAGE and edge.requirement:
@@ -72,7 +114,7 @@ def _list_held_back(resolution: Resolution[GpuFactory]) -> Iterator[str]:
             )
             wanted.setdefault(name, []).extend(() if is_own else [edge.requirement])
     for package in resolution.list_candidates(Kind.PACKAGE):
-        found = resolution.factory.find_candidates(package.name, wanted.get(package.name, ()))
+        found = factory.find_candidates(package.name, wanted.get(package.name, ()))
         if next(iter(found), package) is not package:
             yield package.name
 

@@ -7,6 +7,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from gpuresolve.catalog.python import applies_to
 from gpuresolve.catalog.specs import get_local_tag, matches_release
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.compat.packages import excuse_errors
@@ -34,6 +35,7 @@ class BestForTarget:
         self._results: dict[Candidate, CheckResult] = {}
         self._releases: dict[str, Sequence[Version]] = {}
         self.rank = cache(self._rank)
+        self.list_running_builds = cache(lambda *key: list(self.iter_running_builds(*key)))
         self.list_builds = cache(self._list_builds)
 
     def check(self, candidate: Candidate) -> CheckResult:
@@ -54,6 +56,9 @@ class BestForTarget:
                 )
             self._results[candidate] = result
         return self._results[candidate]
+
+    def runs_with_some_python(self, candidate: Candidate) -> bool:
+        return all(issue.code is Code.PYTHON_ABI for issue in self.check(candidate).errors)
 
     def has_found(self, code: Code) -> bool:
         """Return whether any candidate checked so far has an error with this code."""
@@ -89,6 +94,8 @@ class BestForTarget:
                     yield ReleaseGroup(builds)
 
     def suits_installer(self, build: Candidate) -> bool:
+        if self.request.only_pypi:
+            return build.source is Source.PYPI
         if self.request.channel:
             return build.channel == self.request.channel
         if self.request.installer is Installer.PIP:
@@ -108,6 +115,22 @@ class BestForTarget:
         builds = self.catalog.list_builds(project, self.platform, version)
         wanted = (b for b in builds if self.suits_installer(b) and self._is_wanted_variant(b))
         return sorted(wanted, key=self.rank)
+
+    def iter_running_builds(self, project: str, is_allowed: bool) -> Iterator[Candidate]:
+        """Return those that run with some Python, best first; `is_allowed`, by the user's pins."""
+        projects, request = self.catalog.projects, self.request
+        pins = [
+            requirement
+            for requirement in (*request.requirements, *request.constraints)
+            if is_allowed and projects.normalize(requirement.name) == project
+            if not requirement.marker or applies_to(requirement, self.target.runtime)
+        ]
+        return (
+            build
+            for build in self.find_builds(project, pins, prereleases=False)
+            if all(projects.matches(requirement, build) for requirement in pins)
+            and self.runs_with_some_python(build)
+        )
 
     def _is_wanted_variant(self, build: Candidate) -> bool:
         if build.variant == NEUTRAL:

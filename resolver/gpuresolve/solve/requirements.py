@@ -229,4 +229,4 @@ def list_pep508(requirements: Iterable[BaseRequirement]) -> list[Requirement]:
 def get_version(value: Value) -> Version:
     """Return the version of a package, a release or a build."""
     assert isinstance(value, Candidate | ReleaseGroup)
-    return value.version if isinstance(value, Candidate) else value.builds[0].version
+    return value.release if isinstance(value, Candidate) else value.builds[0].version

@@ -114,7 +114,7 @@ class Resolution(Generic[F]):
     def find_other_pythons(self, conflict: GraphConflict) -> set[str]:
         """Return the Pythons with which a conflict might not arise."""
         # Hundreds of a package's releases may have the same conflict.
-        key = tuple(r.requirement or r for r in conflict.requirements), bool(conflict.pinned)
+        key = tuple(map(_get_cause, conflict.requirements)), bool(conflict.pinned)
         if key not in self._other_pythons:
             self._other_pythons[key] = self._find_other_pythons(conflict)
         return self._other_pythons[key]
@@ -153,10 +153,10 @@ class Resolution(Generic[F]):
             if ready and self._is_prominent(value):
                 # As with one Python, an older release's wheel is better than compiling.
                 found |= self.factory.find_other_pythons([parse_pep508(key.name)])
-            elif key.kind is Kind.BUILD or key.name in requested:
+            elif key.kind is Kind.BUILD or key.name in requested or value.wheel_source:
                 wanted = list_pep508(r for r in self.requirements if r.identifier == key)
                 found |= self.factory.find_other_pythons(
-                    wanted or [parse_pep508(key.name)], value.version
+                    wanted or [parse_pep508(key.name)], value.release
                 )
             found |= ready
         return found
@@ -182,7 +182,7 @@ class Resolution(Generic[F]):
 
     def score(self) -> Score:
         packages = self.list_candidates(Kind.PACKAGE)
-        chosen = {c.project: c.version for c in (*packages, *self.builds)}
+        chosen = {c.project: c.release for c in (*packages, *self.builds)}
         names = map(self.factory.catalog.projects.normalize, list_scored(self.factory.request))
         frameworks = sorted(self.list_candidates(Kind.BUILD), key=lambda build: build.project)
         return Score(
@@ -218,6 +218,12 @@ class Resolution(Generic[F]):
         return not reduce(
             and_, (r.specifier.to_range() for r in wanted), VersionRange.full()
         ).is_empty
+
+
+def _get_cause(requirement: BaseRequirement) -> object:
+    if isinstance(requirement, ImpossibleRequirement):
+        return tuple(requirement.lacking)
+    return requirement.requirement or requirement
 
 
 NO_VERSION = parse_version("0")

@@ -26,6 +26,10 @@ from gpuresolve.solve.resolution import NO_VERSION, F, PythonBlame, Resolution, 
 from gpuresolve.solve.search import Search
 
 _PYTHONS_ALWAYS_TRIED = 3
+_ABOVE_ALL = Version("999!0")
+
+SharedNogoods = dict[tuple[PythonEnvironment, tuple[str, ...]], Nogoods]
+"""By environment and wheel sources, which decide what a package's versions are."""
 
 
 class Resolver(Generic[F]):
@@ -38,7 +42,7 @@ class Resolver(Generic[F]):
         self,
         finder: PackageFinder,
         make_factory: Callable[[PackageFinder, Request, Target], F],
-        nogoods: dict[PythonEnvironment, Nogoods] | None = None,
+        nogoods: SharedNogoods | None = None,
     ) -> None:
         self.finder, self._make_factory = finder, make_factory
         self._nogoods = {} if nogoods is None else nogoods
@@ -161,7 +165,9 @@ class Resolver(Generic[F]):
         """Return the newest releases that a Python has of what is requested, conflicts aside."""
         bounds = self._resolve_catalog(request, target).score().requested
         for place, name in enumerate(list_scored(request)):
-            if not self.finder.catalog.projects.find(name):
+            if name in self.finder.catalog.wheel_pages:
+                bounds[place] = _ABOVE_ALL  # The index need not have its newest release.
+            elif not self.finder.catalog.projects.find(name):
                 wanted = [
                     r
                     for r in request.requirements
@@ -207,6 +213,6 @@ class Resolver(Generic[F]):
             factory.learn_from(resolution.factory)
         has_both = self.finder.has_index and factory.has_frameworks()
         alone = self._resolve_catalog(request, target) if has_both else None
-        nogoods = self._nogoods.setdefault(target.runtime, Nogoods())
+        nogoods = self._nogoods.setdefault((target.runtime, request.sources), Nogoods())
         search = Search(factory, self._budget or Budget(request.search_limit), nogoods, alone)
         return search.run(improve=improve and factory.prefers_newest and not self._is_first_enough)

@@ -97,8 +97,9 @@ class Search(Generic[F]):
         for key, value in values.items():
             if key in held or (key.kind is Kind.BUILD and not self._factory.is_acyclic):
                 yield MinimumRequirement(key, version=get_version(value), is_strict=key == raised)
-            elif not key.extra and (versions := self._factory.get_versions(key)):
-                older = versions.iter_newest_first(versions.get_bit(get_version(value)) - 1)
+            elif key.kind is Kind.PACKAGE and not key.extra:
+                versions = self._factory.finder.get_versions(key.name)
+                older = versions.iter_newest_first((versions.get_bit(get_version(value)) or 1) - 1)
                 near = islice((v for v in older if not v.is_prerelease), LOSSES_BEFORE_PROMOTION)
                 yield MinimumRequirement(key, version=min(near, default=get_version(value)))
 

@@ -15,6 +15,7 @@ from gpuresolve.model.graph import BaseRequirement, Identifier
 from gpuresolve.model.issue import CheckResult, Issue
 from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.plan import Plan
+from gpuresolve.model.recipe import KernelRows
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Host, Platform, Target
 
@@ -151,6 +152,12 @@ class Backend(ABC):
     ) -> Candidate:
         """Return a package from an index with what is known of its code for this vendor's GPUs."""
         return package
+
+    def add_documented(
+        self, code: GpuCode, version: Version, kernels: KernelRows, needs: Sequence[str] = ()
+    ) -> GpuCode:
+        """Return a release's code with the kernels and libraries that a table gives its runtime."""
+        return code
 
     def parse_extra(self, extra: str) -> GpuCode | None:
         """Return the runtime that an extra such as `cu13` asks for."""

@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.emit.commands import InstallCommand
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import (
     LIBRARY_PATH,
@@ -19,13 +20,12 @@ from gpuresolve.emit.loading import (
     uses_compiler,
 )
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.pip.requirements import PinLines, collect_pins
-from gpuresolve.emit.templating import fill, shell_join
+from gpuresolve.emit.pip.requirements import PinLines, collect_pins, split_into_steps
+from gpuresolve.emit.templating import fill
 from gpuresolve.errors import OutputError
 from gpuresolve.index_config import get_channel_name
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.plan import Plan
-from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_pep508, strip_abi_flags
 from gpuresolve.text import join_words
 from gpuresolve.vendors.nvidia.conda import (
@@ -62,6 +62,11 @@ class CondaEnvironment(NamedTuple):
     """For CONDA_OVERRIDE_CUDA: conda-forge's CUDA builds install only where conda sees a driver."""
     variables: dict[str, str]
     """What activating it must set."""
+
+    @property
+    def install_variables(self) -> dict[str, str]:
+        """What lets it install where conda sees no driver, as on a login node."""
+        return {"CONDA_OVERRIDE_CUDA": str(self.override_cuda)} if self.override_cuda else {}
 
 
 def build_conda_environment(
@@ -170,6 +175,8 @@ def list_build_tools(plan: Plan) -> Iterator[CondaPackage]:
     for build in list_source_builds(plan):
         yield from map(CondaPackage, load_table("recipes")["projects"][build.project]["conda"])
         yield _choose_host_compiler(plan)
+    if plan.compiled and not plan.cuda:
+        yield _choose_host_compiler(plan)
 
 
 def _choose_host_compiler(plan: Plan) -> CondaPackage:
@@ -196,9 +203,15 @@ def render_environment(plan: Plan, options: RenderOptions) -> str:
             hint="use `--emit conda-lock`",
         )
     conda = build_conda_environment(plan, options)
-    create = ["conda", "env", "create", "--file", options.file_name or "environment.yml"]
+    create = ("conda", "env", "create", "--file", options.file_name or "environment.yml")
     channels = [options.index_config.format_channel(name) for name in conda.channels]
-    usage = [f"Install: {add_cuda_override(plan, conda, shell_join(create))}"]
+    platform, later = plan.environment.platform, split_into_steps(conda.pins, plan)
+    usage = [f"Install: {InstallCommand(create, (), conda.install_variables).format(platform)}"]
+    first = PinLines([], []) if later[0].compiled else later.pop(0)
+    if later:
+        usage.append("The file holds only what the build needs. These steps install the rest:")
+        usage += (f"    {run_pip(step, conda).format(platform)}" for step in later)
+    conda = conda._replace(pins=first)
     return fill(
         "environment.yml",
         header=format_header(plan, "conda", options, usage),
@@ -208,13 +221,11 @@ def render_environment(plan: Plan, options: RenderOptions) -> str:
     )
 
 
-def add_cuda_override(plan: Plan, conda: CondaEnvironment, command: str) -> str:
-    """Return the command in a form that works where conda sees no driver, as on a login node."""
-    if not conda.override_cuda:
-        return command
-    setting = f"CONDA_OVERRIDE_CUDA={conda.override_cuda}"
-    on_windows = plan.environment.platform is Platform.WIN_64
-    return (f'set "{setting}" && ' if on_windows else f"{setting} ") + command
+def run_pip(lines: PinLines, conda: CondaEnvironment) -> InstallCommand:
+    """Return the command that installs the lines into the environment, which is new."""
+    pip = ("conda", "run", "-n", conda.name, "python", "-m", "pip", "install")
+    flags = lines.flags if lines.compiled else lines.image_flags
+    return InstallCommand((*pip, *flags), tuple(lines.arguments), lines.variables)
 
 
 def format_channels(conda: CondaEnvironment, options: RenderOptions) -> list[str]:

@@ -125,7 +125,7 @@ def render_conda_lock(plan: Plan, options: RenderOptions) -> str:
         package
         for package in plan.packages
         if installed.get(package.name) != package.candidate.full_version
-        or package.location.kind is LocationKind.URL
+        or package.location.kind in (LocationKind.URL, LocationKind.WHEEL_SOURCE)
     ]
     check_links(plan, wheels)
     facts = {f"gpuresolve-{key}": value for key, value in collect_lock_facts(plan).items()}

@@ -23,7 +23,7 @@ from gpuresolve.emit.loading import (
     uses_compiler,
 )
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.pip.requirements import PinLine, PinLines, collect_pins
+from gpuresolve.emit.pip.requirements import PinLines, collect_pins, split_into_steps
 from gpuresolve.emit.templating import fill, quote_for_docker, shell_join, shell_quote_url
 from gpuresolve.errors import InputError, OutputError
 from gpuresolve.model.plan import Plan
@@ -70,7 +70,7 @@ def render_dockerfile(plan: Plan, options: RenderOptions) -> str:
             *((name, quote_for_docker(value)) for name, value in plan.additions.variables.items()),
             *_list_variables(plan, options, base),
         ],
-        layers=_split_layers(collect_pins(plan, options)),
+        layers=_split_layers(plan, options),
         pip_lock=options.lock_file if plan.request.installer is Installer.PIP else None,
         conda_lock=options.lock_file if plan.request.installer is Installer.CONDA else None,
         uses_gpu=bool(plan.cuda),
@@ -101,12 +101,17 @@ def _list_variables(
         yield "NVCC_PREPEND_FLAGS", f"-ccbin={tools}-g++"
 
 
-def _split_layers(lines: PinLines) -> list[PinLines]:
-    """Return the frameworks, then the rest with pins that keep pip from replacing the first."""
+def _split_layers(plan: Plan, options: RenderOptions) -> list[PinLines]:
+    """Return the frameworks, then the rest with pins that keep pip from replacing the first.
+
+    Of a plan that a lock installs, only the steps that must come before that.
+    """
+    *before, lines = split_into_steps(collect_pins(plan, options), plan)
+    if before or options.lock_file:
+        return before if options.lock_file else [*before, lines]
     layers = [lines._replace(others=[])] if lines.frameworks else []
     if lines.others:
-        installed = [PinLine(pin.once_installed or pin.requirement) for pin in lines.frameworks]
-        layers.append(lines._replace(frameworks=installed))
+        layers.append(lines.as_installed())
     return layers
 
 

@@ -7,10 +7,13 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.emit.commands import InstallCommand
 from gpuresolve.emit.lock_header import check_prebuilt, find_relative_path, format_lock_header
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import fill, shell_join
+from gpuresolve.emit.pip.requirements import PinLines, collect_pins, describe_install
+from gpuresolve.emit.templating import fill
 from gpuresolve.finder.scope import get_page_url
+from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.files import LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
 from gpuresolve.net.links import is_local
@@ -35,18 +38,25 @@ def render_pip_lock(plan: Plan, options: RenderOptions) -> str:
         for p in plan.packages
     ]
     # pip keeps an installed build of the same version, whatever URL it is given.
-    again = any(p.name in urls and p.candidate.is_from_catalog for p in plan.packages)
+    again = not plan.compiled and any(
+        _is_ambiguous(p.candidate) for p in plan.packages if p.name in urls
+    )
     words = ["pip", "install", "--require-hashes", *["--force-reinstall"] * again]
     words += ["--no-deps"] * plan.additions.no_deps
-    install = shell_join([*words, "-r", options.file_name or "requirements.lock"])
-    usage = f"Install, on Python {plan.python}: {install}"
+    install = InstallCommand((*words, "-r", options.file_name or "requirements.lock"))
+    lines = collect_pins(plan, options) if plan.compiled else PinLines([], [])
+    usage = describe_install(lines, plan, install)
     text = fill(
         "requirements.lock",
-        header=format_lock_header(plan, "pip-lock", options, usage),
+        header=format_lock_header(plan, "pip-lock", options, *usage),
         options=dict.fromkeys(_list_index_options(plan, options, urls)),
         pins=pins,
     )
     return plan.additions.restore_variables(text)
+
+
+def _is_ambiguous(package: Candidate) -> bool:
+    return package.is_from_catalog or bool(package.wheel_source and not package.version.local)
 
 
 def _pin_package(
@@ -55,7 +65,7 @@ def _pin_package(
     name = f"{package.name}[{','.join(package.extras)}]" if package.extras else package.name
     hashes = [str(file.sha256) for file in package.candidate.files]
     if url:
-        return _HashedPin(f"{name} @ {url}", hashes[:1], needed_by)
+        return _HashedPin(f"{name} @ {url.partition('#')[0]}", hashes[:1], needed_by)
     # Plain `==` also matches, and keeps, any installed `+cu110`.
     candidate, version = package.candidate, package.candidate.full_version
     has_variants = candidate.is_from_catalog and catalog.projects[candidate.project].tags_variants

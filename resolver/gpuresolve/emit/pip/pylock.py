@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuresolve.catalog.python import format_platform_marker
+from gpuresolve.emit.commands import InstallCommand
 from gpuresolve.emit.lock_header import (
     LOCK_FORMAT,
     check_links,
@@ -19,7 +20,6 @@ from gpuresolve.emit.lock_header import (
     format_lock_header,
 )
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import shell_join
 from gpuresolve.inputs.variables import check_no_variables
 from gpuresolve.model.files import Link, LocationKind
 from gpuresolve.model.plan import Plan, ResolvedPackage
@@ -41,8 +41,15 @@ def render_pylock(plan: Plan, options: RenderOptions) -> str:
         tool={"gpuresolve": {**collect_lock_facts(plan), "format": LOCK_FORMAT}},
     )
     lock.validate()
-    install = shell_join(["uv", "pip", "install", "-r", options.file_name or "pylock.toml"])
-    usage = f"Install, on Python {plan.python}: {install}"
+    # uv installs the wheels first, and then builds those that are not isolated.
+    bound = (compiled.package.name for compiled in plan.compiled if not compiled.is_isolated)
+    words = [word for name in bound for word in ("--no-build-isolation-package", name)]
+    words += ["--no-cache"] * bool(plan.compiled)
+    variables = {k: v for compiled in plan.compiled for k, v in compiled.variables.items()}
+    install = InstallCommand(
+        ("uv", "pip", "install", *words, "-r", options.file_name or "pylock.toml"), (), variables
+    )
+    usage = f"Install, on Python {plan.python}: {install.format(plan.environment.platform)}"
     header = format_lock_header(plan, "pylock", options, usage)
     text = "\n".join([*header, "", _dump_toml(dict(lock.to_dict()))])
     check_no_variables(plan.additions.restore_variables(text), "pylock")

@@ -1,6 +1,7 @@
 """Write the requirement lines with which pip and uv take exactly the plan's wheels."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,13 +11,16 @@ from gpuresolve.catalog.projects import Projects
 from gpuresolve.catalog.python import applies_to
 from gpuresolve.catalog.specs import replace_specifier
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.emit.commands import InstallCommand
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import list_source_builds
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.templating import fill, shell_join
+from gpuresolve.emit.templating import fill
 from gpuresolve.errors import OutputError
 from gpuresolve.model.candidate import NEUTRAL, Candidate, File, Source
 from gpuresolve.model.plan import Plan
+from gpuresolve.model.recipe import Compilation
+from gpuresolve.model.versions import parse_pep508
 
 
 class PinLine(NamedTuple):
@@ -34,6 +38,8 @@ class PinLines(NamedTuple):
     indexes: tuple[tuple[str, str], ...] = ()
     """pip's options from the user's own files."""
     no_deps: bool = False
+    compiled: Compilation | None = None
+    """Given for the step that compiles it."""
 
     @property
     def lines(self) -> list[PinLine]:
@@ -47,8 +53,27 @@ class PinLines(NamedTuple):
     @property
     def flags(self) -> list[str]:
         """Options for pip, which keeps an installed build of the same version from any URL."""
-        again = any(pin.once_installed for pin in self.frameworks)
-        return ["--force-reinstall"] * again + ["--no-deps"] * self.no_deps
+        again = self.compiled or any(pin.once_installed for pin in self.lines)
+        return (
+            ["--force-reinstall"] * bool(again)
+            + self.image_flags
+            + ["--no-cache-dir"] * bool(self.compiled)
+        )
+
+    @property
+    def image_flags(self) -> list[str]:
+        """Those of them that an empty environment with no cache needs too."""
+        is_bound = self.compiled and not self.compiled.is_isolated
+        return ["--no-deps"] * self.no_deps + ["--no-build-isolation"] * bool(is_bound)
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        return self.compiled.variables if self.compiled else {}
+
+    def as_installed(self) -> "PinLines":
+        """Return the lines in a form that what an earlier step has installed meets."""
+        frameworks = [PinLine(pin.once_installed or pin.requirement) for pin in self.frameworks]
+        return self._replace(frameworks=frameworks)
 
     @property
     def arguments(self) -> list[str]:
@@ -69,7 +94,42 @@ def collect_pins(plan: Plan, options: RenderOptions, *, in_conda_file: bool = Fa
     ]
     additions, projects = plan.additions, options.catalog.projects
     others = [*_pin_other_packages(plan, projects), *map(PinLine, additions.requirements)]
+    # A source's wheel without a tag has the version of its other variants, as a build by URL has.
+    for wheel in (r for r in plan.releases if r.wheel_source and not r.version.local):
+        for pin in [pin for pin in others if get_name(pin) == wheel.name]:
+            others.remove(pin)
+            met = replace_specifier(parse_pep508(pin.requirement), f"=={wheel.version}")
+            frameworks.append(pin._replace(once_installed=str(met)))
     return PinLines(frameworks, others, additions.options, additions.no_deps)
+
+
+def get_name(pin: PinLine) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", pin.requirement)[0])
+
+
+def split_into_steps(lines: PinLines, plan: Plan) -> list[PinLines]:
+    """Return the lines as pip's runs: what a build needs, each build, and then everything.
+
+    pip builds all before it installs any, and apart from the environment, so one run would compile
+    against no framework or against another.
+    """
+    if not plan.compiled:
+        return [lines]
+    tools = dict.fromkeys(tool for compiled in plan.compiled for tool in compiled.tools)
+    first = lines._replace(others=[_pin_release(tool, plan) for tool in tools])
+    if lines.no_deps:
+        names = {compiled.package.name for compiled in plan.compiled}
+        first = lines._replace(others=[pin for pin in lines.others if get_name(pin) not in names])
+    builds = (
+        PinLines([], [_pin_release(compiled.package, plan)], lines.indexes, True, compiled)
+        for compiled in plan.compiled
+    )
+    return [*([first] if first.lines else []), *builds, lines.as_installed()]
+
+
+def _pin_release(release: Candidate, plan: Plan) -> PinLine:
+    url = plan.additions.urls.get(release.name)
+    return PinLine(f"{release.name} @ {url}" if url else f"{release.name}=={release.version}")
 
 
 def _find_best_file(build: Candidate, plan: Plan, catalog: Catalog) -> File | None:
@@ -123,11 +183,25 @@ def _pin_other_packages(plan: Plan, projects: Projects) -> Iterator[PinLine]:
         yield PinLine(str(replace_specifier(requirement, f" @ {url}" if url else limit)))
 
 
+def to_command(lines: PinLines, pip: Sequence[str] = ("pip",)) -> InstallCommand:
+    return InstallCommand((*pip, "install", *lines.flags), tuple(lines.arguments), lines.variables)
+
+
+def describe_install(lines: PinLines, plan: Plan, last: InstallCommand) -> list[str]:
+    """Return a header's lines on how to install a file, of which `last` reads it."""
+    *before, _ = split_into_steps(lines, plan)
+    commands = [c.format(plan.environment.platform) for c in (*map(to_command, before), last)]
+    if not before:
+        return [f"Install, on Python {plan.python}: {commands[0]}"]
+    title = f"Install, on Python {plan.python}, in these steps; the last alone would not do:"
+    return [title, *(f"    {command}" for command in commands)]
+
+
 def render_requirements(plan: Plan, options: RenderOptions) -> str:
     for build in list_source_builds(plan):
         hint = "use `--emit recipe`, with `--emit conda` or `--emit docker` to build in"
         raise OutputError(f"{build} must be compiled, so no requirements file installs it", hint)
     lines = collect_pins(plan, options)
-    install = ["pip", "install", *lines.flags, "-r", options.file_name or "requirements.txt"]
-    usage = [f"Install, on Python {plan.python}: {shell_join(install)}"]
+    flags, name = split_into_steps(lines, plan)[-1].flags, options.file_name or "requirements.txt"
+    usage = describe_install(lines, plan, InstallCommand(("pip", "install", *flags, "-r", name)))
     return fill("requirements.txt", header=format_header(plan, "pip", options, usage), pins=lines)

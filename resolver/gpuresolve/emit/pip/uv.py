@@ -152,7 +152,37 @@ def _merge_settings(document: Table, plan: Plan, options: RenderOptions) -> None
         n for n in plan.additions.excluded if n not in uv.get("exclude-dependencies", ())
     ]:
         uv.setdefault("exclude-dependencies", tomlkit.array()).extend(excluded)
+    _merge_builds(uv, plan)
     _merge_indexes(uv, [index for _, index in sources if index], plan)
+
+
+def _merge_builds(uv: Table, plan: Plan) -> None:
+    """Have uv build each compiled package against the locked framework, and for the GPUs."""
+    for compiled in plan.compiled:
+        package, variables = compiled.package, tomlkit.inline_table()
+        variables.update(compiled.variables)
+        if variables:
+            _ensure_table(uv, "extra-build-variables")[package.name] = variables
+        if not package.built_against:
+            continue
+        framework, tools = tomlkit.inline_table(), tomlkit.array()
+        framework.update({"requirement": package.built_against.project, "match-runtime": True})
+        tools.extend([framework, *(f"{tool.name}=={tool.version}" for tool in compiled.tools)])
+        _ensure_table(uv, "extra-build-dependencies")[package.name] = tools
+        # uv could learn the requirements only by a build, before it knows the framework.
+        requires = [*map(str, compiled.requires), package.built_against.project]
+        stated = uv.setdefault("dependency-metadata", tomlkit.aot())
+        for old in [old for old in stated if old.get("name") == package.name]:
+            stated.remove(old)
+        entry = tomlkit.inline_table() if isinstance(stated, Array) else tomlkit.table()
+        entry.update(
+            {
+                "name": package.name,
+                "version": str(package.version),
+                "requires-dist": list(dict.fromkeys(requires)),
+            }
+        )
+        stated.append(entry)
 
 
 def _has_own_environments(uv: Table) -> bool:
@@ -246,8 +276,11 @@ def _list_dependencies(plan: Plan, options: RenderOptions) -> list[str]:
     builds = [str(replace_specifier(Requirement(pin.requirement), "")) for pin in lines.frameworks]
     # A URL that names no package is something that no project can list.
     others = (pin.requirement for pin in lines.others)
-    added = dict.fromkeys(wheel.name for wheels in plan.added.values() for wheel in wheels)
-    return [*builds, *added, *(text for text in others if not re.match(r"[\w+]+://", text))]
+    return [
+        *builds,
+        *plan.added_names,
+        *(text for text in others if not re.match(r"[\w+]+://", text)),
+    ]
 
 
 def _ensure_table(parent: Table, key: str, *, is_super: bool = False) -> Table:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gpuresolve.emit.options import RenderOptions
+from gpuresolve.errors import OutputError
 from gpuresolve.model.candidate import NEUTRAL, Candidate, Grade
 from gpuresolve.model.issue import Issue, Remedy
 from gpuresolve.model.plan import EvaluatedCandidate, Plan, Refusal
@@ -13,11 +14,19 @@ Document = dict[str, object]
 
 
 def render_json(plan: Plan, options: RenderOptions) -> str:
-    return json_text(dump_outcome(plan))
+    from gpuresolve.emit.steps import list_steps
+
+    try:
+        steps = [
+            {"argv": s.argv, "variables": dict(s.variables)} for s in list_steps(plan, options)
+        ]
+    except OutputError:
+        return json_text(dump_outcome(plan) | {"steps": None})
+    return json_text(dump_outcome(plan) | {"steps": steps})
 
 
 def dump_outcome(outcome: Plan | Refusal) -> Document:
-    """Return the document. That of a refusal has every key of a plan, empty or null."""
+    """Return the document, with no steps. That of a refusal has a plan's keys, empty or null."""
     plan = outcome if isinstance(outcome, Plan) else Plan(outcome.request, outcome.target, "", ())
     remedies = outcome.remedies if isinstance(outcome, Refusal) else ()
     return {
@@ -34,6 +43,7 @@ def dump_outcome(outcome: Plan | Refusal) -> Document:
         "libraries": [{"name": c.name, "version": str(c.version)} for c in plan.libraries],
         "dependencies": [{"name": c.name, "version": str(c.version)} for c in plan.releases],
         "constraints": list(dict.fromkeys(c.requirement for c in plan.constraints)),
+        "steps": [],
         "variables": plan.variables,
         "warnings": list(map(_dump_issue, plan.warnings)),
         "unchecked": [{"name": issue.build, "message": issue.message} for issue in plan.unchecked],
@@ -87,6 +97,7 @@ def dump_build(build: Candidate) -> Document:
         "variant": build.version.local if build.variant == NEUTRAL else build.variant,
         "source": build.source,
         "channel": build.channel,
+        "wheel_source": build.wheel_source,
         "extras": list(build.extras),
         "sass": None if build.sass is None else [str(arch) for arch in build.sass],
         "ptx": None if build.sass is None else [str(arch) for arch in build.ptx],

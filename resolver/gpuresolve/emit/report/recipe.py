@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from packaging.version import Version
-
 from gpuresolve.catalog.data import load_table
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.emit.header import format_header
@@ -15,10 +13,8 @@ from gpuresolve.emit.templating import fill, shell_quote
 from gpuresolve.errors import OutputError
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.target import Platform
-from gpuresolve.model.versions import Arch, parse_arch
-from gpuresolve.vendors.nvidia import tables
+from gpuresolve.vendors.nvidia.compiling import choose_archs, spell_archs
 from gpuresolve.vendors.nvidia.conda import get_newest_gcc
-from gpuresolve.vendors.nvidia.rules import get_capability
 
 
 def render_recipe(plan: Plan, options: RenderOptions) -> str:
@@ -43,21 +39,6 @@ def render_recipe(plan: Plan, options: RenderOptions) -> str:
     )
 
 
-def _choose_archs(plan: Plan, cuda: Version) -> list[Arch]:
-    """Return the nearest capability that nvcc can target for each GPU; without a GPU, all."""
-    targets = [
-        capability
-        for capability, support in tables.load_capabilities().items()
-        if support.first_cuda <= cuda <= (support.last_cuda or cuda)
-    ]
-    ordinary = [arch for arch in targets if not tables.is_jetson(arch)]
-    nearest = {
-        own if own in targets else max(arch for arch in ordinary if arch < own)
-        for own in map(get_capability, normalize_target(plan.target).gpus)
-    }
-    return sorted(nearest or ordinary)
-
-
 def _list_prerequisites(plan: Plan) -> Iterator[tuple[str, object]]:
     sources = list_source_builds(plan)
     yield from (("Source", build.location) for build in sources)
@@ -69,7 +50,10 @@ def _list_prerequisites(plan: Plan) -> Iterator[tuple[str, object]]:
         yield "Host compiler", f"GCC {get_newest_gcc(plan.cuda)} or older"
     if sources or plan.cudnn:
         yield "cuDNN", plan.cudnn or "none"
-    yield "Architectures", " ".join(map(str, _choose_archs(plan, plan.cuda)))
+    yield (
+        "Architectures",
+        " ".join(map(str, choose_archs(normalize_target(plan.target), plan.cuda))),
+    )
 
 
 def _fill_sections(
@@ -101,21 +85,5 @@ def _collect_values(plan: Plan) -> dict[str, object]:
         "cudnn_truth": str(has_cudnn).lower(),
     }
     if plan.cuda:
-        archs = _choose_archs(plan, plan.cuda)
-        for name, spelling in load_table("recipes")["spellings"].items():
-            values[name] = _format_archs(archs, spelling)
+        values |= spell_archs(choose_archs(normalize_target(plan.target), plan.cuda))
     return values
-
-
-def _format_archs(archs: Sequence[Arch], spelling: Mapping[str, str]) -> str:
-    dialects = load_table("recipes")["dialects"]["by_capability"]
-    wanted = [*(("each", arch) for arch in archs[:-1]), ("newest", archs[-1])]
-    return spelling["join"].join(
-        spelling[kind].format(
-            number=arch.sm.removeprefix("sm_"),
-            dotted=arch,
-            dialect=parse_arch(dialects.get(str(arch), str(arch))).sm.removeprefix("sm_"),
-        )
-        for kind, arch in wanted
-        if kind in spelling
-    )

@@ -7,21 +7,16 @@ from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.python import applies_to
 from gpuresolve.catalog.store import Catalog, describe_gap
-from gpuresolve.emit.conda.environment import (
-    add_cuda_override,
-    build_conda_environment,
-    format_channels,
-)
+from gpuresolve.compat.packages import HARDWARE_CODES
 from gpuresolve.emit.header import describe_driver, format_command, format_target, select_warnings
 from gpuresolve.emit.loading import list_notes, list_source_builds
 from gpuresolve.emit.options import RenderOptions
-from gpuresolve.emit.pip.requirements import collect_pins
-from gpuresolve.emit.templating import fill, shell_join, shell_quote_url
+from gpuresolve.emit.steps import list_steps
+from gpuresolve.emit.templating import fill
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
-from gpuresolve.model.target import Platform
 from gpuresolve.text import join_truncated
 
 
@@ -51,7 +46,8 @@ def render_summary(plan: Plan, options: RenderOptions) -> str:
 
 def _list_other_packages(plan: Plan, catalog: Catalog) -> Iterator[tuple[str, str]]:
     """Yield a row for each other package that was typed or has GPU code, and one for the files'."""
-    named = {release.name: _describe_build(release) for release in plan.named_releases}
+    compiled = [compilation.package for compilation in plan.compiled]
+    named = {r.name: _describe_build(r, is_compiled=r in compiled) for r in plan.named_releases}
     versions = {c.name: str(c.version) for c in (*plan.libraries, *plan.releases)}
     listed = []
     for requirement in plan.request.requirements:
@@ -64,13 +60,16 @@ def _list_other_packages(plan: Plan, catalog: Catalog) -> Iterator[tuple[str, st
         elif name not in named:
             listed.append(f"{name} {versions.get(name, requirement.specifier)}".strip())
     yield from named.items()
-    added = (wheel.name for wheels in plan.added.values() for wheel in wheels)
-    yield "Libraries", ", ".join(f"{name} {versions[name]}" for name in dict.fromkeys(added))
+    yield "Libraries", ", ".join(f"{name} {versions[name]}" for name in plan.added_names)
     yield "Packages", join_truncated(dict.fromkeys(listed), 8)
 
 
-def _describe_build(build: Candidate) -> str:
+def _describe_build(build: Candidate, *, is_compiled: bool = False) -> str:
     words = str(build).removeprefix(f"{build.project} ")
+    if build.wheel_source:
+        words += f" from {build.wheel_source}"
+    elif is_compiled:
+        words += " from source"
     if build.sass:
         words += f", kernels for {' '.join(map(str, build.sass))}"
         words += f" ({build.evidence['archs'].grade})" if "archs" in build.evidence else ""
@@ -90,6 +89,8 @@ def _explain_newer_releases(plan: Plan, catalog: Catalog) -> Iterator[str]:
             codes = Counter(issue.code for issue in newer)
             code = max(codes, key=lambda code: (code != Code.CPU_BUILD, codes[code]))
             later = f"{build.project} after {build.version}"
+            if build.project in plan.held_back and code in (*HARDWARE_CODES, Code.CPU_BUILD):
+                continue  # A later one would run: a package holds it back.
             if code is Code.CPU_BUILD:
                 yield f"No GPU build of {later} is known for {plan.environment.platform}."
             else:
@@ -100,37 +101,6 @@ def _explain_newer_releases(plan: Plan, catalog: Catalog) -> Iterator[str]:
 
 
 def _list_commands(plan: Plan, options: RenderOptions) -> Iterator[str]:
-    compiled = list_source_builds(plan)
-    if not compiled or len(compiled) < len(plan.builds):
-        yield from _list_install_commands(plan, options)
-    if compiled:
+    yield from (step.format(plan.environment.platform) for step in list_steps(plan, options))
+    if list_source_builds(plan):
         yield format_command(plan, "recipe", options)
-
-
-def _list_install_commands(plan: Plan, options: RenderOptions) -> Iterator[str]:
-    def join(words: list[str], arguments: list[str]) -> str:
-        for_cmd = plan.environment.platform is Platform.WIN_64
-        quoted = (shell_quote_url(argument, for_cmd=for_cmd) for argument in arguments)
-        return " ".join([shell_join(words), *quoted])
-
-    if plan.request.installer is Installer.CONDA:
-        conda = build_conda_environment(plan, options)
-        specs = [*format_channels(conda, options), *(spec.text for spec in conda.specs)]
-        yield add_cuda_override(plan, conda, join(["conda", "create", "-n", conda.name], specs))
-        for name, value in conda.variables.items():
-            setting = ["conda", "env", "config", "vars", "set", "-n", conda.name]
-            yield shell_join([*setting, f"{name}={value}"])
-        if conda.pins.lines:
-            run = ["conda", "run", "-n", conda.name, "python", "-m", "pip", "install"]
-            yield join(run + ["--no-deps"] * conda.pins.no_deps, conda.pins.arguments)
-    else:
-        pins, python = collect_pins(plan, options), _get_python_command(plan)
-        yield join([*python, "-m", "pip", "install", *pins.flags], pins.arguments)
-
-
-def _get_python_command(plan: Plan) -> list[str]:
-    """Return the command for Python, by version unless it is active, so no other is used."""
-    if plan.python == plan.environment.active_python:
-        return ["python"]
-    on_windows = plan.environment.platform is Platform.WIN_64
-    return ["py", f"-{plan.python}"] if on_windows else [f"python{plan.python}"]

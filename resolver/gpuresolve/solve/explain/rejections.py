@@ -149,6 +149,7 @@ def _explain_absence(policy: BestForTarget, project: Project, requirement: Requi
                 if request.channel
                 else f"for {request.installer}"
             )
+            where = "on PyPI" if request.only_pypi else where
             lack = "no such build is known" if usable else f"no build is known {where}"
             message = f"{lack}; on {platform}, {project.name} {wanted[0]} comes as {kinds}"
         gap = not request.channel and describe_gap(catalog, project.name, wanted[0])

@@ -22,12 +22,11 @@ from gpuresolve.model.candidate import Source
 from gpuresolve.model.graph import Kind
 from gpuresolve.model.issue import Code, Remedy
 from gpuresolve.model.request import Installer, Request
-from gpuresolve.model.target import DriverOS, Host, Platform, PythonEnvironment, Target
+from gpuresolve.model.target import DriverOS, Host, Platform, Target
 from gpuresolve.solve.engine.base import Budget
-from gpuresolve.solve.engine.nogoods import Nogoods
 from gpuresolve.solve.gpu_factory import GpuFactory
 from gpuresolve.solve.resolution import Resolution
-from gpuresolve.solve.resolver import Resolver
+from gpuresolve.solve.resolver import Resolver, SharedNogoods
 from gpuresolve.text import join_words
 from gpuresolve.vendors import find_backend
 
@@ -45,7 +44,7 @@ class Prover:
     def __init__(
         self,
         finder: PackageFinder,
-        nogoods: dict[PythonEnvironment, Nogoods] | None = None,
+        nogoods: SharedNogoods | None = None,
         failures: Iterable[tuple[Request, Target, Resolution[GpuFactory]]] = (),
     ) -> None:
         self.finder, self._nogoods, self._left = finder, nogoods or {}, _REJECTIONS_FOR_ALL
@@ -256,6 +255,10 @@ def separate_frameworks(refused: Relaxation) -> Iterator[Relaxation]:
             continue
         relaxed = refused.with_request(requirements=rest)
         if refused.with_request(requirements=(dropped,)).has_plan() and relaxed.has_plan():
+            if refused.finder.has_index and any(
+                b.project == project.name for b in relaxed.resolve().builds
+            ):
+                continue  # Another package brings it back.
             is_typed = dropped not in refused.request.from_files
             yield relaxed.advise(
                 f"give {dropped.name} an environment of its own", has_options=is_typed
@@ -296,7 +299,7 @@ def _pin_to(
     """Return the request with the group pinned to the releases that a resolution chose."""
     solved = {c.project: c for c in (*resolution.list_candidates(Kind.PACKAGE), *resolution.builds)}
     chosen = {r: solved.get(refused.projects.normalize(r.name)) for r in group}
-    pins = {r: f"=={candidate.version}" if candidate else "" for r, candidate in chosen.items()}
+    pins = {r: f"=={candidate.release}" if candidate else "" for r, candidate in chosen.items()}
     words = join_words(candidate or f"any {r.name}" for r, candidate in chosen.items())
     return refused.with_specifiers(pins).advise(f"use {words}")
 

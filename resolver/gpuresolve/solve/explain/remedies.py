@@ -11,7 +11,7 @@ from gpuresolve.model.plan import Refusal
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.target import Host, Target
 from gpuresolve.progress import report
-from gpuresolve.solve.explain import relaxations
+from gpuresolve.solve.explain import relaxations, wheels
 from gpuresolve.solve.explain.conflicts import advise_on_limit
 from gpuresolve.solve.explain.relaxations import Prover, Relaxation
 from gpuresolve.text import join_truncated
@@ -19,10 +19,20 @@ from gpuresolve.vendors import find_backend
 
 _MAX_SINGLE_CHANGES = 4
 _DROP_PACKAGES = Remedy("drop or replace the packages that are at fault")
+_AMONG_PACKAGES = (
+    relaxations.change_python,
+    wheels.add_source,
+    wheels.leave_pypi,
+    relaxations.change_release,
+)
 _SMALLEST_FIRST = (
     relaxations.drop_choices,
+    wheels.leave_pypi,
     relaxations.change_variant,
     relaxations.change_python,
+    wheels.add_source,
+    wheels.allow_build,
+    wheels.replace_package,
     relaxations.change_release,
     relaxations.change_driver,
     relaxations.change_glibc,
@@ -44,7 +54,7 @@ def find_remedies(refused: Relaxation) -> tuple[Remedy, ...]:
 
 def _find_smallest(refused: Relaxation) -> tuple[Remedy, ...]:
     if refused.is_about_packages():
-        changes = chain(relaxations.change_python(refused), relaxations.change_release(refused))
+        changes = (relaxed for change in _AMONG_PACKAGES for relaxed in change(refused))
         has_python = bool(refused.target.runtime.python)
         found = list(islice(changes, _MAX_SINGLE_CHANGES)) or list(
             _combine_changes(refused) if has_python else ()

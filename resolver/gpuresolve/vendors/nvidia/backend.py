@@ -3,14 +3,17 @@
 from collections.abc import Hashable, Iterator, Sequence
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.catalog.projects import KnownIssue
+from gpuresolve.catalog.recipes import select_kernels
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import GpuCode, Library
 from gpuresolve.model.issue import Issue
 from gpuresolve.model.measurement import Measurement
+from gpuresolve.model.recipe import KernelRows
 from gpuresolve.model.target import Host, Target, Vendor
 from gpuresolve.model.versions import Driver
 from gpuresolve.text import join_truncated
@@ -46,6 +49,14 @@ class NvidiaBackend(Backend):
         from gpuresolve.vendors.nvidia.packages import describe_cuda_package
 
         return describe_cuda_package(package, measured, requires, catalog)
+
+    def add_documented(
+        self, code: GpuCode, version: Version, kernels: KernelRows, needs: Sequence[str] = ()
+    ) -> GpuCode:
+        if (cuda := code.runtime.built_with) is None:
+            return code
+        names = tuple(name.format(cuda_major=cuda.major) for name in needs)
+        return code._replace(kernels=select_kernels(kernels, version, cuda), needs=names)
 
     def parse_extra(self, extra: str) -> GpuCode | None:
         from gpuresolve.vendors.nvidia.packages import find_cuda_in_name

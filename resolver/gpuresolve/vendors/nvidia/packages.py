@@ -40,17 +40,22 @@ def describe_cuda_package(
     )
     stated = package.gpu[0] if package.gpu else _NO_CODE
     libraries = _select_used(measured, package, requires, facts)
-    kernels = Kernels(oldest=facts.oldest or stated.kernels.oldest, newest=facts.newest)
+    kernels = stated.kernels._replace(
+        oldest=facts.oldest or stated.kernels.oldest, newest=facts.newest
+    )
     cuda = stated.runtime.built_with or _find_named_cuda(package, facts)
-    code = _NO_CODE._replace(runtime=Library("CUDA", cuda), kernels=kernels)
+    code = stated._replace(runtime=Library("CUDA", cuda), kernels=kernels)
     if measured and libraries:
         code = _add_measured(code, measured, libraries, facts, extension)
     skips_misfits = catalog.get_facts(package.name, package.version).is_optional
     built = None if skips_misfits else _find_bond(package, libraries, facts)
     if (code, built) == (stated, package.built_against):
         return package
-    evidence = {"archs": facts.evidence} if facts.evidence and any(kernels) else {}
-    if measured and (code.kernels.native is not None or code.by_toolkit):
+    evidence = package.evidence or (
+        {"archs": facts.evidence} if facts.evidence and any(kernels) else {}
+    )
+    is_seen = measured and (measured.sass or measured.ptx) and code.kernels.native is not None
+    if measured and (is_seen or code.by_toolkit):
         evidence = dict.fromkeys(("archs", "cuda"), Evidence(Grade.MEASURED, measured.how))
     gpu = None if code == _NO_CODE else (code,)
     return replace(package, gpu=gpu, built_against=built, evidence=evidence)
@@ -97,7 +102,11 @@ def _add_measured(
     # A wheel may hold a second set of libraries, for another CUDA.
     alike = [lib for lib in libraries if not (cuda and lib.cuda) or lib.cuda.major == cuda.major]
     # With a library for each of two CUDA majors and no kernels, it loads whichever it finds.
-    needs = _list_needs(alike, facts.needs) if cuda and not facts.is_optional else ()
+    needs = (
+        _list_needs(alike, (*facts.needs, *(code.needs if measured.is_unknown else ())))
+        if cuda and not facts.is_optional
+        else ()
+    )
     code = code._replace(runtime=Library("CUDA", cuda), needs=needs)
     if not main.has_kernels or measured.sass is None or facts.is_optional:
         return code

@@ -16,7 +16,7 @@ from gpuresolve.model.target import DriverOS, Host, Target, Vendor
 from gpuresolve.model.versions import Driver, parse_pep508, parse_version
 from gpuresolve.text import join_words
 from gpuresolve.vendors.base import SolveContext
-from gpuresolve.vendors.nvidia import conda, rules, tables
+from gpuresolve.vendors.nvidia import compiling, conda, rules, tables
 from gpuresolve.vendors.nvidia.issues import NvidiaIssue
 from gpuresolve.vendors.nvidia.libraries import (
     find_suppliers,
@@ -41,6 +41,8 @@ def complete_cuda_plan(
     toolkit = next((library.version for library in system if library is not cudnn), None)
     frameworks = [b for b in plan.builds if b.cuda and projects.get_role(b) is Role.FRAMEWORK]
     built_with = [build.cuda for build in frameworks if build.cuda]
+    if not toolkit and any(compiled.is_isolated for compiled in plan.compiled):
+        toolkit = max(built_with, default=None) or compiling.choose_toolkit(context)
     # A flexible build's own toolkit is not among those whose libraries get loaded.
     loaded = [toolkit, *(build.cuda for build in frameworks if not is_flexible(build))]
     runtimes = (w.cuda for w in wheels if w.cuda and projects[w.project].is_runtime)
@@ -51,7 +53,7 @@ def complete_cuda_plan(
     supplied = (wheel.cuda for wheel in wheels if frameworks or packages)
     used = filter(None, [*built_with, toolkit, *supplied, *above])
     floor, recommended = _find_drivers([*plan.builds, *packages], list(used), context)
-    added = {wheel.name for needed in plan.added.values() for wheel in needed}
+    added = plan.added_names
     # An installer would take the newest of each, whatever the plan's CUDA.
     unlisted = (
         release
@@ -71,18 +73,21 @@ def complete_cuda_plan(
         driver_recommended=recommended,
         driver_last_branch=floor and _find_last_branch(context.target, floor),
     )
+    plan = replace(plan, compiled=tuple(compiling.add_variables(plan, context.target)))
     return replace(plan, warnings=tuple(dict.fromkeys(_list_warnings(plan, context))))
 
 
 def _list_running(plan: Plan, context: SolveContext) -> list[Candidate]:
     """Return the packages above the frameworks whose CUDA code the plan relies on."""
-    return [
-        release
-        for release in plan.releases
-        if release.cuda
-        and not (context.wants_cpu or context.check(release).has_warning(Code.CPU_BUILD))
-        and not context.catalog.find_facts(release).is_optional
-    ]
+    return [release for release in plan.releases if _is_relied_on(release, context)]
+
+
+def _is_relied_on(release: Candidate, context: SolveContext) -> bool:
+    return bool(release.cuda) and not (
+        context.wants_cpu
+        or context.check(release).has_warning(Code.CPU_BUILD)
+        or context.catalog.find_facts(release).is_optional
+    )
 
 
 def _list_library_folders(plan: Plan, catalog: Catalog) -> Iterator[str]:
@@ -165,8 +170,11 @@ def _list_warnings(plan: Plan, context: SolveContext) -> Iterator[Issue]:
         for warning in deduplicate_by_gpu(context.check(cudnn).warnings):
             if warning.code is Code.KNOWN_BUG:
                 yield warning.with_prefix(f"cuDNN {cudnn.version}")
-    if plan.request.installer is Installer.PIP and plan.toolkit:
-        needy = [build for build in plan.builds if build.libraries is Provision.SYSTEM]
+    yield from (
+        compiling.describe_compilation(compiled, plan, context) for compiled in plan.compiled
+    )
+    needy = [build for build in plan.builds if build.libraries is Provision.SYSTEM]
+    if plan.request.installer is Installer.PIP and plan.toolkit and needy:
         yield describe_system_cuda(needy, plan.toolkit, plan.cudnn if cudnn else None, plan.target)
 
 
@@ -184,7 +192,7 @@ def _warn_of_packages(plan: Plan, context: SolveContext) -> Iterator[Issue]:
 
 def _warn_of_package(package: Candidate, plan: Plan, context: SolveContext) -> Iterator[Issue]:
     yield from deduplicate_by_gpu(context.check(package).warnings)
-    if not package.gpu or package not in _list_running(replace(plan, releases=(package,)), context):
+    if not _is_relied_on(package, context):
         return
     names = [c.name for c in (*plan.releases, *plan.libraries)]
     lacking = [

@@ -1,0 +1,41 @@
+"""List the commands that install a plan, in order."""
+
+from collections.abc import Iterator
+
+from gpuresolve.emit.commands import InstallCommand
+from gpuresolve.emit.conda.environment import build_conda_environment, format_channels, run_pip
+from gpuresolve.emit.loading import list_source_builds
+from gpuresolve.emit.options import RenderOptions
+from gpuresolve.emit.pip.requirements import collect_pins, split_into_steps, to_command
+from gpuresolve.model.plan import Plan
+from gpuresolve.model.request import Installer
+from gpuresolve.model.target import Platform
+
+
+def list_steps(plan: Plan, options: RenderOptions) -> list[InstallCommand]:
+    """Return them, less a framework's own compilation. Raises OutputError if none could do it."""
+    if plan.builds and len(list_source_builds(plan)) == len(plan.builds):
+        return []
+    if plan.request.installer is Installer.CONDA:
+        return list(_list_conda_steps(plan, options))
+    pip = [*_get_python_command(plan), "-m", "pip"]
+    return [to_command(step, pip) for step in split_into_steps(collect_pins(plan, options), plan)]
+
+
+def _list_conda_steps(plan: Plan, options: RenderOptions) -> Iterator[InstallCommand]:
+    conda = build_conda_environment(plan, options)
+    specs = (*format_channels(conda, options), *(spec.text for spec in conda.specs))
+    yield InstallCommand(("conda", "create", "-n", conda.name), specs, conda.install_variables)
+    for name, value in conda.variables.items():
+        yield InstallCommand(
+            ("conda", "env", "config", "vars", "set", "-n", conda.name, f"{name}={value}")
+        )
+    yield from (run_pip(step, conda) for step in split_into_steps(conda.pins, plan) if step.lines)
+
+
+def _get_python_command(plan: Plan) -> list[str]:
+    """Return the command for Python, by version unless it is active, so no other is used."""
+    if plan.python == plan.environment.active_python:
+        return ["python"]
+    on_windows = plan.environment.platform is Platform.WIN_64
+    return ["py", f"-{plan.python}"] if on_windows else [f"python{plan.python}"]
