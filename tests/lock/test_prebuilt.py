@@ -418,3 +418,14 @@ def test_the_table_is_sound():
         for name in row["names"]:
             (pages,) = (p for p in CATALOG.wheel_pages[name] if p.source.name == row["source_name"])
             assert row.keys() - {*pages._fields} == {"source_name", "names", "grade"}
+
+
+def test_list_shows_the_releases_that_only_a_source_has(shop, cli, flash):
+    flash("2.8.3", "cu12torch2.5cxx11abiFALSE")
+    shop.publish("pyg/torch-2.4.0+cu124.html", "pyg-lib", "0.4.0+pt24cu124")
+    words = (
+        f"{A100} --platform linux-64 --index-url {shop.server.simple} --source-alias {shop.sources}"
+    )
+    for name, framework in (("flash-attn", "torch 2.5.1 cu124"), ("pyg-lib", "torch 2.4.1 cu124")):
+        (row,) = json.loads(cli(f"list {name} {words} --json").out)["builds"]
+        assert row["frameworks"] == [framework]

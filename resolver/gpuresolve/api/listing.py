@@ -5,6 +5,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from gpuresolve.catalog.specs import replace_specifier
 from gpuresolve.catalog.store import Catalog
@@ -16,6 +17,7 @@ from gpuresolve.model.plan import EvaluatedCandidate, Plan
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
 from gpuresolve.solve import solve
+from gpuresolve.solve.gpu_factory import GpuFactory
 from gpuresolve.solve.policy import BestForTarget
 
 if TYPE_CHECKING:
@@ -50,11 +52,17 @@ def evaluate_releases(
     (requirement,) = request.requirements
     name = canonicalize_name(requirement.name)
     finder.only = {name}
-    offered = (
+    offered: Iterator[Version] = (
         version for version, links in finder.source.iter_releases(name) if not links[0].yanked
     )
+    factory, operator = GpuFactory(finder, request, normalize_target(target)), "==="
+    if factory.has_sources(name):
+        elsewhere = factory.prebuilt.group_by_release(name, factory.prebuilt.list_rows(name), True)
+        # Their wheels' versions have tags, which only `==` allows.
+        offered, operator = iter(sorted({*offered, *elsewhere}, reverse=True)), "=="
     for version in islice(requirement.specifier.filter(offered), MAX_RELEASES):
-        pinned = request._replace(requirements=(replace_specifier(requirement, f"==={version}"),))
+        pin = replace_specifier(requirement, f"{operator}{version}")
+        pinned = request._replace(requirements=(pin,))
         outcome = solve(pinned, target, finder, with_remedies=False)
         release = Candidate(
             project=name,

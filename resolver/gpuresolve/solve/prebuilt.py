@@ -134,6 +134,18 @@ class PrebuiltChoice:
         is_own = wheel.built_against.project == build.project
         return newer if is_own and set(newer).isdisjoint(fitting) else []
 
+    def group_by_release(
+        self, name: str, rows: Sequence[WheelPages], is_allowed: bool
+    ) -> dict[Version, list[Candidate]]:
+        """Return the wheels on those pages that list all of a package's releases."""
+        assert self._finder.prebuilt is not None
+        listed: dict[Version, list[Candidate]] = {}
+        for row in (row for row in rows if not row.is_by_release):
+            pages = row.list_pages(name, self._list_frameworks(row, is_allowed))
+            for wheel in self._finder.prebuilt.list_wheels(name, row, pages):
+                listed.setdefault(wheel.release, []).append(wheel)
+        return listed
+
     def _list_rows(self, name: str) -> list[WheelPages]:
         prebuilt = self._finder.prebuilt
         if not (prebuilt and self._finder.lists_releases(name)):
@@ -169,10 +181,7 @@ class PrebuiltChoice:
         assert prebuilt is not None
         rows = [row for row in self.list_rows(name) if _may_have(row, requirements)]
         builds = {row.source: self._list_frameworks(row, is_allowed) for row in rows}
-        listed: dict[Version, list[Candidate]] = {}
-        for row in (row for row in rows if not row.is_by_release):
-            for wheel in prebuilt.list_wheels(name, row, row.list_pages(name, builds[row.source])):
-                listed.setdefault(wheel.release, []).append(wheel)
+        listed = self.group_by_release(name, rows, is_allowed)
         published = {c.version: c for c in self._list_published(name, requirements)}
         releases, misses = self._order_releases(name, requirements, published, listed), 0
         for place, release in enumerate(releases):
