@@ -53,10 +53,12 @@ def make_venv(prefix, python):
     return Environment(prefix)
 
 
-def make_conda(prefix, *specs):
+def make_conda(prefix, *specs, **options):
     """An environment of packages from conda-forge."""
     guard.check_channels(spec.partition("::")[0] for spec in specs if "::" in spec)
-    micromamba("create", "--prefix", prefix, "--override-channels", "-c", "conda-forge", *specs)
+    micromamba(
+        "create", "--prefix", prefix, "--override-channels", "-c", "conda-forge", *specs, **options
+    )
     return Environment(prefix)
 
 

@@ -20,8 +20,8 @@ class Workspace:
     def venv(self, python):
         return environments.make_venv(self.new_path("venv"), python)
 
-    def conda(self, *specs):
-        return environments.make_conda(self.new_path("conda"), *specs)
+    def conda(self, *specs, **options):
+        return environments.make_conda(self.new_path("conda"), *specs, **options)
 
     def from_conda_file(self, path, **options):
         prefix = self.new_path("conda")

@@ -10,7 +10,7 @@ from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import BuiltAgainst, GpuCode, Kernels, Library
 from gpuresolve.model.target import Vendor
-from gpuresolve.model.versions import Arch, parse_arch, parse_specifier, parse_version
+from gpuresolve.model.versions import Arch, parse_arch, parse_specifier, parse_version, to_minor
 
 
 class Extension(NamedTuple):
@@ -60,7 +60,10 @@ class Extension(NamedTuple):
         """Return one of the table's patterns, filled in for a framework's build."""
         return pattern.format(
             leader=framework,
+            leader_minor=to_minor(framework.version),
+            variant=framework.variant,
             cuda=framework.cuda or "(for GPU code)",
+            cuda_major=framework.cuda.major if framework.cuda else "",
             cuda_digits=str(framework.cuda).replace(".", ""),
         )
 
