@@ -412,6 +412,7 @@ def test_only_pypi_takes_pypis_builds_and_its_remedy_is_to_drop_it(cli, installe
 
 
 def test_the_table_is_sound():
+    assert all(sum(row.is_by_release for row in rows) < 2 for rows in CATALOG.wheel_pages.values())
     for row in load_table("sources")["pages"]:
         assert Grade(row["grade"])
         assert row["source"]

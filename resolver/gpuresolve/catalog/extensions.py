@@ -7,9 +7,8 @@ from urllib.parse import unquote, urlsplit
 from packaging.version import Version
 
 from gpuresolve.catalog.facts import find_cuda_tag
-from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.candidate import UNKNOWN_CUDA, Candidate
 from gpuresolve.model.gpu import BuiltAgainst, GpuCode, Kernels, Library
-from gpuresolve.model.target import Vendor
 from gpuresolve.model.versions import Arch, parse_arch, parse_specifier, parse_version, to_minor
 
 
@@ -43,7 +42,7 @@ class Extension(NamedTuple):
     def make_gpu_code(self, version: Version) -> GpuCode | None:
         """Return what the table knows of a release's kernels."""
         oldest = self.get_oldest_capability(version)
-        return oldest and GpuCode(Vendor.NVIDIA, Library("CUDA"), (), Kernels(oldest=str(oldest)))
+        return oldest and UNKNOWN_CUDA._replace(kernels=Kernels(oldest=str(oldest)))
 
     def describe_published(self, version: Version) -> BuiltAgainst:
         """Return what the release's wheel on PyPI was built against."""

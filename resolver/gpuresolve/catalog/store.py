@@ -189,12 +189,8 @@ class Catalog:
         )
 
     def _group_wheel_lines(self, name: str) -> dict[Version, list[str]]:
-        found: dict[Version, list[str]] = {}
         is_listed = name in self._packages["measured"]
-        for line in self._get_layers(WHEELS, name).lines if is_listed else ():
-            if head := LINE_HEAD.match(line):
-                found.setdefault(parse_version(head[1]), []).append(line)
-        return found
+        return _group_by_version(self._get_layers(WHEELS, name).lines if is_listed else ())
 
     def _load_known_issues(self, project: str) -> list[KnownIssue]:
         if not (self._tables / "traps" / f"{project}.toml").exists():
@@ -253,11 +249,7 @@ class Catalog:
         return sorted(found.values(), key=lambda build: (FileSet.of(build), build.variant))
 
     def _group_lines(self, project: str, platform: Platform) -> dict[Version, list[str]]:
-        found: dict[Version, list[str]] = {}
-        for line in self._get_layers(BUILDS, project).lines:
-            if (head := LINE_HEAD.match(line)) and head[2] == platform:
-                found.setdefault(parse_version(head[1]), []).append(line)
-        return found
+        return _group_by_version(self._get_layers(BUILDS, project).lines, platform)
 
     def _read_layers(self, kind: str, project: str) -> _Layers:
         own = read_jsonl(get_table_path(self._folder, kind, project))
@@ -346,3 +338,13 @@ def describe_gap(catalog: Catalog, project: str, version: Version) -> str | None
         f"builds of {project} after {end} are not known in full, and `gpuresolve index update` "
         "looks for more"
     )
+
+
+def _group_by_version(
+    lines: Iterable[str], platform: str | None = None
+) -> dict[Version, list[str]]:
+    found: dict[Version, list[str]] = {}
+    for line in lines:
+        if (head := LINE_HEAD.match(line)) and platform in (None, head[2]):
+            found.setdefault(parse_version(head[1]), []).append(line)
+    return found

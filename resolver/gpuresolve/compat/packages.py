@@ -73,6 +73,10 @@ def excuse_errors(
     )
 
 
+def describe_unread(package: object, why: str) -> str:
+    return f"the GPU code of {package}, if it has any, was not read: {why}"
+
+
 def is_bond_unknown(
     package: Candidate, framework: Candidate, stated: Iterable[Requirement]
 ) -> bool:

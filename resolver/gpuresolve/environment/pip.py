@@ -10,6 +10,7 @@ from packaging.specifiers import InvalidSpecifier
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.python import list_pythons
 from gpuresolve.catalog.specs import is_exact
+from gpuresolve.compat.packages import describe_unread
 from gpuresolve.environment.conda import parse_pin
 from gpuresolve.environment.packages import Environment, Package
 from gpuresolve.environment.pip_finder import PackageRequest, PipFinder
@@ -258,8 +259,8 @@ class PipInstall:
                 own = (edge.requirement for edge in edges if edge.parent is candidate)
                 self._add_release(candidate, reason, origin, own, factory)
                 if name in unread:
-                    words = f"the GPU code of {candidate}, if it has any, was not read"
-                    environment.issues.skip_part(origin, name, f"{words}: {unread[name]}")
+                    words = describe_unread(candidate, unread[name])
+                    environment.issues.skip_part(origin, name, words)
             elif not environment.is_framework(name):
                 for edge in from_index:
                     self._add_range(edge.requirement, edge.parent, origin)

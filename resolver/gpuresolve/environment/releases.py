@@ -11,6 +11,7 @@ from packaging.version import Version
 from gpuresolve.binaries.members import InstalledFiles
 from gpuresolve.binaries.sampling import ON_DISK, sample_package
 from gpuresolve.catalog.extensions import parse_tags
+from gpuresolve.compat.packages import describe_unread
 from gpuresolve.environment.packages import Environment, Package
 from gpuresolve.environment.prefix import Distribution
 from gpuresolve.errors import InputError
@@ -36,7 +37,7 @@ def describe_installed(environment: Environment) -> None:
         facts = environment.catalog.get_facts(package.name, version)
         measured = _measure(installed, environment) if facts.is_read else None
         if measured and measured.is_unknown:
-            message = f"the GPU code of {package}, if it has any, was not read: {measured.how}"
+            message = describe_unread(package, measured.how)
             environment.issues.skip_build(package.origin, package.name, message)
         requires = list(installed.read_requirements()) if measured and measured.has_bond else []
         # uv marks every package as REQUESTED, so only the others' metadata tells.

@@ -43,10 +43,10 @@ class PrebuiltFinder:
         rows = self._catalog.wheel_pages[wheel.name] if wheel.wheel_source else ()
         return next((row for row in rows if row.source.name == wheel.wheel_source), None)
 
-    def get_url(self, source: WheelSource) -> str:
+    def _get_url(self, source: WheelSource) -> str:
         return self._client.http.index_config.find_source_url(source.name) or source.url
 
-    def prefetch(self, name: str, row: WheelPages, pages: Sequence[WheelPage]) -> None:
+    def _prefetch(self, name: str, row: WheelPages, pages: Sequence[WheelPage]) -> None:
         for page in pages:
             self._client.prefetch(self._get_wheels, name, row, page)
 
@@ -54,15 +54,24 @@ class PrebuiltFinder:
         self, name: str, row: WheelPages, pages: Sequence[WheelPage]
     ) -> list[Candidate]:
         """Return a package's wheels for the platform on these pages."""
-        self.prefetch(name, row, pages[1:])
+        self._prefetch(name, row, pages[1:])
         return [wheel for page in pages for wheel in self._get_wheels(name, row, page)]
+
+    def list_release(
+        self, name: str, row: WheelPages, release: Version, ahead: Sequence[Version]
+    ) -> list[Candidate]:
+        """Return the wheels of a release that has its own page; start to fetch those `ahead`."""
+        for later in filter(row.includes, ahead):
+            self._prefetch(name, row, row.list_pages(name, (), later))
+        found = self.list_wheels(name, row, row.list_pages(name, (), release))
+        return [wheel for wheel in found if wheel.release == release]
 
     def _get_wheels(self, name: str, row: WheelPages, page: WheelPage) -> list[Candidate]:
         key = (self, name, row.source.name, page)
         return self._client.fetch_once(key, lambda: self._fetch_wheels(name, row, page))
 
     def _fetch_wheels(self, name: str, row: WheelPages, page: WheelPage) -> list[Candidate]:
-        address, mark, query = join_url(self.get_url(row.source), *page.path.split("/")).partition(
+        address, mark, query = join_url(self._get_url(row.source), *page.path.split("/")).partition(
             "?"
         )
         url = address.removesuffix("" if page.path.endswith("/") else "/") + mark + query

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from gpuresolve.catalog.extensions import Extension
 from gpuresolve.catalog.python import is_required
 from gpuresolve.compat.issues import PackageIssue
-from gpuresolve.compat.packages import HARDWARE_CODES, is_bond_unknown
+from gpuresolve.compat.packages import HARDWARE_CODES, describe_unread, is_bond_unknown
 from gpuresolve.compat.rules import has_same_major
 from gpuresolve.finder.index import IndexFinder
 from gpuresolve.model.candidate import Candidate, Grade, Source
@@ -72,7 +72,7 @@ def list_unchecked(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
         if why := finder.explain_unread(release):
             # Offline no wheel is read, and nothing suggests GPU code in most of them.
             is_likely = release.gpu or any(finder.catalog.projects.find(r.name) for r in stated)
-            words = f"the GPU code of {release}, if it has any, was not read: {why}"
+            words = describe_unread(release, why)
             yield doubt(
                 words, is_actionable=bool(is_likely) or not finder.source.client.http.offline
             )

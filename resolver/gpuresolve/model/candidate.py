@@ -206,7 +206,7 @@ class Candidate:
 
     @cached_property
     def _nvidia(self) -> GpuCode:
-        return next((code for code in self.gpu or () if code.vendor is Vendor.NVIDIA), _NO_CUDA)
+        return next((code for code in self.gpu or () if code.vendor is Vendor.NVIDIA), UNKNOWN_CUDA)
 
     def __str__(self) -> str:
         variant = "" if self.variant == NEUTRAL else f" {self.variant}"
@@ -223,7 +223,7 @@ class ReleaseGroup(NamedTuple):
         return f"{self.builds[0].project} {self.builds[0].version}"
 
 
-_NO_CUDA = GpuCode(Vendor.NVIDIA, Library("CUDA"))
+UNKNOWN_CUDA = GpuCode(Vendor.NVIDIA, Library("CUDA"))
 
 
 def make_cuda_code(

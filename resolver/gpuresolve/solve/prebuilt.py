@@ -41,7 +41,9 @@ class PrebuiltChoice:
     """
 
     def __init__(self, finder: PackageFinder, policy: BestForTarget, judge: PackageJudge) -> None:
-        self._finder, self._policy, self._judge = finder, policy, judge
+        assert finder.prebuilt is not None
+        self._finder, self._sources = finder, finder.prebuilt
+        self._policy, self._judge = policy, judge
         self._request, self._environment = policy.request, policy.target.runtime
         self._not_compiled: dict[str, Issue] = {}
         self.list_rows = cache(self._list_rows)
@@ -83,19 +85,16 @@ class PrebuiltChoice:
     def explain_absence(self, requirement: Requirement) -> Issue | None:
         """Return why nothing meets a requirement, where a source has a part in that."""
         name = canonicalize_name(requirement.name)
-        rows = self._finder.catalog.wheel_pages.get(name, ())
-        if not any(_may_have(row, [requirement]) for row in rows) or not self._finder.prebuilt:
+        asked = [row.source.name for row in self.list_rows(name) if _may_have(row, [requirement])]
+        if not asked:
             return None
-        asked = [row.source for row in self.list_rows(name) if _may_have(row, [requirement])]
         wheels = (w for w in self._iter_wheels(name, [requirement], False) if w.wheel_source)
-        if wheel := next(wheels, None):
-            errors = self._policy.check(self._judge.describe(wheel)).errors
-            error = next((issue for issue in errors if issue.code is not Code.PYTHON_ABI), None)
-            return self._describe_wheels([requirement]) or (error and error.with_prefix(wheel))
-        if asked:
-            others = join_words((source.name for source in asked), "or")
-            return Issue(Code.NO_SUCH_BUILD, f"no index, nor {others}, has it for the target")
-        return None
+        if (wheel := next(wheels, None)) is None:
+            words = f"no index, nor {join_words(asked, 'or')}, has it for the target"
+            return Issue(Code.NO_SUCH_BUILD, words)
+        errors = self._policy.check(self._judge.describe(wheel)).errors
+        error = next((issue for issue in errors if issue.code is not Code.PYTHON_ABI), None)
+        return self._describe_wheels([requirement]) or (error and error.with_prefix(wheel))
 
     def _find_other_pythons(
         self, requirements: tuple[Requirement, ...], above: Version | None
@@ -111,7 +110,7 @@ class PrebuiltChoice:
             for wheel in filter(attrgetter("wheel_source"), group):
                 for python in wheel.pythons:
                     if fitting := self._list_fitting(wheel, python):
-                        best = fitting[0].version if wheel.built_against else _ANY
+                        best = fitting[0].release
                         newest[python] = max(best, newest.get(python, best))
             own = newest.get(self._environment.python)
             found.update(str(p) for p, best in newest.items() if own is None or best > own)
@@ -138,21 +137,19 @@ class PrebuiltChoice:
         self, name: str, rows: Sequence[WheelPages], is_allowed: bool
     ) -> dict[Version, list[Candidate]]:
         """Return the wheels on those pages that list all of a package's releases."""
-        assert self._finder.prebuilt is not None
         listed: dict[Version, list[Candidate]] = {}
         for row in (row for row in rows if not row.is_by_release):
             pages = row.list_pages(name, self._list_frameworks(row, is_allowed))
-            for wheel in self._finder.prebuilt.list_wheels(name, row, pages):
+            for wheel in self._sources.list_wheels(name, row, pages):
                 listed.setdefault(wheel.release, []).append(wheel)
         return listed
 
     def _list_rows(self, name: str) -> list[WheelPages]:
-        prebuilt = self._finder.prebuilt
-        if not (prebuilt and self._finder.lists_releases(name)):
+        if not self._finder.lists_releases(name):
             return []
         return [
             row
-            for row in prebuilt.list_rows(name)
+            for row in self._sources.list_rows(name)
             if not row.source.is_third_party or row.source.name in self._request.sources
             if not (row.variants and self._policy.wants_cpu)
         ]
@@ -177,29 +174,23 @@ class PrebuiltChoice:
         Theirs are for any Python, and need not run. `is_allowed` asks only for the builds that the
         user's pins allow.
         """
-        prebuilt = self._finder.prebuilt
-        assert prebuilt is not None
         rows = [row for row in self.list_rows(name) if _may_have(row, requirements)]
-        builds = {row.source: self._list_frameworks(row, is_allowed) for row in rows}
         listed = self.group_by_release(name, rows, is_allowed)
         published = {c.version: c for c in self._list_published(name, requirements)}
-        releases, misses = self._order_releases(name, requirements, published, listed), 0
+        releases = self._order_releases(name, requirements, published, listed)
+        by_release = next((row for row in rows if row.is_by_release), None)
+        builds, misses = self._list_frameworks(by_release, is_allowed) if by_release else [], 0
         for place, release in enumerate(releases):
             own, wheels = published.get(release), listed.get(release, [])
             if own and own.is_wheel:
                 yield own
                 if self._will_do(own, requirements):
                     continue
-            for row in rows if misses < RELEASES_IN_VAIN and not self._lacks_kernels(own) else ():
-                if not (row.is_by_release and row.includes(release) and builds[row.source]):
-                    continue
-                for ahead in filter(
-                    row.includes, releases[place : place + RELEASES_IN_VAIN * bool(misses)]
-                ):
-                    prebuilt.prefetch(name, row, row.list_pages(name, (), ahead))
-                found = prebuilt.list_wheels(name, row, row.list_pages(name, (), release))
-                found = [wheel for wheel in found if wheel.release == release]
-                misses = 0 if _reaches(found, builds[row.source][-1]) else misses + 1
+            is_worth_asking = builds and misses < RELEASES_IN_VAIN and not self._lacks_kernels(own)
+            if by_release and by_release.includes(release) and is_worth_asking:
+                ahead = releases[place + 1 : place + RELEASES_IN_VAIN] if misses else []
+                found = self._sources.list_release(name, by_release, release, ahead)
+                misses = 0 if _reaches(found, builds[-1]) else misses + 1
                 wheels = [*found, *wheels]
             yield from sorted(wheels, key=lambda wheel: self._rank(wheel, is_allowed))
 
@@ -329,9 +320,6 @@ class PrebuiltChoice:
                     words = f"{builds[0].project} {join_words(minors)}"
                     return PackageIssue.NO_WHEEL_FOR_PLAN(release=release, builds=words)
         return None
-
-
-_ANY = parse_version("0")
 
 
 def _may_have(row: WheelPages, requirements: Sequence[Requirement]) -> bool:

@@ -12,7 +12,7 @@ from gpuresolve.catalog.extensions import Extension, parse_tags
 from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.catalog.packages import PackageFacts
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.model.candidate import Candidate, Evidence, Grade
+from gpuresolve.model.candidate import UNKNOWN_CUDA, Candidate, Evidence, Grade
 from gpuresolve.model.gpu import BuiltAgainst, FurtherKernels, GpuCode, Kernels, Library, TorchAbi
 from gpuresolve.model.measurement import MeasuredLibrary, Measurement
 from gpuresolve.model.target import Platform, Vendor
@@ -20,7 +20,6 @@ from gpuresolve.model.versions import parse_specifier, parse_version
 from gpuresolve.vendors.nvidia.sonames import find_cuda_major, is_of_driver, parse_soname
 
 _TORCH = "torch"
-_NO_CODE = GpuCode(Vendor.NVIDIA, Library("CUDA"))
 _CXX11 = {TorchAbi.CXX11: True, TorchAbi.PRE_CXX11: False}
 
 
@@ -38,7 +37,7 @@ def describe_cuda_package(
         catalog.find_facts(package),
         catalog.find_extension(package.name),
     )
-    stated = package.gpu[0] if package.gpu else _NO_CODE
+    stated = package.gpu[0] if package.gpu else UNKNOWN_CUDA
     libraries = _select_used(measured, package, requires, facts)
     kernels = stated.kernels._replace(
         oldest=facts.oldest or stated.kernels.oldest, newest=facts.newest
@@ -57,7 +56,7 @@ def describe_cuda_package(
     is_seen = measured and (measured.sass or measured.ptx) and code.kernels.native is not None
     if measured and (is_seen or code.by_toolkit):
         evidence = dict.fromkeys(("archs", "cuda"), Evidence(Grade.MEASURED, measured.how))
-    gpu = None if code == _NO_CODE else (code,)
+    gpu = None if code == UNKNOWN_CUDA else (code,)
     return replace(package, gpu=gpu, built_against=built, evidence=evidence)
 
 
@@ -136,7 +135,7 @@ def _list_by_toolkit(libraries: Sequence[MeasuredLibrary], glob: str) -> Iterato
         yield GpuCode(Vendor.NVIDIA, Library("CUDA", cuda), (), _to_kernels(library))
 
 
-def _to_kernels(library: MeasuredLibrary, known: Kernels = _NO_CODE.kernels) -> Kernels:
+def _to_kernels(library: MeasuredLibrary, known: Kernels = UNKNOWN_CUDA.kernels) -> Kernels:
     return known._replace(
         native=tuple(map(str, library.sass)), portable=tuple(map(str, library.ptx))
     )
