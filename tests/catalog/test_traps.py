@@ -8,8 +8,8 @@ from gpuresolve.catalog.store import Catalog
 
 PROJECTS = sorted(path.stem for path in (find_bundled_folder() / "traps").glob("*.toml"))
 
-ABOVE_THE_FRAMEWORKS = ("mmdet", "mmsegmentation", "mslk", "mxnet", "triton", "xformers")
-"""Their releases come from an index; tests/lock/test_gpu_packages.py meets their traps."""
+ABOVE_THE_FRAMEWORKS = ("mmdet", "mmpose", "mmsegmentation", "mslk", "mxnet", "triton", "xformers")
+"""Their releases come from an index; the tests in tests/lock meet their traps."""
 
 
 @pytest.mark.parametrize("project", PROJECTS)

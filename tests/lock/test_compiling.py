@@ -186,6 +186,7 @@ def test_it_steps_back_to_a_release_that_is_known_to_compile_for_the_gpu(shop):
     for release in ("1.4.0", "1.6.1", "1.7.0"):
         shop.add_archive("causal-conv1d", release, "torch")
     assert shop.plan("causal-conv1d", "--gpu V100")["pins"]["causal-conv1d"] == "1.6.1"
+    assert shop.plan("causal-conv1d", "--gpu P100", python=None)["why"] == "gpu-too-old"
     assert "lacks the sources" in shop.plan("causal-conv1d==1.4.0")["rejected"][0]["message"]
 
 
@@ -201,6 +202,12 @@ def test_an_extension_that_no_table_knows_is_told_by_its_setup_py(shop):
     shop.add("cython", "3")
     shop.add_archive("kernels", "1", files={"setup.py": SETUP, "pyproject.toml": system})
     shop.add_archive("optional", "1", files={"setup.py": f"if WANTED:\n    {SETUP}"})
+    guarded = {
+        "setup.py": f"try:\n    {SETUP}except ImportError:\n    raise",
+        "pyproject.toml": system,
+    }
+    shop.add_archive("guarded", "1", files=guarded)
+    assert len(shop.plan("guarded")["steps"]) == 3
     plan = shop.plan("kernels\noptional")
     first, build, _ = plan["steps"]
     assert ("cython==3" in first["argv"], build["argv"][-1]) == (True, "kernels==1")
@@ -239,3 +246,44 @@ def test_the_table_is_sound():
         assert Grade(row["grade"])
         assert row["source"]
         assert row.keys() - {*BuildRecipe._fields} <= {"names", "versions", "grade", "source"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "below"),
+    [("-std=c++17", "2.14"), ("-std=c++14", "2.1"), ("-std=c++14 /std:c++17", "2.14"), ("", None)],
+)
+def test_the_framework_is_one_that_the_builds_cxx_standard_can_compile(shop, flags, below):
+    shop.add("setuptools", "69")
+    shop.add("setuptools", "80")
+    shop.add("numpy", "1.26.4")
+    shop.add_archive("kernels", "1", files={"setup.py": f"{SETUP}FLAGS = '{flags}'"})
+    chosen, best = (
+        shop.plan(asked, "--gpu A100")["pins"]["torch"]
+        for asked in ("kernels\ntorch", f"torch<{below or 99}")
+    )
+    assert chosen == best
+
+
+@pytest.mark.parametrize(("torch", "setuptools"), [("2.1.2", "69"), ("2.2.2", "80")])
+def test_setuptools_is_one_that_the_frameworks_build_helpers_import_with(shop, torch, setuptools):
+    shop.add("numpy", "1.26.4")
+    for release in ("69", "80"):
+        shop.add("setuptools", release)
+    assert (
+        f"setuptools=={setuptools}" in shop.plan(f"flash-attn\ntorch=={torch}")["steps"][0]["argv"]
+    )
+
+
+def test_mmcv_is_compiled_on_a_python_that_runs_its_build_and_only_in_its_own_step(shop):
+    for release in ("0.2.1", "2.1.0"):
+        shop.add_archive("mmcv", release)
+    shop.add("mmdet", "3.3.0")
+    plan = shop.plan("mmdet\nmmcv", python=None)
+    first, build, _ = plan["steps"]
+    assert (plan["python"], build["argv"][-1]) == ("3.12", "mmcv==2.1.0")
+    assert not any("mmcv" in word for word in first["argv"][4:] if "://" not in word)
+    assert shop.plan("mmcv", python="3.13")["why"] == "python-abi"
+
+
+def test_a_recipe_has_the_steps(shop):
+    assert "FLASH_ATTENTION_FORCE_BUILD=TRUE" in shop.run("flash-attn", "--emit recipe").out

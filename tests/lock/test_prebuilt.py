@@ -57,8 +57,7 @@ def test_the_framework_is_held_back_to_meet_a_wheel_and_the_plan_says_so(shop, f
         "torch": "2.5.1 cu124",
         "flash-attn": "2.8.3 cu12torch2.5cxx11abifalse",
     }
-    assert "torch 2.5.1 is used in place of" in plan["warned"]["other"]
-    assert "flash-attn 2.8.3 has no wheel for a later one" in plan["warned"]["other"]
+    assert "wheels of flash-attn, the plan has torch 2.5.1 in place of" in plan["warned"]["other"]
     assert "source-build" not in plan["warned"]
     (step,) = plan["steps"]
     assert step["argv"][-1].endswith("%2Bcu12torch2.5cxx11abiFALSE-" + LINUX + ".whl")
@@ -168,7 +167,10 @@ def test_a_package_that_pins_the_framework_steps_back_to_meet_a_wheel(shop, flas
     flash("2.8.3", "cu12torch2.5cxx11abiFALSE")
     shop.add("engine", "1", "torch==2.5.1")
     shop.add("engine", "2", "torch==2.8.0")
-    assert shop.plan("engine\nflash-attn")["pins"]["engine"] == "1"
+    assert (
+        "the plan has engine 1 in place of 2" in shop.plan("engine\nflash-attn")["warned"]["other"]
+    )
+    assert "other" not in shop.plan("engine==1\nflash-attn")["warned"]
 
 
 def test_below_its_floor_it_is_refused_with_what_to_use_instead(shop, cli, flash):
@@ -430,3 +432,51 @@ def test_list_shows_the_releases_that_only_a_source_has(shop, cli, flash):
     for name, framework in (("flash-attn", "torch 2.5.1 cu124"), ("pyg-lib", "torch 2.4.1 cu124")):
         (row,) = json.loads(cli(f"list {name} {words} --json").out)["builds"]
         assert row["frameworks"] == [framework]
+
+
+def test_a_package_gets_the_python_that_has_the_wheel_which_it_needs(shop):
+    for release, torch, python in (("2.2.0", "2.4", "312"), ("2.1.0", "2.1", "311")):
+        shop.add_archive("mmcv", release)
+        tag = f"cp{python}-cp{python}-linux_x86_64"
+        shop.publish(f"openmmlab/cu121/torch{torch}/index.html", "mmcv", release, tag=tag)
+    shop.add("numpy", "1.26.4")
+    shop.add_archive("mmcv-full", "1.7.2")
+    for release in ("2.28.2", "3.3.0"):
+        shop.add("mmdet", release)
+    plan = shop.plan("mmdet\nmmcv", python=None)
+    assert (plan["python"], plan["pins"]["mmdet"], plan["pins"]["mmcv"]) == (
+        "3.11",
+        "3.3.0",
+        "2.1.0",
+    )
+    assert shop.plan("mmdet\nmmcv", python="3.12")["status"] == "unsatisfiable"
+
+
+def test_a_sources_wheel_that_a_file_names_is_judged_by_its_folder(shop):
+    made = shop.publish("llama-cpp-python/cu132/llama-cpp-python/", "llama-cpp-python", "0.3.30")
+    url = f"{shop.server.url}/files/sources/llama-cpp-python/cu132/llama-cpp-python/{made.filename}"
+    assert shop.plan(f"llama-cpp-python @ {url}")["why"] == "driver-too-old"
+
+
+def test_of_wheels_whose_kernels_are_unknown_the_toolkit_must_know_the_gpu(shop):
+    for variant in ("cu126", "cu129"):
+        shop.publish(f"paddle/{variant}/paddlepaddle-gpu/", "paddlepaddle-gpu", "3.3.1")
+    plan = shop.plan("paddlepaddle-gpu", "--gpu 'RTX 5090' --driver 570.133.07")
+    assert describe(plan) == {"paddlepaddle-gpu": "3.3.1 cu129"}
+    assert [each["name"] for each in plan["unchecked"]] == ["paddlepaddle-gpu"]
+
+
+def test_a_wheel_is_not_for_another_vendors_gpu_or_a_later_toolkit_than_is_asked(shop):
+    shop.add_archive("llama-cpp-python", "0.3.30")
+    shop.publish("llama-cpp-python/cu118/llama-cpp-python/", "llama-cpp-python", "0.3.30")
+    assert shop.plan("llama-cpp-python", "--gpu gfx1100")["why"] == "gpu-unsupported"
+    assert (
+        "nvcc 11.4" in shop.plan("llama-cpp-python", words="--cuda 11.4")["warned"]["source-build"]
+    )
+
+
+def test_its_own_file_is_read_back_without_a_word(shop, flash):
+    flash("2.8.3", "cu11torch2.5cxx11abiFALSE")
+    machine = "--gpu A100 --driver 470 --python 3.11"
+    text = shop.run("torch\nflash-attn", "--emit pip", machine).out
+    assert "names the index" not in shop.run(text, "--emit pip", machine).err

@@ -128,6 +128,7 @@ class _IndexSolve:
         while isinstance(plan := self._keep_builds(limited, target, preferences.builds), Plan):
             # What conda is told to hold back, pip must not replace.
             limits = [parse_pep508(limit.requirement) for limit in plan.constraints if limit.conda]
+            limits += (parse_pep508(text) for c in plan.compiled for text in c.limits)
             # Two packages of one project have the same files, so its build must serve for both.
             released = {release.name for release in plan.releases}
             limits += (parse_pep508(b.name) for b in plan.builds if b.project in released)

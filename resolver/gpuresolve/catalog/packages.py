@@ -43,6 +43,8 @@ class PackageFacts(NamedTuple):
     built_against: str | None = None
     framework_releases: Mapping[str, str] = {}
     """By its own releases, those of that framework."""
+    module: str | None = None
+    """What it installs that other packages do too, so that an environment can hold only one."""
     evidence: Evidence | None = None
 
 

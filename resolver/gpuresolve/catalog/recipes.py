@@ -1,12 +1,15 @@
 """Read from `compiling.toml` how a GPU package is compiled."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuresolve.model.candidate import Candidate, Evidence, Grade
-from gpuresolve.model.gpu import Kernels
+from gpuresolve.model.gpu import BuiltAgainst, Kernels
 from gpuresolve.model.recipe import BuildRecipe, KernelRows
 from gpuresolve.model.versions import parse_arch, parse_specifier
 
@@ -26,13 +29,36 @@ def find_recipe(
         rows.insert(0, usual)
     if not rows:
         return None
-    own = {key: row[key] for row in rows for key in ("needs_gpu", "kernels", "fault") if key in row}
+    own = {
+        key: row[key]
+        for row in rows
+        for key in ("needs_gpu", "kernels", "python", "fault")
+        if key in row
+    }
     return BuildRecipe(
         Evidence(Grade(rows[-1]["grade"]), rows[-1]["source"]),
         tuple(text for row in rows for text in row.get("requires", ())),
         {name: value for row in rows for name, value in row.get("gpu_variables", {}).items()},
         **own,
     )
+
+
+def read_setup_script(
+    table: Mapping[str, Any], script: str, build_requires: Iterable[Requirement]
+) -> BuiltAgainst | None:
+    """Return the framework that a setup.py compiles GPU code against, and its releases."""
+    usual = table["extension"]
+    is_required = any(canonicalize_name(r.name) == usual["built_against"] for r in build_requires)
+    if usual["sign"] not in script or not (is_required or re.search(usual["imports"], script)):
+        return None
+    # One that names a standard overrides the one that the framework's headers need.
+    newest = max(re.findall(r"[-/]std[=:](?:c|gnu)\+\+([0-9]{2})", script), default="")
+    return BuiltAgainst(usual["built_against"], table["standards"]["by_number"].get(newest, ""))
+
+
+def list_tool_limits(table: Mapping[str, Any], framework: Candidate) -> tuple[str, ...]:
+    rows = table["tool_limits"] if framework.project == table["extension"]["built_against"] else ()
+    return tuple(row["constraint"] for row in rows if _applies(row, "framework", framework.version))
 
 
 def has_known_kernels(rows: KernelRows, version: Version) -> bool:

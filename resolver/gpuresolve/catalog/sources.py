@@ -17,6 +17,7 @@ class WheelSource(NamedTuple):
     url: str
     """Its own address, which a setting may replace."""
     is_third_party: bool = False
+    is_linux_only: bool = False
     missing_status: int = 404
     """What it answers for a page that it lacks."""
 

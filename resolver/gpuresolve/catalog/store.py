@@ -45,7 +45,7 @@ from gpuresolve.model.candidate import CPU, Candidate, Evidence, File, Grade, So
 from gpuresolve.model.issue import Issue
 from gpuresolve.model.recipe import BuildRecipe
 from gpuresolve.model.request import Request
-from gpuresolve.model.target import Platform
+from gpuresolve.model.target import Platform, Target
 from gpuresolve.model.versions import parse_version
 
 if TYPE_CHECKING:
@@ -125,7 +125,8 @@ class Catalog:
         return self._load_table("packages")
 
     @cached_property
-    def _compiling(self) -> Mapping[str, Any]:
+    def compiling(self) -> Mapping[str, Any]:
+        """The table that `catalog.recipes` reads."""
         return self._load_table("compiling")
 
     @cached_property
@@ -141,25 +142,34 @@ class Catalog:
 
         return parse_pages(self._load_table("sources"))
 
-    def list_further_sources(self, name: str, request: Request) -> list[str]:
-        """Return the third parties that build a package's wheels, and that a request could add."""
-        sources = (row.source for row in self.wheel_pages.get(name, ()) if not request.only_pypi)
-        return [s.name for s in sources if s.is_third_party and s.name not in request.sources]
+    def list_further_sources(
+        self, names: Iterable[str], request: Request, target: Target
+    ) -> list[str]:
+        """Return the third parties that a request could add for these packages' GPU wheels."""
+        if request.only_pypi or request.cpu:
+            return []
+        sources = {row.source for name in names for row in self.wheel_pages.get(name, ())}
+        return sorted(
+            source.name
+            for source in sources
+            if source.is_third_party and source.name not in request.sources
+            if target.runtime.platform.is_linux or not source.is_linux_only
+        )
 
-    def suggest_sources(self, name: str, request: Request) -> str:
+    def suggest_sources(self, names: Iterable[str], request: Request, target: Target) -> str:
         """Return the end of a sentence that names them, or nothing."""
-        further = self.list_further_sources(name, request)
+        further = self.list_further_sources(names, request, target)
         return "".join(f"; `--source {source}` may have a wheel" for source in further)
 
     def has_recipe(self, name: str) -> bool:
-        return any(name in row["names"] for row in self._compiling["recipes"])
+        return any(name in row["names"] for row in self.compiling["recipes"])
 
     def find_recipe(self, package: Candidate) -> BuildRecipe | None:
         """Return how to compile a described package, if it is a GPU package without a wheel."""
         if package.is_wheel:
             return None
         is_known = bool(self.find_extension(package.name)) or self.has_facts(package.name)
-        return find_recipe(self._compiling, package, is_known=is_known)
+        return find_recipe(self.compiling, package, is_known=is_known)
 
     def has_facts(self, name: str) -> bool:
         return bool(self._get_rows(name))

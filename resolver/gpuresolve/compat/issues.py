@@ -33,6 +33,12 @@ class PackageIssue(IssueKind):
         "would have to be compiled: no wheel is for Python {python}, only for {pythons}",
     )
     CANNOT_COMPILE = Code.NO_SUCH_BUILD, True, "has no wheel for the target, and {fault}"
+    BUILD_NEEDS_PYTHON = (
+        Code.PYTHON_ABI,
+        True,
+        "would have to be compiled, and its build needs Python {wanted}, not {python}",
+    )
+    PREDATES_KERNELS = Code.NO_SUCH_BUILD, True, "has none of the GPU code that {newer} has"
     NEEDS_GPU = Code.NO_SUCH_BUILD, True, "is made of GPU kernels, and has no build for the CPU"
     STOPPING_BUG = Code.KNOWN_BUG, True, "{reason} ({confidence})"
     KNOWN_BUG = Code.KNOWN_BUG, False, "{reason} ({confidence})"

@@ -15,6 +15,7 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.python import is_required, list_marker_extras, list_pythons
+from gpuresolve.catalog.recipes import read_setup_script
 from gpuresolve.catalog.specs import is_exact, list_varying_bounds, use_own_bounds
 from gpuresolve.compat.packages import infer_for_runtime
 from gpuresolve.compat.rules import can_load_with
@@ -70,7 +71,7 @@ class IndexFinder(PackageFinder):
         self._binaries = BinaryReader(source.client, source.catalog)
         self._described: dict[tuple[Candidate, bool], Candidate] = {}
         self._requires_python: dict[tuple[str, Version], str | None] = {}
-        self._compiled_against: dict[Candidate, str] = {}
+        self._compiled_against: dict[Candidate, BuiltAgainst] = {}
         """The framework of each source archive whose build is seen to need one."""
         self._last_dynamic: dict[str, Version] = {}
         self.get_stated_requirements = cache(self._read_requirements)
@@ -192,8 +193,8 @@ class IndexFinder(PackageFinder):
         measured, framework = self._binaries.get(package), self._compiled_against.get(package)
         if (key := (package, bool(measured or framework))) in self._described:
             return self._described[key]
-        if framework and not package.built_against:
-            package = replace(package, built_against=BuiltAgainst(framework))
+        if framework:
+            package = replace(package, built_against=framework)
         if twin := self._find_measured_twin(package):
             described = describe_package(package, twin, (), self.catalog)
             described = infer_for_runtime(described, package.runtime)
@@ -318,8 +319,10 @@ class IndexFinder(PackageFinder):
         if metadata.requires is None:
             self._last_dynamic[package.name] = package.version
             return _NO_STATIC_METADATA
-        if metadata.built_against:
-            self._compiled_against[package] = metadata.built_against
+        if metadata.setup_script:
+            tools, table = self.list_build_requirements(package), self.catalog.compiling
+            if built := read_setup_script(table, metadata.setup_script, tools):
+                self._compiled_against[package] = built
         if not allows_python(metadata.requires_python, str(environment.python)):
             self._requires_python[package.name, package.version] = metadata.requires_python
             return Issue(Code.PYTHON_ABI, f"needs Python {metadata.requires_python}")

@@ -10,7 +10,6 @@ from typing import BinaryIO, NamedTuple
 
 from packaging.metadata import parse_email
 
-from gpuresolve.catalog.data import load_table
 from gpuresolve.model.files import Link
 from gpuresolve.net import limits
 from gpuresolve.net.archives import ZipArchive
@@ -34,16 +33,15 @@ class Metadata(NamedTuple):
     extras: Sequence[str] = ()
     """Those that a wheel declares, even if they need nothing."""
     build_requires: Sequence[str] = ()
-    built_against: str | None = None
-    """The framework that a source archive's setup.py imports to compile GPU code."""
+    setup_script: str = ""
+    """A source archive's setup.py, which is only ever searched."""
 
 
 def read_sdist_metadata(file: BinaryIO, link: Link) -> Metadata:
     members = dict(_read_members(file, link))
     fields = parse_email(members.get("PKG-INFO", ""))[0]
     project, system = _parse_tables(members.get("pyproject.toml", ""), "project", "build-system")
-    tools, extension = system.get("requires"), load_table("compiling")["extension"]
-    is_extension = re.search(extension["sign"], members.get("setup.py", ""))
+    tools = system.get("requires")
     name, version = fields.get("name", project.get("name")), project.get("version")
     known = Metadata(
         name if isinstance(name, str) else None,
@@ -51,7 +49,7 @@ def read_sdist_metadata(file: BinaryIO, link: Link) -> Metadata:
         fields.get("requires_python"),
         fields.get("requires_dist", []),
         build_requires=list(map(str, tools)) if isinstance(tools, list) else (),
-        built_against=extension["built_against"] if is_extension else None,
+        setup_script=members.get("setup.py", ""),
     )
     dynamic = [field.lower() for field in fields.get("dynamic", ())]
     # Only from metadata 2.2 on does PKG-INFO promise to hold for every build (PEP 643).

@@ -20,12 +20,12 @@ from gpuresolve.finder.scope import SearchScope
 from gpuresolve.index_config import join_url
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.files import IndexLocation, Link, LocationKind
-from gpuresolve.model.gpu import BuiltAgainst
+from gpuresolve.model.gpu import BuiltAgainst, GpuCode
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.target import Platform, PythonEnvironment
 from gpuresolve.model.version_index import VersionIndex
 from gpuresolve.model.versions import allows_python
-from gpuresolve.vendors import parse_variant
+from gpuresolve.vendors import get_backend, parse_variant
 
 _EVERY_PACKAGE = ":all:"
 
@@ -195,6 +195,8 @@ class IndexSource:
                 tagged = None if is_published else parse_tags(built.project, version, files[0].url)
                 built = tagged or extension.describe_published(version)
             code = known if known and (code or known).vendor is known.vendor else code
+        elif code is None and location.kind is not LocationKind.MAIN_INDEX:
+            code = self._describe_by_folder(name, version, files[0])
         return Candidate(
             project=name,
             name=name,
@@ -207,3 +209,11 @@ class IndexSource:
             files=files,
             other_wheel=other_wheel,
         )
+
+    def _describe_by_folder(self, name: str, version: Version, file: Link) -> GpuCode | None:
+        """Return the code of a source's untagged wheel that the user names, by its folders."""
+        row = next((row for row in self.catalog.wheel_pages.get(name, ()) if row.variants), None)
+        folders = "/".join(file.url.partition("?")[0].split("/")[-3:-1])
+        if not (row and file.is_wheel and (code := parse_variant(folders))):
+            return None
+        return get_backend(code.vendor).add_documented(code, version, row.kernels, row.needs)

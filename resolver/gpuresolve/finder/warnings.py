@@ -76,6 +76,10 @@ def list_unchecked(plan: Plan, finder: IndexFinder) -> Iterator[Issue]:
             yield doubt(
                 words, is_actionable=bool(is_likely) or not finder.source.client.http.offline
             )
+        elif release.wheel_source and release.runtime and not release.has_kernels:
+            yield doubt(
+                f"the kernels of {release} were not found, so it is judged by its tag alone"
+            )
         elif not release.is_wheel and (built or release.gpu):
             words = f"{release} is made when it is installed, so its GPU code was not read"
             yield doubt(words, is_actionable=False)

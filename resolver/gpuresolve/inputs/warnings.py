@@ -30,7 +30,8 @@ def _warn_of_overruled(plan: Plan, inputs: Inputs) -> Iterator[Issue]:
     manifest = inputs.manifest
     planned = f"the plan has {f'CUDA {plan.cuda}' if plan.cuda else 'no CUDA'}"
     for url, origin in inputs.indexes.list_variant_indexes():
-        folder = url.partition("?")[0].rstrip("/").rpartition("/")[2]
+        *_, parent, folder = url.partition("?")[0].rstrip("/").split("/")
+        folder = parent if inputs.catalog.projects.find(folder) else folder  # A project's page.
         if not folder.endswith((".html", "whl")) and find_cuda_tag(folder) != plan.cuda:
             message = f"{origin} names the index of {folder}, but {planned}"
             yield Issue(Code.OTHER, f"{message}; `--variant {folder}` insists on it")

@@ -23,6 +23,8 @@ class BuildRecipe(NamedTuple):
     needs_gpu: bool = False
     kernels: KernelRows = ()
     """Given where its build fixes the architectures itself."""
+    python: str = ""
+    """A specifier of the Pythons on which its build runs."""
     fault: str | None = None
     """Why it cannot be compiled."""
 
@@ -36,6 +38,8 @@ class Compilation(NamedTuple):
     """What it states that it needs once it is installed."""
     tools: tuple[Candidate, ...]
     """What must be installed before its build."""
+    limits: tuple[str, ...] = ()
+    """The constraints that the framework's build puts on those tools."""
     variables: Mapping[str, str] = MappingProxyType({})
 
     @property

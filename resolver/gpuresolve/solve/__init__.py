@@ -41,8 +41,7 @@ def solve(
     resolution = resolver.resolve(request, normalize_target(judged))
     if request.requirements and not resolution.factory.list_requested():
         raise InputError("each requirement's marker leaves this target out")
-    uses_gpu = resolution.values is None or any(build.gpu for build in resolution.builds)
-    if target.unsupported_gpus and uses_gpu and not is_for_cpu:
+    if target.unsupported_gpus and not is_for_cpu and _uses_gpu(resolution):
         from gpuresolve.solve.explain.remedies import refuse_other_vendors
 
         return refuse_other_vendors(finder, request, target)
@@ -65,6 +64,13 @@ def is_hopeless(request: Request, target: Target, catalog: Catalog) -> bool:
     """Return whether `solve` will refuse by the catalog alone, whatever an index holds."""
     judged = normalize_target(_get_judged_target(request, target))
     return GpuFactory(PackageFinder(catalog), request, judged).is_hopeless()
+
+
+def _uses_gpu(resolution: Resolution[GpuFactory]) -> bool:
+    """Return whether it has, or may have, a build that was chosen for one vendor's GPUs."""
+    packages, catalog = resolution.list_candidates(Kind.PACKAGE), resolution.factory.catalog
+    is_chosen = any(package.wheel_source or catalog.find_recipe(package) for package in packages)
+    return resolution.values is None or is_chosen or any(build.gpu for build in resolution.builds)
 
 
 def _prefer_gpu(

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuresolve.catalog.projects import Role
-from gpuresolve.catalog.python import applies_to
+from gpuresolve.catalog.python import applies_to, list_pythons
 from gpuresolve.catalog.specs import is_exact
 from gpuresolve.compat.packages import HARDWARE_CODES
 from gpuresolve.finder.finder import PackageFinder
@@ -19,11 +19,12 @@ from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin, Value
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.request import Request
 from gpuresolve.model.target import Target
-from gpuresolve.model.versions import parse_pep508
+from gpuresolve.model.versions import allows_python, parse_pep508
 from gpuresolve.solve.build_factory import BuildFactory, identify_build
 from gpuresolve.solve.factory import strip_marker
 from gpuresolve.solve.packages import PackageJudge
 from gpuresolve.solve.requirements import (
+    ChoiceRequirement,
     ImpossibleRequirement,
     MinimumRequirement,
     RunningBuildRequirement,
@@ -81,7 +82,17 @@ class GpuFactory(BuildFactory):
         self, requirements: Sequence[Requirement], above: Version | None = None
     ) -> set[str]:
         found = super().find_other_pythons(requirements, above)
-        if self.has_sources(canonicalize_name(requirements[0].name)):
+        name = canonicalize_name(requirements[0].name)
+        if self.finder.has_index and self.catalog.has_recipe(name):
+            newest = next(
+                iter(self.finder.find_candidates(name, requirements, self.environment)), None
+            )
+            recipe = newest and self.catalog.find_recipe(newest)
+            if recipe and not allows_python(recipe.python, str(self.environment.python)):
+                found.update(
+                    python for python in list_pythons() if allows_python(recipe.python, python)
+                )
+        if self.has_sources(name):
             found |= self.prebuilt.find_other_pythons(tuple(requirements), above)
         return found
 
@@ -160,8 +171,8 @@ class GpuFactory(BuildFactory):
             return [ImpossibleRequirement(error, package)]
         if not package.is_wheel and (doubt := self.judge.find_doubt(package)):
             return [ImpossibleRequirement(doubt, package)]  # Before its archive is downloaded.
-        if self.has_sources(package.name) and (issue := self.prebuilt.find_obstacle(package)):
-            return [ImpossibleRequirement(issue, package, [parse_pep508(package.name)])]
+        if not package.is_wheel and (obstacle := self._find_obstacle(package)):
+            return [obstacle]
         requirements = list(super().get_dependencies(pin))
         if not any(isinstance(r, ImpossibleRequirement) for r in requirements):
             requirements += self._make_unstated(package)
@@ -173,6 +184,16 @@ class GpuFactory(BuildFactory):
         elif blocked and all(r.name != blocked.lacking[0].name for r in list_pep508(requirements)):
             requirements.append(blocked)
         return requirements
+
+    def _find_obstacle(self, archive: Candidate) -> ImpossibleRequirement | None:
+        """Return what keeps a source archive from being compiled. It lacks a wheel."""
+        issue, lacking = self.judge.find_build_error(archive), archive.name
+        if self.has_sources(archive.name):
+            issue = self.prebuilt.find_obstacle(archive) or issue
+            lacking += f"=={archive.version}" * self.prebuilt.has_seen_wheels(archive)
+        if issue is None:
+            return None
+        return ImpossibleRequirement(issue.with_subject(archive), archive, [parse_pep508(lacking)])
 
     def _make_unstated(self, package: Candidate) -> Iterator[BaseRequirement]:
         """Yield what a package needs that its metadata does not say."""
@@ -186,6 +207,13 @@ class GpuFactory(BuildFactory):
             r for r in map(parse_pep508, filter(None, known)) if applies_to(r, self.environment)
         )
         yield from self._make_all([*limits, *self.list_added(described)], described)
+        facts = self.catalog.has_facts(package.name) and self.catalog.find_facts(package)
+        if facts and facts.module:
+            node, words = (
+                Identifier(Kind.CHOSEN_BUILD, facts.module),
+                f"the module {facts.module} to itself",
+            )
+            yield ChoiceRequirement(node, package, words, provides=[package.name])
         for tool in self.list_tools(described):
             yield from self.require_listed(tool, package)
 

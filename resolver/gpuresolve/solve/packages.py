@@ -17,6 +17,7 @@ from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.versions import allows_python
 from gpuresolve.solve.policy import BestForTarget
 from gpuresolve.vendors import find_backend
 
@@ -30,6 +31,7 @@ class PackageJudge:
         self._finder, self._policy, self._environment = finder, policy, policy.target.runtime
         self._rejected: dict[str, tuple[Candidate, Issue]] = {}
         """The newest release of each package that the hardware has ruled out, and why."""
+        self._to_compile: dict[str, Candidate] = {}
         self.fit = cache(self._fit)
 
     @property
@@ -63,14 +65,23 @@ class PackageJudge:
         judged = [package if extension and extension.on_variant_index else described]
         if extra and (code := find_backend(self._policy.target).parse_extra(extra)):
             judged.append(replace(package, gpu=(code,)))
-        if error := next((e for one in judged for e in self._policy.check(one).errors), None):
-            return self.note_error(described, error)
-        recipe = self._policy.catalog.find_recipe(described)
-        if recipe and recipe.needs_gpu and self._policy.wants_cpu:
-            return PackageIssue.NEEDS_GPU().with_subject(package)
-        if recipe and recipe.fault:
-            return PackageIssue.CANNOT_COMPILE(fault=recipe.fault).with_subject(package)
-        return None
+        error = next((e for one in judged for e in self._policy.check(one).errors), None)
+        return error and self.note_error(described, error)
+
+    def find_build_error(self, package: Candidate) -> Issue | None:
+        """Return what keeps a source archive from being compiled as a GPU package."""
+        recipe, python = self._policy.catalog.find_recipe(package), str(self._environment.python)
+        if recipe is None:
+            # Stepping back must not end at a release from before it had kernels.
+            newer = None if package.is_wheel else self._to_compile.get(package.name)
+            is_older = newer and newer.version > package.version
+            return PackageIssue.PREDATES_KERNELS(newer=newer) if is_older else None
+        self._to_compile.setdefault(package.name, package)
+        if recipe.needs_gpu and self._policy.wants_cpu:
+            return PackageIssue.NEEDS_GPU()
+        if not allows_python(recipe.python, python):
+            return PackageIssue.BUILD_NEEDS_PYTHON(wanted=recipe.python, python=python)
+        return PackageIssue.CANNOT_COMPILE(fault=recipe.fault) if recipe.fault else None
 
     def note_error(self, package: Candidate, error: Issue) -> Issue:
         """Record why a release is ruled out, and return that as its rejection."""

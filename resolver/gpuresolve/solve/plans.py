@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import product
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.python import applies_to, evaluate_marker
+from gpuresolve.catalog.recipes import list_tool_limits
+from gpuresolve.catalog.specs import is_exact
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate, Source
@@ -19,7 +20,9 @@ from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve.explain.rejections import list_outranked, list_rejections
 from gpuresolve.solve.gpu_factory import GpuFactory
+from gpuresolve.solve.requirements import RunningBuildRequirement
 from gpuresolve.solve.resolution import Resolution
+from gpuresolve.text import join_words
 
 
 def make_plan(resolution: Resolution[GpuFactory], target: Target) -> Plan:
@@ -47,7 +50,7 @@ def make_plan(resolution: Resolution[GpuFactory], target: Target) -> Plan:
     libraries, system = map(resolution.list_candidates, (Kind.LIBRARY, Kind.SYSTEM_LIBRARY))
     plan = factory.policy.planner.complete_plan(plan, libraries, system)
     warnings = factory.catalog.policy.sort_warnings(
-        [*plan.warnings, *_warn_of_wheels(plan, factory)]
+        [*plan.warnings, *_warn_of_wheels(plan, resolution)]
     )
     if resolution.is_cut_short:
         words = "the search for newer releases stopped at its limit; --search-limit raises it"
@@ -77,20 +80,49 @@ def _list_compiled(
             names = dict.fromkeys(canonicalize_name(r.name) for r in factory.list_tools(package))
             tools = tuple(by_name[name] for name in names if name in by_name)
             requires = tuple(finder.get_requirements(package, environment))
-            yield Compilation(package, recipe, requires, tools)
+            limits = list_tool_limits(factory.catalog.compiling, framework) if framework else ()
+            yield Compilation(package, recipe, requires, tools, limits)
 
 
-def _warn_of_wheels(plan: Plan, factory: GpuFactory) -> Iterator[Issue]:
-    """Yield each framework that is held back to meet a source's wheel."""
-    for wheel, build in product(plan.releases, plan.builds):
-        if wheel.wheel_source and (newer := factory.prebuilt.list_held_back(wheel, build)):
-            ways = factory.catalog.suggest_sources(wheel.name, plan.request)
-            ways = "; --allow-build compiles it" * factory.catalog.has_recipe(wheel.name) + ways
-            yield Issue(
-                Code.OTHER,
-                f"{build.project} {build.version} is used in place of {newer[0].version}: "
-                f"{wheel.name} {wheel.release} has no wheel for a later one{ways}",
-            )
+def _warn_of_wheels(plan: Plan, resolution: Resolution[GpuFactory]) -> Iterator[Issue]:
+    """Yield what is held back to meet the wheels that are for one release of a framework."""
+    catalog = resolution.factory.catalog
+    for build in plan.builds:
+        wheels = [
+            release.name
+            for release in plan.releases
+            if release.wheel_source and (built := release.built_against)
+            if built.project == build.project and built.versions
+        ]
+        if wheels and (held := list(_describe_held_back(build, wheels, resolution))):
+            ways = "; --allow-build compiles instead" * all(map(catalog.has_recipe, wheels))
+            ways += catalog.suggest_sources(wheels, plan.request, plan.target)
+            words = f"to meet the wheels of {join_words(wheels)}, the plan has {join_words(held)}"
+            yield Issue(Code.OTHER, words + ways)
+
+
+def _describe_held_back(
+    build: Candidate, wheels: Sequence[str], resolution: Resolution[GpuFactory]
+) -> Iterator[str]:
+    """Yield the packages that pin a framework and have a newer release; else the framework."""
+    factory = resolution.factory
+    pinning = dict.fromkeys(
+        edge.parent
+        for edge in resolution.requirements
+        if edge.identifier.name == build.project and isinstance(edge, RunningBuildRequirement)
+        if isinstance(edge.parent, Candidate) and edge.parent.name not in wheels
+        if any(map(is_exact, edge.requirements))
+    )
+    for package in pinning:
+        own = (*factory.request.requirements, *factory.request.constraints)
+        wanted = [r for r in own if canonicalize_name(r.name) == package.name]
+        found = factory.find_candidates(package.name, wanted)
+        best = next((c for c in found if not factory.judge.find_error(c, "")), package)
+        if best.release > package.release:
+            yield f"{package.name} {package.release} in place of {best.release}"
+    newest = next(factory.policy.iter_running_builds(build.project, True), build)
+    if not pinning and newest.version > build.version:
+        yield f"{build.project} {build.version} in place of {newest.version}"
 
 
 def _list_held_back(resolution: Resolution[GpuFactory]) -> Iterator[str]:

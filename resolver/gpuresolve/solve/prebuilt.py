@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import chain, groupby, takewhile
+from itertools import chain, groupby
 from operator import attrgetter
 
 from packaging.requirements import Requirement
@@ -45,7 +45,7 @@ class PrebuiltChoice:
         self._finder, self._sources = finder, finder.prebuilt
         self._policy, self._judge = policy, judge
         self._request, self._environment = policy.request, policy.target.runtime
-        self._not_compiled: dict[str, Issue] = {}
+        self._seen: set[tuple[str, Version]] = set()
         self.list_rows = cache(self._list_rows)
         self._list_builds = cache(self._list_builds_for)
         self._list_fitting = cache(self._find_fitting)
@@ -74,13 +74,12 @@ class PrebuiltChoice:
 
     def find_obstacle(self, package: Candidate) -> Issue | None:
         """Return why a source archive is not compiled: a wheel would run, with some framework."""
-        if package.is_wheel or not self.list_rows(package.name) or self._may_compile(package.name):
-            return None
-        if self._has_recipe(package) and (issue := self._find_obstacle(package.name)):
-            self._not_compiled[package.name] = issue
-        # Stepping back must not end at a release from before it had kernels.
-        issue = self._not_compiled.get(package.name)
-        return issue and issue.with_subject(package)
+        is_barred = self._has_recipe(package) and not self._may_compile(package.name)
+        return self._find_obstacle(package.name) if is_barred else None
+
+    def has_seen_wheels(self, package: Candidate) -> bool:
+        """Return whether a page that was asked for lists a wheel of its release, for any Python."""
+        return (package.name, package.version) in self._seen
 
     def explain_absence(self, requirement: Requirement) -> Issue | None:
         """Return why nothing meets a requirement, where a source has a part in that."""
@@ -117,21 +116,6 @@ class PrebuiltChoice:
             if newest and not above:
                 break
         return found
-
-    def list_held_back(self, wheel: Candidate, build: Candidate) -> list[Candidate]:
-        """Return the newer builds of its framework, if its release has a wheel for none of them."""
-        if not (wheel.wheel_source and wheel.built_against and wheel.built_against.versions):
-            return []
-        builds = self._policy.list_running_builds(build.project, True)
-        newer = list(takewhile(lambda other: other.version > build.version, builds))
-        itself = [Requirement(f"{wheel.name}=={wheel.release}")]
-        fitting = (
-            fit
-            for other in self._iter_wheels(wheel.name, itself, is_allowed=True)
-            for fit in self._list_fitting(other, self._environment.python)
-        )
-        is_own = wheel.built_against.project == build.project
-        return newer if is_own and set(newer).isdisjoint(fitting) else []
 
     def group_by_release(
         self, name: str, rows: Sequence[WheelPages], is_allowed: bool
@@ -192,6 +176,7 @@ class PrebuiltChoice:
                 found = self._sources.list_release(name, by_release, release, ahead)
                 misses = 0 if _reaches(found, builds[-1]) else misses + 1
                 wheels = [*found, *wheels]
+            self._seen.update((name, wheel.release) for wheel in wheels[:1])
             yield from sorted(wheels, key=lambda wheel: self._rank(wheel, is_allowed))
 
     def _order_releases(
@@ -260,6 +245,9 @@ class PrebuiltChoice:
         A wheel that needs no framework gives itself.
         """
         pythons = {*wheel.pythons} & {python} if python else {*wheel.pythons}
+        own_toolkit, asked = wheel.runtime and wheel.runtime.built_with, self._request.toolkit
+        if asked and own_toolkit and own_toolkit > asked and not wheel.built_against:
+            return []
         if not (pythons and self._policy.runs_with_some_python(own := self._judge.describe(wheel))):
             return []
         builds = self._list_builds(own.built_against, is_allowed) if own.built_against else [wheel]

@@ -87,24 +87,31 @@ def collect_pins(plan: Plan, options: RenderOptions, *, in_conda_file: bool = Fa
     A conda file gets URLs and `==`, since conda-lock crashes on `--find-links` and loosens `===`.
     """
     wheels = [build for build in plan.builds if build.is_wheel]
+    # A range would make pip fetch the source of a package that another line, or step, settles.
+    settled = {r.name for r in plan.releases if r.wheel_source}
+    settled.update(compiled.package.name for compiled in plan.compiled)
+    limits = (c for c in plan.constraints if not (c.conda or _get_name(c.requirement) in settled))
     frameworks = [
         *(_pin_build(build, plan, options, in_conda_file) for build in wheels),
         *(PinLine(f"{library.name}=={library.version}") for library in plan.libraries),
-        *(PinLine(c.requirement, reason=c.reason) for c in plan.constraints if not c.conda),
+        *(PinLine(c.requirement, reason=c.reason) for c in limits),
     ]
     additions, projects = plan.additions, options.catalog.projects
-    others = [*_pin_other_packages(plan, projects), *map(PinLine, additions.requirements)]
+    others = [
+        *dict.fromkeys(_pin_other_packages(plan, projects)),
+        *map(PinLine, additions.requirements),
+    ]
     # A source's wheel without a tag has the version of its other variants, as a build by URL has.
     for wheel in (r for r in plan.releases if r.wheel_source and not r.version.local):
-        for pin in [pin for pin in others if get_name(pin) == wheel.name]:
+        for pin in [pin for pin in others if _get_name(pin.requirement) == wheel.name]:
             others.remove(pin)
             met = replace_specifier(parse_pep508(pin.requirement), f"=={wheel.version}")
             frameworks.append(pin._replace(once_installed=str(met)))
     return PinLines(frameworks, others, additions.options, additions.no_deps)
 
 
-def get_name(pin: PinLine) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", pin.requirement)[0])
+def _get_name(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])
 
 
 def split_into_steps(lines: PinLines, plan: Plan) -> list[PinLines]:
@@ -119,7 +126,9 @@ def split_into_steps(lines: PinLines, plan: Plan) -> list[PinLines]:
     first = lines._replace(others=[_pin_release(tool, plan) for tool in tools])
     if lines.no_deps:
         names = {compiled.package.name for compiled in plan.compiled}
-        first = lines._replace(others=[pin for pin in lines.others if get_name(pin) not in names])
+        first = lines._replace(
+            others=[pin for pin in lines.others if _get_name(pin.requirement) not in names]
+        )
     builds = (
         PinLines([], [_pin_release(compiled.package, plan)], lines.indexes, True, compiled)
         for compiled in plan.compiled

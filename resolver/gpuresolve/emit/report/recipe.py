@@ -9,6 +9,7 @@ from gpuresolve.compat.targets import normalize_target
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import get_nvcc_version, list_source_builds
 from gpuresolve.emit.options import RenderOptions
+from gpuresolve.emit.steps import list_steps
 from gpuresolve.emit.templating import fill, shell_quote
 from gpuresolve.errors import OutputError
 from gpuresolve.model.plan import Plan
@@ -24,6 +25,9 @@ def render_recipe(plan: Plan, options: RenderOptions) -> str:
     table = load_table("recipes")
     projects = [table["projects"].get(build.project, {}) for build in plan.builds]
     rows = [row for project in projects for row in project.get("sections", ())]
+    commands = list_steps(plan, options) if plan.compiled else []
+    lines = [command.format(plan.environment.platform) for command in commands]
+    steps = [("The steps that compile and install the plan", lines)] if lines else []
     heading = format_header(plan, "recipe", options)
     if compiled:
         # A wheel beside it keeps its CUDA and cuDNN to itself.
@@ -35,7 +39,7 @@ def render_recipe(plan: Plan, options: RenderOptions) -> str:
         header=heading,
         needs=needs,
         width=max(len(label) for label, _ in needs),
-        sections=list(_fill_sections(rows if compiled else [*rows, *table["common"]], plan)),
+        sections=[*_fill_sections(rows if compiled else [*rows, *table["common"]], plan), *steps],
     )
 
 

@@ -142,8 +142,12 @@ def drop_choices(refused: Relaxation) -> Iterator[Relaxation]:
         relaxed = refused.with_request(**{name: NO_CHOICES[name] for name in names})
         if (resolution := relaxed.resolve()).values:
             dropped = join_words(options.get(n, f"--{n.replace('_', '-')}") for n in names)
-            yield relaxed.advise(f"drop {dropped}, which gives {join_words(resolution.builds)}")
+            yield relaxed.advise(f"drop {dropped}{describe_gain(resolution)}")
             return
+
+
+def describe_gain(resolution: Resolution[GpuFactory]) -> str:
+    return f", which gives {join_words(resolution.builds)}" if resolution.builds else ""
 
 
 def change_variant(refused: Relaxation) -> Iterator[Relaxation]:

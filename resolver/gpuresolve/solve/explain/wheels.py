@@ -8,16 +8,14 @@ from packaging.utils import canonicalize_name
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.graph import Kind
 from gpuresolve.model.issue import Code
-from gpuresolve.solve.explain.relaxations import Prover, Relaxation
+from gpuresolve.solve.explain.relaxations import Prover, Relaxation, describe_gain
 from gpuresolve.text import join_words
 
 
 def add_source(refused: Relaxation) -> Iterator[Relaxation]:
     catalog, request = refused.finder.catalog, refused.request
     names = _list_unserved(refused)
-    for source in sorted(
-        {s for name in names for s in catalog.list_further_sources(name, request)}
-    ):
+    for source in catalog.list_further_sources(names, request, refused.target):
         relaxed = refused.with_request(sources=tuple(sorted({*request.sources, source})))
         packages = relaxed.resolve().list_candidates(Kind.PACKAGE)
         if wheels := [package for package in packages if package.wheel_source == source]:
@@ -41,7 +39,7 @@ def leave_pypi(refused: Relaxation) -> Iterator[Relaxation]:
         return
     relaxed, catalog = refused.with_request(only_pypi=False), refused.finder.catalog
     if (found := relaxed.resolve()).values:
-        yield relaxed.advise(f"drop --only-pypi, which gives {join_words(found.builds)}")
+        yield relaxed.advise(f"drop --only-pypi{describe_gain(found)}")
         return
     failure, alone = refused.resolve(), relaxed._replace(prover=Prover(PackageFinder(catalog)))
     if failure.factory.judge.list_rejected(Code.GPU_TOO_OLD) or not alone.has_plan():

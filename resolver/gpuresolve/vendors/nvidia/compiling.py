@@ -70,7 +70,7 @@ def describe_compilation(compiled: Compilation, plan: Plan, context: SolveContex
         needs = f"nvcc {cuda}{f' ({found})' * bool(found)} and {needs}"
         needs += ", and that CUDA's libraries when it runs" * compiled.is_isolated
     package = compiled.package
-    hint = context.catalog.suggest_sources(package.name, context.request)
+    hint = context.catalog.suggest_sources([package.name], context.request, context.target)
     return Issue(
         Code.SOURCE_BUILD, f"{package} is compiled in a step of its own, which needs {needs}{hint}"
     )

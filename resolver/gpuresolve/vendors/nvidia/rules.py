@@ -174,7 +174,8 @@ def check_package(
         return
     for issue in check_build(package, host, strict_driver):
         # Its own kernels say whether it runs, and it may use neither NVRTC nor cuFFT.
-        if issue.kind is not NvidiaIssue.TOOLKIT_PREDATES_GPU:
+        is_blind = package.wheel_source and not (package.has_kernels or package.built_against)
+        if is_blind or issue.kind is not NvidiaIssue.TOOLKIT_PREDATES_GPU:
             yield issue
     for further, gpu in list_ptx_uses(code, gpus):
         for issue in check_driver_for_toolkit(cuda, host, through_ptx=gpu):
