@@ -31,21 +31,17 @@ def assert_as_planned(report, plan):
 
 def test_in_a_conda_environment(work, note):
     plan = json.loads(gpuresolve(f"{ASKED} --installer conda --emit json").stdout)
-    create, *steps = plan["steps"]
+    create, setting, *steps = plan["steps"]
     specs = create["argv"][create["argv"].index("conda-forge") + 1 :]
     environment = work.conda(*specs, env=create["variables"])
-    prefix = environment.prefix
+    activated = dict([setting["argv"][-1].split("=")])
     for step in steps:
         guard.check_addresses(" ".join(step["argv"]))
-        run(
-            program("micromamba"),
-            "run",
-            "--prefix",
-            prefix,
-            *step["argv"][4:],
-            env=step["variables"],
-        )
-    note(assert_as_planned(environment.probe(PROBE), plan))
+        command = ["run", "--prefix", environment.prefix, *step["argv"][4:]]
+        # Its libraries for the CPU alone would double the time.
+        variables = {**activated, **step["variables"], "FORCE_ONLY_CUDA": 1}
+        run(program("micromamba"), *command, env=variables)
+    note(assert_as_planned(environment.probe(PROBE, env=activated), plan))
 
 
 def test_in_an_image(work, note):

@@ -287,3 +287,20 @@ def test_mmcv_is_compiled_on_a_python_that_runs_its_build_and_only_in_its_own_st
 
 def test_a_recipe_has_the_steps(shop):
     assert "FLASH_ATTENTION_FORCE_BUILD=TRUE" in shop.run("flash-attn", "--emit recipe").out
+
+
+def test_a_pin_that_the_newest_archive_cannot_meet_costs_no_older_archive(shop):
+    script = "try:\n    import torch\nexcept ImportError:\n    pass\nCUDAExtension(['-std=c++17'])"
+    for patch in range(4, 24):
+        shop.add_archive("flash-attn", f"2.8.{patch}", "torch", files={"setup.py": script})
+    refusal = shop.plan("torch==2.16.0\nflash-attn", "--gpu A100")
+    assert "needs torch<2.14 to build on" in refusal["rejected"][0]["message"]
+    assert len(set(shop.server.paths("*.tar.gz"))) == 1
+
+
+def test_what_condas_compiler_builds_finds_its_headers_and_its_cxx_library(shop):
+    target = "--gpu A100 --driver 535 --python 3.11"
+    image = shop.run("flash-attn\ntorch==2.8.0", "--emit docker", target).out
+    assert "ENV CPATH=/opt/env/targets/x86_64-linux/include" in image
+    assert "ENV LD_LIBRARY_PATH=/opt/env/lib" in image
+    assert "$ORIGIN/../lib" in shop.run("flash-attn\ntorch==2.8.0", "--emit conda", target).out

@@ -38,6 +38,11 @@ class PackageIssue(IssueKind):
         True,
         "would have to be compiled, and its build needs Python {wanted}, not {python}",
     )
+    BUILD_NEEDS_FRAMEWORK = (
+        Code.DEPENDENCY_BREAK,
+        True,
+        "is older than {newer}, which needs {limit}",
+    )
     PREDATES_KERNELS = Code.NO_SUCH_BUILD, True, "has none of the GPU code that {newer} has"
     NEEDS_GPU = Code.NO_SUCH_BUILD, True, "is made of GPU kernels, and has no build for the CPU"
     STOPPING_BUG = Code.KNOWN_BUG, True, "{reason} ({confidence})"

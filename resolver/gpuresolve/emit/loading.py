@@ -41,7 +41,9 @@ def build_library_path(plan: Plan, prefix: str, *, holds_cuda: bool) -> str | No
     """Return the loader's path for the environment at `prefix`, which may hold the toolkit."""
     if not plan.environment.platform.is_linux:
         return None
-    folders = [f"{prefix}/lib"] if holds_cuda and expects_system_cuda(plan) else []
+    # What conda's compiler builds needs its libstdc++, and a framework's wheel loads the system's.
+    is_needed = expects_system_cuda(plan) or plan.compiled
+    folders = [f"{prefix}/lib"] if holds_cuda and is_needed else []
     return ":".join([*folders, *plan.list_library_paths(prefix)]) or None
 
 

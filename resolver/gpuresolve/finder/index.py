@@ -321,7 +321,7 @@ class IndexFinder(PackageFinder):
             return _NO_STATIC_METADATA
         if metadata.setup_script:
             tools, table = self.list_build_requirements(package), self.catalog.compiling
-            if built := read_setup_script(table, metadata.setup_script, tools):
+            if built := read_setup_script(table, package, metadata.setup_script, tools):
                 self._compiled_against[package] = built
         if not allows_python(metadata.requires_python, str(environment.python)):
             self._requires_python[package.name, package.version] = metadata.requires_python

@@ -17,7 +17,7 @@ from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.issue import Code, Issue
-from gpuresolve.model.versions import allows_python
+from gpuresolve.model.versions import allows_python, parse_specifier
 from gpuresolve.solve.policy import BestForTarget
 from gpuresolve.vendors import find_backend
 
@@ -76,12 +76,25 @@ class PackageJudge:
             newer = None if package.is_wheel else self._to_compile.get(package.name)
             is_older = newer and newer.version > package.version
             return PackageIssue.PREDATES_KERNELS(newer=newer) if is_older else None
-        self._to_compile.setdefault(package.name, package)
+        newer = self._to_compile.setdefault(package.name, package)
+        if newer.version > package.version and (limit := self._find_unmet_limit(newer)):
+            return PackageIssue.BUILD_NEEDS_FRAMEWORK(newer=newer, limit=limit)
         if recipe.needs_gpu and self._policy.wants_cpu:
             return PackageIssue.NEEDS_GPU()
         if not allows_python(recipe.python, python):
             return PackageIssue.BUILD_NEEDS_PYTHON(wanted=recipe.python, python=python)
         return PackageIssue.CANNOT_COMPILE(fault=recipe.fault) if recipe.fault else None
+
+    def _find_unmet_limit(self, archive: Candidate) -> str | None:
+        """Return the framework that an archive's build needs, if the user's pins exclude it.
+
+        An older release compiles against no later one, so its archive need not be downloaded.
+        """
+        if not ((built := self.describe(archive).built_against) and built.versions):
+            return None
+        builds = self._policy.list_running_builds(built.project, True)
+        is_met = any(parse_specifier(built.versions).contains(b.version, True) for b in builds)
+        return None if is_met else built.project + built.versions
 
     def note_error(self, package: Candidate, error: Issue) -> Issue:
         """Record why a release is ruled out, and return that as its rejection."""

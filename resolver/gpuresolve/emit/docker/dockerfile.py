@@ -7,6 +7,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from gpuresolve.catalog import images
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.python import build_marker_environment
 from gpuresolve.compat.targets import normalize_target
 from gpuresolve.emit.conda.environment import (
@@ -94,6 +95,8 @@ def _list_variables(
         yield LIBRARY_PATH, f"{path}${{{LIBRARY_PATH}:+:${LIBRARY_PATH}}}"
     if is_for_compiling(plan, options) and plan.cuda and not base.has_cuda:
         yield "CUDA_HOME", prefix
+        own = f"{prefix}/{load_table('conda')['compiler']['targets'][plan.environment.platform]}"
+        yield from (("CPATH", f"{own}/include"), ("LIBRARY_PATH", f"{own}/lib:{own}/lib/stubs"))
     if is_for_compiling(plan, options) and (not base.has_cuda or any(list_build_tools(plan))):
         markers = build_marker_environment(plan.environment.platform, plan.python)
         tools = f"{prefix}/bin/{markers['platform_machine']}-conda-linux-gnu"
