@@ -304,3 +304,13 @@ def test_what_condas_compiler_builds_finds_its_headers_and_its_cxx_library(shop)
     assert "ENV CPATH=/opt/env/targets/x86_64-linux/include" in image
     assert "ENV LD_LIBRARY_PATH=/opt/env/lib" in image
     assert "$ORIGIN/../lib" in shop.run("flash-attn\ntorch==2.8.0", "--emit conda", target).out
+
+
+def test_offline_there_are_no_steps_that_could_take_a_private_packages_namesake(shop):
+    Path("pyproject.toml").write_text(
+        '[project]\nname = "a"\nversion = "1"\ndependencies = ["torch", "app"]\n'
+        f'[[tool.uv.index]]\nname = "own"\nurl = "{shop.server.url}/own"\n'
+    )
+    words = f"pyproject.toml --gpu A100 --offline --index-url {shop.server.simple} --emit json"
+    plan = json.loads(shop.cli(words).out)
+    assert (plan["status"], plan["steps"]) == ("resolved", None)

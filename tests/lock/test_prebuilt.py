@@ -480,3 +480,15 @@ def test_its_own_file_is_read_back_without_a_word(shop, flash):
     machine = "--gpu A100 --driver 470 --python 3.11"
     text = shop.run("torch\nflash-attn", "--emit pip", machine).out
     assert "names the index" not in shop.run(text, "--emit pip", machine).err
+
+
+def test_a_file_that_the_user_pins_by_hash_is_not_replaced(shop):
+    archive = shop.add_archive("flash-attn", "2.8.3", "torch")
+    shop.publish(f"{RELEASES}/v2.8.3", "flash-attn", "2.8.3+cu12torch2.5cxx11abiFALSE", "torch")
+    lock = shop.run(f"torch==2.5.1\nflash-attn==2.8.3 --hash=sha256:{archive.sha256}").out
+    assert archive.sha256 in lock
+
+
+def test_only_pypi_installs_from_no_repository(shop):
+    outcome = shop.run(f"filelock\ngit+{shop.server.url}/a.git", "--only-pypi")
+    assert (outcome.status, "r.txt:2: only-pypi rules out" in outcome.err) == (2, True)

@@ -30,7 +30,7 @@ from gpuresolve.inputs.finders import make_finder
 from gpuresolve.inputs.request import make_additions
 from gpuresolve.manifests.parsed import LocatedText, group_by_name
 from gpuresolve.model.candidate import Candidate
-from gpuresolve.model.files import LocationKind
+from gpuresolve.model.files import Link, LocationKind
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Additions, Plan, Refusal
 from gpuresolve.model.request import Preferences, Request
@@ -262,9 +262,11 @@ class _IndexSolve:
 
 def _get_pinning_url(package: Candidate) -> str:
     file = package.files[0]
-    return redact_url(file.url) + f"#sha256={file.sha256}" * bool(
-        package.wheel_source and file.sha256
-    )
+    return _format_url(file) if package.wheel_source else redact_url(file.url)
+
+
+def _format_url(file: Link) -> str:
+    return redact_url(file.url) + f"#sha256={file.sha256}" * bool(file.sha256)
 
 
 def _get_url_if_ambiguous(release: Candidate, others: Sequence[Listing]) -> str | None:
@@ -273,5 +275,5 @@ def _get_url_if_ambiguous(release: Candidate, others: Sequence[Listing]) -> str 
     for version, links in chain(*(other.iter_same_release(release.version) for other in others)):
         is_copy = file.sha256 and any(link.sha256 == file.sha256 for link in links)
         if links and release.version in (version, Version(version.public)) and not is_copy:
-            return redact_url(file.url) + f"#sha256={file.sha256}" * bool(file.sha256)
+            return _format_url(file)
     return None

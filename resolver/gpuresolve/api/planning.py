@@ -70,11 +70,13 @@ def run_job(job: PlanJob, connect: Connect) -> Plan | Refusal:
         except GpuResolveError as error:
             is_offline = client.http.offline and isinstance(error, ExternalError)
             # Unpinned, a private package could lose to its namesake.
-            is_file = job.needs_plain_pins and job.formats != ("json",)
-            must_pin = is_file and inputs.indexes.is_unlike_pip
-            if not (job.is_locking or must_pin) and (is_offline or job.is_index_optional):
-                why = "offline" if is_offline else f"since {error}"
-                return finish(job, _solve_offline(job, why))
+            must_pin = job.needs_plain_pins and inputs.indexes.is_unlike_pip
+            needs_answer = job.is_locking or (must_pin and job.formats != ("json",))
+            if not needs_answer and (is_offline or job.is_index_optional):
+                outcome = _solve_offline(job, "offline" if is_offline else f"since {error}")
+                if isinstance(outcome, Plan):
+                    outcome = replace(outcome, is_installable=not must_pin)
+                return finish(job, outcome)
             if isinstance(error, ExternalError) and (refusal := _refuse_offline(job)):
                 return finish(job, refusal)
             raise

@@ -7,6 +7,7 @@ from gpuresolve.emit.conda.environment import build_conda_environment, format_ch
 from gpuresolve.emit.loading import list_source_builds
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import collect_pins, split_into_steps, to_command
+from gpuresolve.errors import OutputError
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Platform
@@ -14,6 +15,8 @@ from gpuresolve.model.target import Platform
 
 def list_steps(plan: Plan, options: RenderOptions) -> list[InstallCommand]:
     """Return them, less a framework's own compilation. Raises OutputError if none could do it."""
+    if not plan.is_installable:
+        raise OutputError("without the index, a private package could lose to its namesake")
     if plan.builds and len(list_source_builds(plan)) == len(plan.builds):
         return []
     if plan.request.installer is Installer.CONDA:

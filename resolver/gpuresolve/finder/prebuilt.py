@@ -1,6 +1,6 @@
 """List the wheels that a package's makers, or a third party, keep outside the indexes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from packaging.version import Version
 
@@ -27,6 +27,8 @@ class PrebuiltFinder:
 
     def __init__(self, indexes: IndexSource) -> None:
         self._indexes, self._client, self._catalog = indexes, indexes.client, indexes.catalog
+        self.hashed: Collection[str] = ()
+        """The packages whose files the user's own hashes name."""
         self.failures: dict[str, FetchError] = {}
         """By source, the first."""
 
@@ -36,7 +38,7 @@ class PrebuiltFinder:
         if not rows or self._indexes.only_pypi or scope.main not in scope.get_locations(name):
             return ()
         is_own = any(place != scope.main for place, _ in self._indexes.get_listings(name))
-        return () if is_own or name in scope.explicit_sources else rows
+        return () if is_own or name in scope.explicit_sources or name in self.hashed else rows
 
     def find_row(self, wheel: Candidate) -> WheelPages | None:
         """Return the row by which a wheel was found."""

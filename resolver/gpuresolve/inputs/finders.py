@@ -21,7 +21,8 @@ def make_finder(
     only_pypi = inputs.request.only_pypi
     if only_pypi:
         further = [url for url in further if url in inputs.indexes.extras]  # Not pip's own.
-    scope = inputs.indexes.build_search_scope(main, further, inputs.list_entries(target.runtime))
+    entries = inputs.list_entries(target.runtime)
+    scope = inputs.indexes.build_search_scope(main, further, entries)
     client.http.credentials.add_secrets(inputs.variables.values)
     overrides = group_by_name(inputs.manifest.overrides)
     platform, only_binary = target.runtime.platform, inputs.only_binary
@@ -32,4 +33,5 @@ def make_finder(
         prereleases=inputs.manifest.has_option("--pre"),
     )
     finder.pinned = {canonicalize_name(r.name) for r in inputs.request.requirements if is_exact(r)}
+    finder.prebuilt.hashed = group_by_name(entry for entry in entries if entry.hashes).keys()
     return finder

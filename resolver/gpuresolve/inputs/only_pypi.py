@@ -34,6 +34,9 @@ def drop_other_hosts(manifest: Manifest, config: IndexConfig) -> tuple[IndexConf
             is_kept = not entry.index_url or keeps(LocatedText(entry.index_url, entry.origin))
             yield entry if is_kept else entry._replace(index_url=None)
 
+    for address, origin in manifest.unnamed:
+        if _is_remote(address.removeprefix("-e ")):
+            raise origin.make_error("only-pypi rules out a package from this address")
     manifest.extra_index_urls = list(filter(keeps, manifest.extra_index_urls))
     manifest.find_links = list(filter(keeps, manifest.find_links))
     tiers = (tuple(filter(keeps, tier)) for tier in manifest.index_tiers)

@@ -124,6 +124,8 @@ class Plan:
     conda_lock: Mapping[str, Any] = field(default_factory=dict)
     """conda-lock's document, for a conda lock."""
     additions: Additions = field(default_factory=Additions)
+    is_installable: bool = True
+    """False where it was made without the index that would tell a package from its namesake."""
     formats: tuple[str, ...] = ()
     """Those that it was resolved for. A lock, and uv's settings, need a solve of their own."""
 
