@@ -190,7 +190,7 @@ def _render(plan, form):
 
 def _cli(*words):
     """Offline, with the catalog that is already read and the addresses that users get."""
-    settings = {"OFFLINE": "1", "TORCH_INDEX_URL": "", "CHANNEL_URL": ""}
+    settings = {"OFFLINE": "1", "TORCH_INDEX_URL": "", "CHANNEL_URL": "", "SOURCE_ALIAS": ""}
     with (
         mock.patch.object(Catalog, "default", return_value=CATALOG),
         mock.patch.dict("os.environ", {f"GPURESOLVE_{k}": v for k, v in settings.items()}),
