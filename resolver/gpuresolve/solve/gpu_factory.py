@@ -169,10 +169,11 @@ class GpuFactory(BuildFactory):
             return [blocked]  # No older release can do better, so none is fetched.
         if error := self.judge.find_error(package, pin.identifier.extra):
             return [ImpossibleRequirement(error, package)]
-        if not package.is_wheel and (doubt := self.judge.find_doubt(package)):
-            return [ImpossibleRequirement(doubt, package)]  # Before its archive is downloaded.
-        if not package.is_wheel and (obstacle := self._find_obstacle(package)):
-            return [obstacle]
+        if not package.is_wheel:
+            if doubt := self.judge.find_doubt(package):
+                return [ImpossibleRequirement(doubt, package)]  # Before its archive is downloaded.
+            if obstacle := self._find_obstacle(package):
+                return [obstacle]
         requirements = list(super().get_dependencies(pin))
         if not any(isinstance(r, ImpossibleRequirement) for r in requirements):
             requirements += self._make_unstated(package)

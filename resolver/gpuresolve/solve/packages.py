@@ -73,7 +73,7 @@ class PackageJudge:
         recipe, python = self._policy.catalog.find_recipe(package), str(self._environment.python)
         if recipe is None:
             # Stepping back must not end at a release from before it had kernels.
-            newer = None if package.is_wheel else self._to_compile.get(package.name)
+            newer = self._to_compile.get(package.name)
             is_older = newer and newer.version > package.version
             return PackageIssue.PREDATES_KERNELS(newer=newer) if is_older else None
         newer = self._to_compile.setdefault(package.name, package)
