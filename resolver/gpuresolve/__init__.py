@@ -9,6 +9,7 @@ __all__ = [
     "ExternalError",
     "GpuResolveError",
     "InputError",
+    "InstallOptions",
     "Installer",
     "NoPlanError",
     "OutputError",
@@ -23,6 +24,7 @@ __all__ = [
 if TYPE_CHECKING:
     from gpuresolve.api.client import Client, NoPlanError
     from gpuresolve.api.functions import describe_target, render, resolve
+    from gpuresolve.api.installer import InstallOptions
     from gpuresolve.errors import ExternalError, GpuResolveError, InputError, OutputError
     from gpuresolve.model.plan import Plan
     from gpuresolve.model.request import Installer, Route
@@ -34,6 +36,6 @@ else:
             raise AttributeError(f"module 'gpuresolve' has no attribute {name!r}")
         modules = (
             import_module(f"gpuresolve.{m}")
-            for m in ("errors", "model.request", "api.client", "api.functions")
+            for m in ("errors", "model.request", "api.client", "api.functions", "api.installer")
         )
         return next(getattr(module, name) for module in modules if hasattr(module, name))

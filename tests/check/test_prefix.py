@@ -9,6 +9,7 @@ import pytest
 from gpuresolve.catalog.gpus import parse_gpu
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.check.loader import find_loadable
+from gpuresolve.machine.system import LocalSystem
 from gpuresolve.model.target import Host, Platform, Target
 from gpuresolve.model.versions import parse_pep508, parse_version
 
@@ -132,10 +133,12 @@ def test_shadows(check, torch_with_libraries, save, monkeypatch, name, codes, wa
 
 
 def test_the_loaders_libraries(tmp_path, save):
-    assert find_loadable("libcudart", None, tmp_path)[0].version is None
+    assert find_loadable("libcudart", None, LocalSystem({}), tmp_path)[0].version is None
     save("etc/ld.so.conf.d/cuda.conf", f"# CUDA\n{tmp_path}/cuda\n")
     save("cuda/libcudart.so.11.8.89")
-    assert find_loadable("libcudart", None, tmp_path)[0].version == parse_version("11.8.89")
+    assert find_loadable("libcudart", None, LocalSystem({}), tmp_path)[0].version == parse_version(
+        "11.8.89"
+    )
 
 
 def test_this_machine_lacks_what_a_wheel_needs(check, install, save, monkeypatch, tmp_path):

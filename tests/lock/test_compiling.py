@@ -163,9 +163,10 @@ def test_conda_files_and_images_have_the_matching_nvcc(shop):
     header, _, body = text.partition("\nname:")
     assert re.search(r"cuda-nvcc=12\.[14]", body)
     assert ("app==1" in header, "app" in body, "ninja==1" in body) == (True, False, True)
-    assert re.search(
-        r"nvidia/cuda:12\.4\S+devel", shop.run("app\ntorch==2.5.1", "--emit docker").out
-    )
+    build, _, last = shop.run("app\ntorch==2.5.1", "--emit docker").out.rpartition("\nFROM ")
+    assert build.index("torch===2.5.1") < build.index("cuda-nvcc=12.4") < build.index("app==1")
+    assert "COPY --from=build /opt/env /opt/env" in last
+    assert "toolchain" not in last
 
 
 def test_the_framework_has_a_toolkit_that_can_compile_for_the_gpu(shop):
@@ -301,7 +302,7 @@ def test_a_pin_that_the_newest_archive_cannot_meet_costs_no_older_archive(shop):
 def test_what_condas_compiler_builds_finds_its_headers_and_its_cxx_library(shop):
     target = "--gpu A100 --driver 535 --python 3.11"
     image = shop.run("flash-attn\ntorch==2.8.0", "--emit docker", target).out
-    assert "ENV CPATH=/opt/env/targets/x86_64-linux/include" in image
+    assert "ENV CPATH=/opt/toolchain/targets/x86_64-linux/include" in image
     assert "ENV LD_LIBRARY_PATH=/opt/env/lib" in image
     assert "$ORIGIN/../lib" in shop.run("flash-attn\ntorch==2.8.0", "--emit conda", target).out
 

@@ -1,7 +1,8 @@
 """Check environments, files and specs against a target."""
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -16,19 +17,21 @@ from packaging.version import Version
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.specs import parse_spec
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.check.gaps import check_host, check_image
 from gpuresolve.check.loader import check_shadowing, check_system_clashes, find_loadable
-from gpuresolve.check.probe import run_frameworks
 from gpuresolve.check.report import CheckReport, check_environment
 from gpuresolve.compat.issues import PackageIssue
 from gpuresolve.environment.loading import LoadOptions, load_environment, load_specs
 from gpuresolve.environment.packages import Environment, InstalledLibrary, IssueLog
 from gpuresolve.environment.prefix import Prefix, find_active_prefix, find_prefix, load_prefix
+from gpuresolve.environment.receipt import get_activated_variables
 from gpuresolve.environment.releases import describe_installed
 from gpuresolve.environment.resolution import IndexAccess
 from gpuresolve.errors import InputError
 from gpuresolve.inputs.choices import is_path
 from gpuresolve.machine.describe import NO_GPU, TargetOptions, build_target
-from gpuresolve.machine.local import read_text_or_empty
+from gpuresolve.machine.local import detect_system, read_text_or_empty
+from gpuresolve.machine.system import LocalSystem
 from gpuresolve.model.candidate import Provision
 from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.origin import Origin
@@ -63,6 +66,9 @@ class CheckOptions(NamedTuple):
     stage: str | None = None
     run: bool = False
     run_timeout: float = 180
+    imports: bool = False
+    requested: Collection[str] | None = None
+    """What `imports` imports beside the GPU packages; by default, all that nothing requires."""
 
 
 class _ProjectOutput(NamedTuple):
@@ -93,9 +99,9 @@ def check(
         raise InputError(f"--run-timeout must be between 0 and {_LONGEST_RUN} seconds")
     inputs = [found for path in paths for found in _find_inputs(path, client.catalog)]
     inputs = inputs if paths or specs else [find_active_prefix()]
-    if options.run and not any(isinstance(found, Prefix) for found in inputs):
-        hint = "name its folder, or activate it"
-        raise InputError("--run needs an installed environment", hint)
+    if (options.run or options.imports) and not any(isinstance(found, Prefix) for found in inputs):
+        option, hint = "--run" if options.run else "--imports", "name its folder, or activate it"
+        raise InputError(f"{option} needs an installed environment", hint)
     requirements = list(map(parse_spec, specs))
     target = given if isinstance(given, Target) else build_target(given, client.warn, False)
     report = CheckReport(target, strict=options.strict)
@@ -238,7 +244,7 @@ class _Checker:
         environment.wants_gpu = self._loading.wants_gpu
         if environment.wants_gpu:
             describe_installed(environment)
-        host, log, runs = self._target.hosts[0], IssueLog(), []
+        host, log, options = self._target.hosts[0], IssueLog(), self._options
         check_shadowing(prefix, environment, log)
         if (
             self._machine.is_local
@@ -249,10 +255,21 @@ class _Checker:
             message = f"{host.supported_gpus[0].name} is there, but no driver answers for it"
             remedy = Remedy("install or reload the driver; start a container with `--gpus all`")
             log.fail(None, Issue(Code.DRIVER_NOT_LOADED, message, (), (remedy,)))
-        if self._options.run:
-            explain = partial(self._diagnose, environment)
-            runs = run_frameworks(prefix, environment, self._options.run_timeout, explain, log)
-        return replace(self._check(environment, log), runs=runs)
+        system = LocalSystem(get_activated_variables(prefix), prefix.interpreter)
+        if not (options.imports or options.run):
+            return self._check(environment, log, system)
+        from gpuresolve.api.proof import Proof
+
+        is_given = self._machine is _ELSEWHERE or self._machine.machines
+        machine = self._target if is_given else self._machine
+        # Which packages have GPU code is read only where a GPU is wanted, or they are imported.
+        described = replace(environment, packages={**environment.packages}, issues=IssueLog())
+        if options.imports and not environment.wants_gpu:
+            describe_installed(described)
+        proof = Proof(prefix, described, machine, options.run_timeout, log)
+        imports = proof.import_packages(options.requested) if options.imports else []
+        runs = proof.try_gpus() if options.run else []
+        return replace(self._check(environment, log, system), imports=imports, runs=runs)
 
     def check_target(self) -> IssueLog:
         """Return the issues of a target that has no GPU for which builds can be checked."""
@@ -268,32 +285,38 @@ class _Checker:
             log.skip(None, "GPU", Issue(Code.NO_GPU_DETECTED, f"{message}; `--gpu NAME` names one"))
         return log
 
-    def _check(self, environment: Environment, found: IssueLog | None = None) -> CheckReport:
-        """Add the system's libraries to a copy of the environment, and run the checks on it."""
+    def _check(
+        self,
+        environment: Environment,
+        found: IssueLog | None = None,
+        own: LocalSystem | None = None,
+    ) -> CheckReport:
+        """Add the system's libraries to a copy of the environment, and run the checks on it.
+
+        `own` is this machine as an installed environment sees it.
+        """
         target, host, log = self._target, self._target.hosts[0], IssueLog()
         log.extend(environment.issues)
         log.extend(found or IssueLog())
         if not environment.is_image:
             environment = replace(environment, toolkits=self._toolkits, cudnns=self._cudnns)
         check_system_clashes(environment, log)
-        can_look = self._machine.is_local and target.gpus and target.runtime.platform.is_linux
+        system, is_local = own or LocalSystem(os.environ), self._machine.is_local
+        if environment.image:
+            check_image(environment, environment.image, log)
+        elif (is_local or own) and target.runtime.platform is detect_system().platform:
+            check_host(environment, system, is_local, log)
+        can_look = is_local and target.gpus and target.runtime.platform.is_linux
         must_look = any(b.libraries is Provision.SYSTEM for _, b in environment.list_builds())
         must_look |= any(c.needs for r in environment.list_gpu_releases() for c in r.gpu or ())
         if can_look and must_look and not environment.is_image:
-            environment.toolkits = self._toolkits or find_loadable("libcudart", host.toolkit)
-            environment.cudnns = self._cudnns or find_loadable("libcudnn", host.cudnn)
+            environment.toolkits = self._toolkits or find_loadable(
+                "libcudart", host.toolkit, system
+            )
+            environment.cudnns = self._cudnns or find_loadable("libcudnn", host.cudnn, system)
         return check_environment(
             environment, target, log, strict_driver=self._options.strict_driver
         )
-
-    def _diagnose(self, environment: Environment, output: str) -> Issue | None:
-        """Return the likeliest cause that a failed probe's output shows."""
-        from gpuresolve.diagnose.diagnosis import diagnose
-
-        specs = [f"{build.name}=={build.full_version}" for _, build in environment.list_builds()]
-        machine = self._machine._replace(machines=())
-        findings = diagnose([output], specs, machine, environment.catalog).findings
-        return next((finding for finding in findings if finding.line), None)
 
 
 def _describe_drift(output: _ProjectOutput) -> str | None:

@@ -18,7 +18,7 @@ from gpuresolve.emit.options import RenderOptions
 from gpuresolve.errors import ExternalError, GpuResolveError, InputError
 from gpuresolve.index_config import DEFAULT_VARIANT_INDEX, IndexConfig, parse_location
 from gpuresolve.inputs.choices import Choices, check_source_name, make_request, read_manifests
-from gpuresolve.inputs.request import build_request
+from gpuresolve.inputs.request import Inputs, build_request
 from gpuresolve.machine.describe import TargetOptions, build_target, detect_machine
 from gpuresolve.manifests.parsed import Manifest
 from gpuresolve.model.plan import Additions, EvaluatedCandidate, Plan, Refusal
@@ -28,6 +28,7 @@ from gpuresolve.progress import report
 from gpuresolve.text import join_words, strip_colours
 
 if TYPE_CHECKING:
+    from gpuresolve.api.installer import InstallOptions, InstallResult
     from gpuresolve.api.projects import LockResult, ProjectStatus
     from gpuresolve.catalog.store import Coverage
     from gpuresolve.check.report import CheckReport
@@ -138,25 +139,16 @@ class Client:
         which a lock, `uv` and `docker` need to know. Raises NoPlanError if there is no plan.
         """
         output = _get_format(for_format or "summary")
-        request = make_request(parse_specs(requirements), self.catalog, output.installer, **choices)
-        manifest, paths = read_manifests(_list_paths(files), self.warn)
-        if manifest.conda and not (choices.get("installer") or output.installer):
-            request = request._replace(installer=Installer.CONDA)
-        request = request._replace(files=tuple(paths), search_limit=self.search_limit)
-        inputs = asked = build_request(request, manifest, self.index_config, self.catalog)
-        if not (inputs.request.requirements or inputs.conda.others or inputs.unhashable):
-            raise InputError(
-                f"there are no requirements in {join_words(paths)}"
-                if paths
-                else "nothing to plan for"
-            )
+        request, manifest = self.read_request(requirements, files, output.installer, choices)
+        inputs = asked = self.build_inputs(request, manifest)
+        paths = request.files
         reads_settings = paths or inputs.needs_index or output.is_lock or for_format == "uv"
         if reads_settings:
             from gpuresolve.inputs.warnings import warn_of_ignored_settings
 
             for warning in warn_of_ignored_settings(reads_pips_addresses=True):
                 self.warn(warning)
-        machines = self._make_target(target, inputs.request, for_format)
+        machines = self.make_target(target, inputs.request, for_format)
         if for_format == "uv":
             from gpuresolve.inputs import uv_project
 
@@ -202,6 +194,49 @@ class Client:
         )
         return render_plan(plan, form, options)
 
+    def install(
+        self,
+        requirements: Specs = (),
+        target: Target | TargetOptions | None = None,
+        *,
+        files: Paths = (),
+        options: "InstallOptions | None" = None,
+        **choices: Unpack[Choices],
+    ) -> "InstallResult":
+        """Plan, install and check. Raises NoPlanError if there is no plan.
+
+        If it raises, a new environment is gone, and an existing one is as it was.
+        """
+        from gpuresolve.api.installing import install
+
+        request, manifest = self.read_request(requirements, files, None, choices)
+        return install(self, request, manifest, target, options, choices.get("installer"))
+
+    def sync(
+        self,
+        folder: str | Path | None = None,
+        *,
+        target: str | None = None,
+        options: "InstallOptions | None" = None,
+    ) -> "InstallResult":
+        """Install the lock of a project's target, by default the one that fits this machine."""
+        from gpuresolve.api.syncing import sync
+
+        return sync(self, folder, target, options)
+
+    def fix(
+        self,
+        prefix: str | Path | None = None,
+        target: Target | TargetOptions | None = None,
+        *,
+        options: "InstallOptions | None" = None,
+        **choices: Unpack[Choices],
+    ) -> "InstallResult":
+        """Mend an environment, by default the active one, with the fewest changes."""
+        from gpuresolve.api.fixing import fix
+
+        return fix(self, prefix, self.read_request((), (), None, choices)[0], target, options)
+
     def list_candidates(
         self,
         package: str | Requirement,
@@ -212,7 +247,7 @@ class Client:
         from gpuresolve.api.listing import evaluate_builds, evaluate_releases
 
         request = make_request([parse_spec(str(package))], self.catalog, None, **choices)
-        machines = self._make_target(target, request)
+        machines = self.make_target(target, request)
         if self.catalog.projects.find(request.requirements[0].name):
             return list(evaluate_builds(request, machines, self.catalog))
         from gpuresolve.api.index_solve import check_names
@@ -287,11 +322,13 @@ class Client:
 
         return inspect_wheel(str(wheel), self.open_http, self.catalog, deep, platform, python)
 
-    def check_project(self, folder: str | Path | None = None) -> "ProjectStatus":
+    def check_project(
+        self, folder: str | Path | None = None, *, targets: Collection[str] = ()
+    ) -> "ProjectStatus":
         """Return which of a project's outputs are out of date, and why. It needs no network."""
         from gpuresolve.api.projects import check_project
 
-        return check_project(folder, self.catalog)
+        return check_project(folder, self.catalog, targets)
 
     def lock_project(
         self,
@@ -299,11 +336,12 @@ class Client:
         *,
         upgrade: bool = False,
         upgrade_packages: Collection[str] = (),
+        targets: Collection[str] = (),
     ) -> "dict[str, LockResult]":
-        """Write the outdated locks of all a project's targets, or none; return each result."""
+        """Write the outdated locks of a project's targets, all or none; return each result."""
         from gpuresolve.api.projects import lock_project
 
-        return lock_project(folder, self, upgrade, upgrade_packages)
+        return lock_project(folder, self, upgrade, upgrade_packages, targets)
 
     def detect(self, machines: Paths = ()) -> "MachineInfo":
         """Return the GPUs, driver and CUDA of this machine, or of the one that files describe."""
@@ -320,6 +358,27 @@ class Client:
         from gpuresolve.api.catalog import update_catalog
 
         return update_catalog(self, packages, **options)
+
+    def read_request(
+        self, requirements: Specs, files: Paths, installer: Installer | None, choices: Choices
+    ) -> tuple[Request, Manifest]:
+        """Return what is typed, and what the files hold. `installer` is the output's."""
+        request = make_request(parse_specs(requirements), self.catalog, installer, **choices)
+        manifest, paths = read_manifests(_list_paths(files), self.warn)
+        if manifest.conda and not (choices.get("installer") or installer):
+            request = request._replace(installer=Installer.CONDA)
+        return request._replace(files=tuple(paths), search_limit=self.search_limit), manifest
+
+    def build_inputs(self, request: Request, manifest: Manifest) -> Inputs:
+        """Return both as one request. Raises InputError if that asks for nothing."""
+        inputs = build_request(request, manifest, self.index_config, self.catalog)
+        if not (inputs.request.requirements or inputs.conda.others or inputs.unhashable):
+            raise InputError(
+                f"there are no requirements in {join_words(request.files)}"
+                if request.files
+                else "nothing to plan for"
+            )
+        return inputs
 
     def open_http(self, config: IndexConfig | None = None) -> "HttpClient":
         from gpuresolve.net.client import HttpClient
@@ -339,7 +398,7 @@ class Client:
         connection.http.may_reuse = reuse
         return connection
 
-    def _make_target(
+    def make_target(
         self, given: Target | TargetOptions | None, request: Request, for_format: str | None = None
     ) -> Target:
         options = given or TargetOptions()

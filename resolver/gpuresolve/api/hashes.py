@@ -20,10 +20,14 @@ def add_hashes(
     entries: Sequence[ParsedRequirement],
     http: HttpClient,
     catalog: Catalog,
+    *,
+    may_download: bool,
 ) -> tuple[ResolvedPackage, list[Issue]]:
     """Return the package with hashes, and warnings. `entries` are the user's lines about it."""
     candidate = package.candidate
-    files = [_add_hash(file, package, http, catalog) for file in candidate.files]
+    files = [_add_known_hash(file, package, catalog) for file in candidate.files]
+    if may_download:
+        files = [f._replace(sha256=f.sha256 or compute_digest(http, f)) for f in files]
     warnings = []
     for entry in (entry for entry in entries if entry.hashes):
         if _is_published_elsewhere(candidate) and not get_local_tag(entry.requirement):
@@ -45,8 +49,8 @@ def _is_published_elsewhere(candidate: Candidate) -> bool:
     return candidate.is_from_catalog and candidate.source is not Source.PYPI
 
 
-def _add_hash(file: Link, package: ResolvedPackage, http: HttpClient, catalog: Catalog) -> Link:
-    """Return the file with the listing's hash, else the catalog's, else that of a download."""
+def _add_known_hash(file: Link, package: ResolvedPackage, catalog: Catalog) -> Link:
+    """Return the file with the listing's hash, else the catalog's."""
     if file.sha256:
         return file
     # On a user's own page or index, a file of the same name may be another.
@@ -54,7 +58,7 @@ def _add_hash(file: Link, package: ResolvedPackage, http: HttpClient, catalog: C
     is_own = is_local(file.url) or (place.kind is LocationKind.PAGE and place.url != build.location)
     known = catalog.list_files(build) if _is_published_elsewhere(build) and not is_own else ()
     recorded = next((record.sha256 for record in known if record.name == file.filename), None)
-    return file._replace(sha256=recorded or compute_digest(http, file))
+    return file._replace(sha256=recorded)
 
 
 def _has_hash(file: Link, hashes: Sequence[str], http: HttpClient) -> bool:

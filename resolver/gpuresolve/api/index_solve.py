@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from gpuresolve.api.hashes import add_hashes
 from gpuresolve.api.planning import PlanJob, finish
+from gpuresolve.api.system import add_linked_requirements, add_unsolved_requirements
 from gpuresolve.catalog.python import applies_to, list_pythons
 from gpuresolve.catalog.specs import replace_specifier, strip_local_versions
 from gpuresolve.errors import GpuResolveError, InputError, OutputError
@@ -25,10 +26,9 @@ from gpuresolve.finder.warnings import (
     list_unmet,
 )
 from gpuresolve.index_config import join_url
-from gpuresolve.inputs.conda import list_channels
 from gpuresolve.inputs.finders import make_finder
-from gpuresolve.inputs.request import make_additions
-from gpuresolve.manifests.parsed import LocatedText, group_by_name
+from gpuresolve.inputs.request import make_additions, with_real_channels
+from gpuresolve.manifests.parsed import group_by_name
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.files import Link, LocationKind
 from gpuresolve.model.issue import Code, Issue
@@ -102,12 +102,22 @@ class _IndexSolve:
             plan = self._add_conda_lock(plan)
         if isinstance(plan, Refusal):
             return replace(plan, rejected=(*plan.rejected, *list_source_failures(self._finder)))
+        if "conda-lock" not in job.formats:
+            plan = self._add_system_requirements(plan)
         additions = make_additions(
             job.inputs, plan, self._find_namesakes(plan) if job.needs_plain_pins else {}
         )
         if "uv" in job.formats:
             additions = additions._replace(oldest_python=self._find_oldest_python(plan))
         return replace(plan, additions=additions)
+
+    def _add_system_requirements(self, plan: Plan) -> Plan:
+        """Return the plan with what its wheels link, if an output can hold or report that."""
+        formats = set(self._job.formats)
+        is_held = not formats.isdisjoint(("docker", "conda", "conda-lock"))
+        if is_held or not formats.isdisjoint(("summary", "json", "pip")):
+            plan = add_linked_requirements(plan, self._client, self._catalog, of_all=is_held)
+        return add_unsolved_requirements(plan, self._inputs)
 
     def _check_sources(self) -> None:
         """Raise a source's failure if only it has what is asked for, or what a lock has pinned."""
@@ -146,7 +156,7 @@ class _IndexSolve:
             held = request._replace(constraints=(*request.constraints, *pins))
             if isinstance(plan := solve(held, target, self._finder, with_remedies=False), Plan):
                 return plan
-        return solve(request, target, self._finder)
+        return solve(request, target, self._finder, with_remedies=self._job.with_remedies)
 
     def _complete(self, plan: Plan) -> Plan:
         """Return the plan with its packages' warnings and, for a lock, their hashes."""
@@ -160,7 +170,10 @@ class _IndexSolve:
         for package in plan.packages:
             if self._is_locking:
                 own = entries.get(package.name, ())
-                package, mismatches = add_hashes(package, own, self._client.http, self._catalog)
+                may_download = not self._job.is_installing or any(entry.hashes for entry in own)
+                package, mismatches = add_hashes(
+                    package, own, self._client.http, self._catalog, may_download=may_download
+                )
                 warnings += mismatches
             packages.append(package)
         variant_index = join_url(self._finder.source.variant_index)
@@ -201,16 +214,10 @@ class _IndexSolve:
                 f"{compiled.package} needs a step to compile it, which conda-lock cannot hold",
                 hint="use `--emit conda` or `--emit pip-lock`, whose headers have the steps",
             )
-        # conda-lock is given the channels' real addresses.
-        expand, preferences = self._inputs.variables.expand_url, plan.request.preferences
-        expanded = make_additions(self._inputs, plan)._replace(
-            channels=tuple(map(expand, list_channels(self._inputs.manifest))),
-            conda_specs=tuple(
-                expand(LocatedText(s.text, s.origin)) for s in self._inputs.conda.others
-            ),
-        )
+        plan = self._add_system_requirements(plan)
+        preferences = plan.request.preferences
         document = solve_conda(
-            replace(plan, additions=expanded),
+            with_real_channels(plan, self._inputs),
             self._job.options,
             preferences.conda,
             offline=self._client.http.offline,
@@ -223,7 +230,7 @@ class _IndexSolve:
                 plan.target.with_python(plan.python), Preferences(list(pin_builds(plan)), versions)
             )
         return (
-            replace(outcome, target=plan.target, conda_lock=document)
+            replace(outcome, target=plan.target, conda_lock=document, system=plan.system)
             if isinstance(outcome, Plan)
             else outcome
         )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from packaging.utils import canonicalize_name
 
+from gpuresolve.api.system import add_unsolved_requirements
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.emit.formats import FORMATS
 from gpuresolve.emit.header import add_command_lines
@@ -41,10 +42,13 @@ class PlanJob(NamedTuple):
     options: RenderOptions
     is_index_optional: bool = False
     """The ordinary packages only steer the plan, so an index that fails costs a warning."""
+    is_installing: bool = False
+    """It needs every file, as a lock does, but no hash that only a download would tell."""
+    with_remedies: bool = True
 
     @property
     def is_locking(self) -> bool:
-        return any(FORMATS[name].is_lock for name in self.formats)
+        return self.is_installing or any(FORMATS[name].is_lock for name in self.formats)
 
     @property
     def needs_plain_pins(self) -> bool:
@@ -98,6 +102,7 @@ def finish(job: PlanJob, outcome: Plan | Refusal) -> Plan | Refusal:
     rejected = tuple(map(hide, outcome.rejected))
     if isinstance(outcome, Refusal):
         return replace(outcome, rejected=rejected, remedies=add_command_lines(outcome.remedies))
+    outcome = add_unsolved_requirements(outcome, job.inputs)
     file_warnings, unchecked = list_file_warnings(outcome, job.inputs)
     warnings = (
         Issue(issue.code, restore(issue.message), is_actionable=issue.is_actionable)
@@ -156,7 +161,7 @@ def suggesting_names(request: Request, catalog: Catalog) -> Iterator[None]:
 
 
 def _check_lockable(job: PlanJob) -> None:
-    if job.is_locking and job.inputs.unhashable:
+    if job.is_locking and job.inputs.unhashable and not job.is_installing:
         place, origin = job.inputs.unhashable[0]
         raise origin.make_error(
             f"{quote_input(place)} cannot be locked: it has no hash, and only running its code "

@@ -4,6 +4,7 @@ A file's header locates its tables, but the names that they refer to may come ea
 So an `ObjectLayout` keeps the tables, and the offset of every string that may be needed.
 """
 
+import mmap
 import re
 import struct
 from collections.abc import Iterable, Iterator
@@ -52,6 +53,9 @@ class _Table:
             piece = chunk[self._next - offset : self._end - offset]
             self.data += piece
             self._next += len(piece)
+
+    def fill(self, whole_file: bytes | mmap.mmap) -> None:
+        self.collect(self._next, whole_file[self._next : self._end])
 
 
 class _Elf:
@@ -170,6 +174,16 @@ class ObjectLayout:
             if name := _NAME.match(window, index):
                 self._names[offset + index] = name[0].decode()
             index = window.find(prefix, index + len(prefix))
+
+
+def list_needed(data: bytes | mmap.mmap) -> list[str]:
+    """Return the DT_NEEDED entries of a whole ELF file. Any other file has none."""
+    elf = _detect_format(data[:_HEAD_SIZE])
+    if not isinstance(elf, _Elf):
+        return []
+    elf.imports.fill(data)
+    names = (_NAME.match(data[at : at + _MAX_NAME_LENGTH]) for at in elf.list_import_offsets())
+    return [name[0].decode() for name in names if name]
 
 
 def _join_head(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -126,6 +126,8 @@ _CONVERTERS: dict[str, Callable[[Any], object]] = {
     "libraries": Provision,
     "sources": tuple,
     "platforms": tuple,
+    "needs_system": tuple,
+    "jit_needs_system": tuple,
     "capabilities": lambda numbers: tuple(map(parse_arch, numbers)),
     "driver_above": Driver.parse,
     "warning": Code,
@@ -158,6 +160,11 @@ class KnownIssue(NamedTuple):
     """It uses the toolkit's compiler or headers when it runs."""
     needs_library_path: bool = False
     """It does not find the CUDA libraries that pip installs beside it."""
+    needs_system: tuple[str, ...] = ()
+    jit_needs_system: tuple[str, ...] = ()
+    """The names in `system.toml` without which it fails, or only its compiling of user code."""
+    waived_by: str | None = None
+    """A variable that makes it do without them."""
 
     def applies_to(self, build: Candidate) -> bool:
         return (

@@ -11,40 +11,29 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.projects import Role
 from gpuresolve.catalog.specs import matches_release
 from gpuresolve.check.builds import is_earlier_minor
-from gpuresolve.emit.loading import LIBRARY_PATH
 from gpuresolve.environment.packages import Environment, InstalledLibrary, IssueLog
 from gpuresolve.environment.prefix import Prefix
-from gpuresolve.machine.local import read_text_or_empty
+from gpuresolve.machine.system import LocalSystem, list_system_folders
 from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.issue import Code, Issue, Remedy
+from gpuresolve.model.system import LIBRARY_PATH
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.text import join_truncated
 
-_STANDARD_FOLDERS = ("usr/lib", "usr/lib64", "usr/lib/*-linux-gnu")
 _LIBRARY = re.compile(r"(lib[\w-]+)\.so\.(\d+(?:\.\d+)*)")
 
 
 def find_loadable(
-    library: str, detected: Version | None, root: Path = Path("/")
+    library: str, detected: Version | None, system: LocalSystem, root: Path = Path("/")
 ) -> list[InstalledLibrary]:
     """Return each release of a library on the loader's path, then the one that was detected."""
-    configured = (
-        Path(line.strip())
-        for file in sorted(root.glob("etc/ld.so.conf.d/*.conf"))
-        for line in read_text_or_empty(file).splitlines()
-        if line.startswith("/")
-    )
-    standard = (folder for pattern in _STANDARD_FOLDERS for folder in root.glob(pattern))
+    folders = (*system.list_library_path(), *list_system_folders(root))
     found = [
         InstalledLibrary(version, str(folder))
-        for folder in (*_get_library_path(), *configured, *standard)
+        for folder in {folder.resolve(): folder for folder in folders}.values()
         if (version := _read_version(_glob(folder, f"{library}.so.*")))
     ]
     return found if found and not detected else [*found, InstalledLibrary(detected, "this machine")]
-
-
-def _get_library_path() -> list[Path]:
-    return [Path(part) for part in os.environ.get(LIBRARY_PATH, "").split(os.pathsep) if part]
 
 
 def _glob(folder: Path, pattern: str) -> list[Path]:
@@ -62,7 +51,7 @@ def _read_version(files: Iterable[Path]) -> Version | None:
 
 def check_shadowing(prefix: Prefix, environment: Environment, log: IssueLog) -> None:
     """Check for copies on LD_LIBRARY_PATH, which the loader searches before a wheel's RUNPATH."""
-    folders = _get_library_path()
+    folders = LocalSystem(os.environ).list_library_path()
     if not folders or not any(build.cuda for _, build in environment.list_builds()):
         return
     patterns = load_table("installers")["shadowing"]["carried"]

@@ -44,6 +44,7 @@ class CheckReport:
     packages: list[Package] = field(default_factory=list)
     """The frameworks, companions and other packages with kernels that were checked."""
     runs: list[ProbeResult] = field(default_factory=list)
+    imports: list[ProbeResult] = field(default_factory=list)
     project_targets: dict[str, Target] = field(default_factory=dict)
     """A locked project's own targets, by name, against which its outputs were checked."""
     uses_target: bool = True
@@ -71,6 +72,7 @@ class CheckReport:
         self.issues.extend(other.issues)
         self.packages = [*{(p.origin, str(p)): p for p in self.packages + other.packages}.values()]
         self.runs += other.runs
+        self.imports += other.imports
         self.project_targets |= other.project_targets
 
     def to_document(self) -> Document:
@@ -90,6 +92,7 @@ class CheckReport:
                 {"module": run.module, "devices": run.devices, "failure": run.failure}
                 for run in self.runs
             ],
+            "imports": [{"module": run.module, "failure": run.failure} for run in self.imports],
         }
 
 

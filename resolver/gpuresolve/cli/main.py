@@ -23,9 +23,20 @@ from gpuresolve.errors import GpuResolveError, InputError
 from gpuresolve.redaction import redact
 from gpuresolve.text import suggest_name
 
-COMMANDS = ("detect", "list", "check", "diagnose", "lock", "inspect", "index", "completion")
+COMMANDS = (
+    "install",
+    "sync",
+    "detect",
+    "list",
+    "check",
+    "diagnose",
+    "lock",
+    "inspect",
+    "index",
+    "completion",
+)
 _MAIN_JOB = "plan"
-_NOT_COMMANDS = ("install", "sync", "fleet", "driver", "plan", "resolve", "update", "version")
+_NOT_COMMANDS = ("fleet", "driver", "plan", "resolve", "update", "version")
 """Words that people type as commands. Taken as packages, they would plan for strangers' code."""
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _INTERRUPTED = 130
@@ -62,8 +73,9 @@ def make_parser(name: str = _MAIN_JOB, *, with_words: bool = True) -> argparse.A
         allow_abbrev=False,
     )
     if name == _MAIN_JOB and with_words:
-        help_text = "a package, most important first; or a requirements file or a project's folder"
-        parser.add_argument("words", nargs="*", metavar="SPEC | PATH", help=help_text)
+        from gpuresolve.cli.request_options import add_words
+
+        add_words(parser)
     command.add_arguments(parser)
     return parser
 

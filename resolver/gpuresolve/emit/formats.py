@@ -28,8 +28,8 @@ FORMATS = {
     ),
     "docker": OutputFormat("docker.dockerfile:render_dockerfile", None, "Dockerfile.{target}"),
     "recipe": OutputFormat("report.recipe:render_recipe"),
-    "json": OutputFormat("report.documents:render_json"),
-    "uv": OutputFormat("pip.uv:render_uv", _PIP),
+    "json": OutputFormat("report.documents:render_json", None, "plan.{target}.json"),
+    "uv": OutputFormat("pip.uv:render_uv", _PIP, "uv.{target}.toml"),
     "pip-lock": OutputFormat("pip.lock:render_pip_lock", _PIP, "requirements.{target}.lock", True),
     "pylock": OutputFormat("pip.pylock:render_pylock", _PIP, "pylock.{target}.toml", True),
     "conda-lock": OutputFormat(
@@ -54,6 +54,8 @@ def find_name_error(form: str | None, name: str) -> str | None:
     """Return why installers would refuse an output under this file name, if they would."""
     if form == "pylock" and not re.fullmatch(r"pylock\.([^.]+\.)?toml", name):
         return "installers take only pylock.toml or pylock.NAME.toml"
+    if form == "uv" and name == "uv.toml":
+        return "uv takes these settings only from a pyproject.toml"
     return None
 
 

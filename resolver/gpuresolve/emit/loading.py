@@ -4,14 +4,20 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
+from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.python import build_marker_environment
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.catalog.system import (
+    describe_need,
+    group_by_need,
+    list_debian_packages,
+)
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.model.candidate import Candidate, Provision, Source
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
+from gpuresolve.model.system import LIBRARY_PATH, Use
 from gpuresolve.model.versions import parse_version
-
-LIBRARY_PATH = "LD_LIBRARY_PATH"
 
 
 def expects_system_cuda(plan: Plan) -> bool:
@@ -37,14 +43,42 @@ def is_for_compiling(plan: Plan, options: RenderOptions) -> bool:
     return options.devel or bool(list_source_builds(plan) or plan.compiled)
 
 
+def loads_conda_libraries(plan: Plan, *, holds_cuda: bool) -> bool:
+    """Return whether wheels must find libraries in a conda environment that has `plan.system`."""
+    # What conda's compiler builds needs its libstdc++, and a framework's wheel loads the system's.
+    for_cuda = holds_cuda and bool(expects_system_cuda(plan) or plan.compiled)
+    for_system = any(r.is_library or r.name == "c++" for r in plan.system)
+    return plan.environment.platform.is_linux and (for_cuda or for_system)
+
+
 def build_library_path(plan: Plan, prefix: str, *, holds_cuda: bool) -> str | None:
     """Return the loader's path for the environment at `prefix`, which may hold the toolkit."""
     if not plan.environment.platform.is_linux:
         return None
-    # What conda's compiler builds needs its libstdc++, and a framework's wheel loads the system's.
-    is_needed = expects_system_cuda(plan) or plan.compiled
-    folders = [f"{prefix}/lib"] if holds_cuda and is_needed else []
+    folders = [f"{prefix}/lib"] * loads_conda_libraries(plan, holds_cuda=holds_cuda)
     return ":".join([*folders, *plan.list_library_paths(prefix)]) or None
+
+
+def list_toolkit_variables(plan: Plan, prefix: str) -> list[tuple[str, str]]:
+    """Return what tells a compiler of the toolkit in the conda environment at `prefix`."""
+    folder = load_table("conda")["compiler"]["targets"].get(plan.environment.platform)
+    own = f"{prefix}/{folder}"
+    search = [("CPATH", f"{own}/include"), ("LIBRARY_PATH", f"{own}/lib:{own}/lib/stubs")]
+    return [("CUDA_HOME", prefix), *(search if folder else ())]
+
+
+def list_compiler_variables(plan: Plan, prefix: str) -> list[tuple[str, str]]:
+    """Return what names the Linux compilers in the conda environment at `prefix`."""
+    markers = build_marker_environment(plan.environment.platform, plan.python)
+    tools = f"{prefix}/bin/{markers['platform_machine']}-conda-linux-gnu"
+    compilers = [("CC", f"{tools}-gcc"), ("CXX", f"{tools}-g++")]
+    return [*compilers, ("NVCC_PREPEND_FLAGS", f"-ccbin={tools}-g++")]
+
+
+def describe_system(plan: Plan, *uses: Use) -> Iterator[str]:
+    """Yield what the packages need of the system for these uses, and how Debian provides it."""
+    for group in group_by_need(r for r in plan.system if r.use in uses):
+        yield f"{describe_need(group)}; on Debian: {' '.join(list_debian_packages(group))}"
 
 
 def list_notes(plan: Plan, catalog: Catalog, *, sets_library_path: bool) -> Iterator[str]:

@@ -27,7 +27,7 @@ def list_steps(plan: Plan, options: RenderOptions) -> list[InstallCommand]:
 
 def _list_conda_steps(plan: Plan, options: RenderOptions) -> Iterator[InstallCommand]:
     conda = build_conda_environment(plan, options)
-    specs = (*format_channels(conda, options), *(spec.text for spec in conda.specs))
+    specs = (*format_channels(conda.channels, options), *(spec.text for spec in conda.specs))
     yield InstallCommand(("conda", "create", "-n", conda.name), specs, conda.install_variables)
     for name, value in conda.variables.items():
         yield InstallCommand(

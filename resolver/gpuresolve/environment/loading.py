@@ -143,6 +143,7 @@ def _parse_step(text: str, environment: Environment) -> InstallStep:
 
 def _build_image(text: str, environment: Environment, options: LoadOptions) -> None:
     from gpuresolve.catalog.images import to_container_target
+    from gpuresolve.environment.image_system import check_git, read_image_system
     from gpuresolve.environment.images import load_base_image
     from gpuresolve.manifests.docker.dockerfile import parse_dockerfile
 
@@ -151,6 +152,8 @@ def _build_image(text: str, environment: Environment, options: LoadOptions) -> N
     path, platform = environment.label, environment.runtime.platform
     stage = parse_dockerfile(text, path, platform, options.build_args, options.stage)
     load_base_image(stage, environment, options.target)
+    environment.image = read_image_system(stage)
+    check_git(stage, environment.issues)
     for step in stage.steps:
         _install(step, environment, options)
     for reason, origin in stage.skipped:

@@ -67,6 +67,17 @@ class InstalledLibrary(NamedTuple):
     where: str
 
 
+class ImageSystem(NamedTuple):
+    """What a Dockerfile's stage has of the system packages that provide programs and libraries."""
+
+    packages: frozenset[str]
+    """By Debian's names."""
+    unknown: tuple[str, ...]
+    """The base image or the system packages that may bring more."""
+    variables: frozenset[str] = frozenset()
+    """The names of those that are set, to other than 0."""
+
+
 @dataclass
 class IssueLog:
     """The issues found so far, each with the line that it is about."""
@@ -132,6 +143,7 @@ class Environment:
     toolkits: list[InstalledLibrary] | None = None
     cudnns: list[InstalledLibrary] | None = None
     """The system's libraries, which override the target's. Empty means unknown."""
+    image: ImageSystem | None = None
     conflict: Issue | None = None
     """Why pip would install nothing. It is reported if no check finds a more exact fault."""
     issues: IssueLog = field(default_factory=IssueLog)

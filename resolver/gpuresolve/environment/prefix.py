@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +13,11 @@ from typing import NamedTuple
 from packaging.ranges import VersionRange
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag, parse_tag
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from gpuresolve.binaries.inspector import measure_installed
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.facts import format_variant, parse_cuda_variant, set_fact
 from gpuresolve.catalog.specs import use_own_bounds
 from gpuresolve.catalog.store import Catalog
@@ -43,9 +45,14 @@ from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import Target
 from gpuresolve.refresh.requirements import evaluate_requirements
 
+SUPPLIES = "conda"
+"""The conda environment inside a venv, with what `install` found the machine to lack."""
+
 _METADATA_FOLDER = re.compile(
     r"([\w.]+?(?:-[A-Za-z][\w.]*?)*)-(\d[^-]*)(?:-py.*)?\.(?:dist|egg)-info"
 )
+_FILE_IN_RECORD = re.compile(r'(?m)^"?([^\n]+?)"?,[^,\n]*,[^,\n]*$')
+_LIBRARY_IN_RECORD = re.compile(r'(?m)^"?(\w[^,\n]*\.(?:so(?:\.[0-9]+)*|dll|pyd))"?,')
 _PROGRAMS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 
 
@@ -60,6 +67,10 @@ class Prefix(NamedTuple):
         names = (f"bin/python{self.python}", *_PROGRAMS)
         return next((self.root / name for name in names if (self.root / name).is_file()), None)
 
+    @property
+    def is_conda(self) -> bool:
+        return (self.root / "conda-meta").is_dir()
+
 
 class Distribution(NamedTuple):
     """An installed package. `importlib.metadata` would cost each check its import of `email`."""
@@ -68,6 +79,32 @@ class Distribution(NamedTuple):
     version: Version
     folder: Path
     """Its `.dist-info`."""
+
+    @classmethod
+    def of(cls, package: Package) -> "Distribution | None":
+        """Return the distribution of a package that was found installed, and not only listed."""
+        origin, version = package.origin, package.version
+        is_installed = origin and origin.path.endswith(("dist-info", "egg-info"))
+        return (
+            cls(package.name, version, origin.file) if origin and version and is_installed else None
+        )
+
+    @property
+    def is_pure(self) -> bool:
+        return all(tag.platform == "any" for tag in self.tags)
+
+    @property
+    def url(self) -> str | None:
+        """Where it came from, if not from an index."""
+        stated = re.search(
+            r'"url": *"([^"]+)"', read_text_or_empty(self.folder / "direct_url.json")
+        )
+        return stated[1] if stated else None
+
+    @property
+    def is_from_source(self) -> bool:
+        """Whether it was built from a folder, a repository or an archive that the user named."""
+        return not (self.url or ".whl").endswith(".whl")
 
     @property
     def is_from_pip(self) -> bool:
@@ -85,6 +122,14 @@ class Distribution(NamedTuple):
         for text in re.findall(r"(?m)^Requires-Dist: *(.{1,1000})$", head):
             with suppress(InvalidRequirement, RecursionError):
                 yield Requirement(text)
+
+    def list_files(self) -> list[str]:
+        """Return the paths in its RECORD, from site-packages."""
+        return _FILE_IN_RECORD.findall(read_text_or_empty(self.folder / "RECORD"))
+
+    def list_libraries(self) -> list[str]:
+        listed = _LIBRARY_IN_RECORD.findall(read_text_or_empty(self.folder / "RECORD"))
+        return [member for member in listed if Path(self.folder.parent, member).is_file()]
 
     def measure(self, *, scan: bool = False) -> Measurement:
         return measure_installed(self.folder.parent, self.name, self.version, scan)
@@ -158,7 +203,7 @@ def load_prefix(prefix: Prefix, target: Target, catalog: Catalog) -> Environment
     runtime = target.runtime._replace(python=python, active_python=None)
     environment = Environment(str(prefix.root), runtime, catalog, is_complete=True)
     CondaInstall(_read_conda_records(prefix.root, environment), environment, target).run()
-    installed = {found.name: found for found in _list_distributions(prefix.sites, environment)}
+    installed = list_distributions(prefix.sites)
     for distribution in installed.values():
         _add_distribution(distribution, environment)
     infer_extras(environment)
@@ -191,28 +236,29 @@ def _add_distribution(distribution: Distribution, environment: Environment) -> N
     environment.add(package)
 
 
-def _list_distributions(sites: list[Path], environment: Environment) -> Iterator[Distribution]:
-    """Yield the installed distributions. Of two with one name, Python imports the first."""
-    seen = set()
+def list_distributions(sites: Sequence[Path]) -> dict[str, Distribution]:
+    """Return the installed distributions. Of two with one name, Python imports the first."""
+    found: dict[str, Distribution] = {}
     for site in sites:
         try:
             names = sorted(os.listdir(site))  # noqa: PTH208 (no Path for other of its many entries)
         except OSError as error:
             raise InputError(f"cannot read {site}: {error.strerror}") from error
         for match in filter(None, map(_METADATA_FOLDER.fullmatch, names)):
-            try:
-                version = Version(match[2])
-            except InvalidVersion:
-                continue
-            if (name := environment.get_key(match[1])) not in seen:
-                seen.add(name)
-                yield Distribution(name, version, site / match[0])
+            with suppress(InvalidVersion):
+                name = canonicalize_name(match[1])
+                found.setdefault(name, Distribution(name, Version(match[2]), site / match[0]))
+    return found
 
 
 def _read_conda_records(root: Path, environment: Environment) -> InstallStep:
     """Return conda's packages. Only a framework's record is opened, to learn its channel."""
-    manifest = Manifest()
-    for path in sorted(root.glob("conda-meta/*-*-*.json")):
+    manifest, conda = Manifest(), load_table("installers")["conda"]
+    of_cuda = (*load_table("conda")["toolkit"]["packages"], *conda["toolkits"], *conda["cudnns"])
+    supplied = (
+        p for name in of_cuda for p in root.glob(f"{SUPPLIES}/conda-meta/{name}-[0-9]*.json")
+    )
+    for path in sorted([*root.glob("conda-meta/*-*-*.json"), *supplied]):
         name, version, build = path.stem.rsplit("-", 2)
         channel = _read_channel(path) if environment.is_framework(name) else None
         add_installed_package(manifest, Origin(str(path), 0), name, version, build, channel)

@@ -1,9 +1,7 @@
 """Learn the GPU code of an environment's packages that are not the catalog's builds."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -15,14 +13,11 @@ from gpuresolve.compat.packages import describe_unread
 from gpuresolve.environment.packages import Environment, Package
 from gpuresolve.environment.prefix import Distribution
 from gpuresolve.errors import InputError
-from gpuresolve.machine.local import read_text_or_empty
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.target import Platform
 from gpuresolve.vendors import describe_package
-
-_LIBRARY_IN_RECORD = re.compile(r'(?m)^"?(\w[^,\n]*\.(?:so(?:\.[0-9]+)*|dll|pyd))"?,')
 
 
 def describe_installed(environment: Environment) -> None:
@@ -90,12 +85,10 @@ def _is_required(package: Package, environment: Environment) -> bool:
 
 def _measure(installed: Distribution, environment: Environment) -> Measurement | None:
     name, version, folder = installed
-    is_pure = all(tag.platform == "any" for tag in installed.tags)
-    if is_pure and name not in environment.catalog.list_measured_packages():
+    if installed.is_pure and name not in environment.catalog.list_measured_packages():
         return None
-    libraries = _LIBRARY_IN_RECORD.findall(read_text_or_empty(folder / "RECORD"))
-    present = [member for member in libraries if Path(folder.parent, member).is_file()]
-    files, members = InstalledFiles(folder.parent), [*present, f"{folder.name}/METADATA"]
+    files = InstalledFiles(folder.parent)
+    members = [*installed.list_libraries(), f"{folder.name}/METADATA"]
     try:
         return sample_package(files, members, name, version, ON_DISK)
     except InputError as error:

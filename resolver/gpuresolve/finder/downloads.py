@@ -3,11 +3,13 @@
 import contextlib
 import tempfile
 from collections.abc import Iterator
-from typing import BinaryIO, cast
+from pathlib import Path
+from typing import IO, BinaryIO, cast
 
 from gpuresolve.model.files import Link
 from gpuresolve.net import limits
 from gpuresolve.net.client import HttpClient
+from gpuresolve.net.errors import FetchError
 from gpuresolve.net.links import check_hash, hash_file, is_local, translate_os_errors, url_to_path
 
 
@@ -31,6 +33,30 @@ def compute_digest(client: HttpClient, link: Link, algorithm: str = "sha256") ->
     return digest
 
 
+def fetch_size(client: HttpClient, link: Link) -> int | None:
+    """Return the bytes that downloading a file costs, or None if its server does not tell."""
+    if is_local(link.url):
+        return 0
+    with contextlib.suppress(FetchError):
+        headers = {"Range": "bytes=0-0", "Accept-Encoding": "identity"}
+        with client.connect(link.url).open(link.url, headers) as response:
+            if response.status_code != 206:
+                return limits.get_content_length(response.headers)
+            total = response.headers.get("Content-Range", "").rpartition("/")[2]
+            return int(total) if total.isdecimal() else None
+    return None
+
+
+def save_download(client: HttpClient, link: Link, path: Path) -> None:
+    """Download a file to a path, which has either all of it, checked, or nothing."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        with Path(folder, path.name).open("w+b") as file:
+            _download(client, link.url, file)
+            check_hash(file, link.url, link.sha256)
+        Path(file.name).replace(path)
+
+
 @contextlib.contextmanager
 def _open_url(client: HttpClient, url: str) -> Iterator[BinaryIO]:
     if is_local(url):
@@ -39,14 +65,18 @@ def _open_url(client: HttpClient, url: str) -> Iterator[BinaryIO]:
         with local:
             yield local
         return
-    transport = client.connect(url)
     with tempfile.TemporaryFile() as copy:
-
-        def attempt() -> None:
-            copy.seek(0)
-            copy.truncate()
-            response = transport.open(url, {"Accept-Encoding": "identity"})
-            copy.writelines(transport.iter_body(url, response, limits.DOWNLOAD))
-
-        transport.call_with_retries(url, attempt)
+        _download(client, url, copy)
         yield cast(BinaryIO, copy)
+
+
+def _download(client: HttpClient, url: str, file: IO[bytes]) -> None:
+    transport = client.connect(url)
+
+    def attempt() -> None:
+        file.seek(0)
+        file.truncate()
+        response = transport.open(url, {"Accept-Encoding": "identity"})
+        file.writelines(transport.iter_body(url, response, limits.DOWNLOAD))
+
+    transport.call_with_retries(url, attempt)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -235,6 +236,16 @@ def make_additions(
         name=manifest.name.value if manifest.name and by_conda else None,
         variables=dict(v.value.partition("=")[::2] for v in manifest.variables if by_conda),
     )
+
+
+def with_real_channels(plan: Plan, inputs: Inputs) -> Plan:
+    """Return the plan as a conda solver needs it, with the secrets of the files' channels."""
+    expand = inputs.variables.expand_url
+    additions = make_additions(inputs, plan)._replace(
+        channels=tuple(map(expand, list_channels(inputs.manifest))),
+        conda_specs=tuple(expand(LocatedText(s.text, s.origin)) for s in inputs.conda.others),
+    )
+    return replace(plan, additions=additions)
 
 
 def _list_index_options(inputs: Inputs) -> Iterator[tuple[str, str]]:

@@ -153,6 +153,11 @@ class Candidate:
         return self.source not in (Source.CONDA, Source.SOURCE, Source.DOWNLOAD)
 
     @property
+    def is_pure(self) -> bool:
+        """Whether its best file is a wheel for any platform."""
+        return bool(self.files) and self.files[0].filename.endswith("-any.whl")
+
+    @property
     def metadata_file(self) -> Link:
         return self.other_wheel or self.files[0]
 

@@ -33,6 +33,7 @@ class Code(StrEnum):
     DRIVER_NOT_LOADED = "driver-not-loaded"
     OUT_OF_MEMORY = "out-of-memory"
     CONTAINER_RUNTIME = "container-runtime"
+    BUILD_TOOLCHAIN = "build-toolchain"
     OTHER = "other"
     # Either a finding or a warning
     SEARCH_LIMIT = "search-limit"

@@ -14,6 +14,7 @@ from gpuresolve.model.files import IndexLocation
 from gpuresolve.model.issue import CheckResult, Issue, Remedy
 from gpuresolve.model.recipe import Compilation
 from gpuresolve.model.request import Installer, Request
+from gpuresolve.model.system import SystemRequirement
 from gpuresolve.model.target import PythonEnvironment, Target
 from gpuresolve.model.versions import Driver
 
@@ -117,6 +118,8 @@ class Plan:
     """The builds of the chosen releases that would run too."""
     unchecked: tuple[Issue, ...] = ()
     """What may matter to the GPU and was not judged."""
+    system: tuple[SystemRequirement, ...] = ()
+    """The programs and libraries, other than the GPU vendor's, that its packages need."""
     packages: tuple[ResolvedPackage, ...] = ()
     """All that pip installs, by name, where there was an index. For a lock, with their hashes."""
     urls: Mapping[str, str] = field(default_factory=dict)

@@ -54,7 +54,7 @@ class HttpClient:
         """Called once, before the first request."""
         self.cache = Cache(find_cache_folder())
         self.credentials = Credentials()
-        self._timeout, self._retries = timeout, retries
+        self.timeout, self.retries = timeout, retries
         self._transport: Transport | None = None
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -84,7 +84,7 @@ class HttpClient:
                 from gpuresolve.net.transport import Transport
 
                 self._transport = Transport(
-                    self.credentials, self._closed, self._timeout, self._retries
+                    self.credentials, self._closed, self.timeout, self.retries
                 )
                 self.on_connect()
             return self._transport

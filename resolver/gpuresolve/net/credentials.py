@@ -59,6 +59,14 @@ class Credentials:
         logins[parts.path] = login
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
+    def add_login(self, url: str) -> str:
+        """Return the URL with its server's login, for another program to fetch."""
+        parts = urlsplit(url)
+        if parts.username is not None or not (login := self.get_login(url)):
+            return url
+        user, password = (quote(part, safe="") for part in login)
+        return parts._replace(netloc=f"{user}:{password}@{parts.netloc}").geturl()
+
     def get_login(self, url: str) -> Login | None:
         """Return the server's login with the closest path, as it may host several indexes."""
         scheme, host, port = origin = get_origin(url)

@@ -2,8 +2,9 @@
 
 import configparser
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,32 @@ def load_conda_config() -> dict[str, Any]:
         if value := os.environ.get(f"CONDA_{key.upper()}"):
             settings[key] = value
     return settings
+
+
+def find_proxy(scheme: str, pip: Mapping[str, str], conda: Mapping[str, Any]) -> str | None:
+    """Return pip's or conda's proxy, unless the environment names one."""
+    servers = conda.get("proxy_servers")
+    proxy = pip.get("proxy") or (isinstance(servers, dict) and servers.get(scheme))
+    in_environment = any(name.lower() == f"{scheme}_proxy" for name in os.environ)
+    return str(proxy) if proxy and not in_environment else None
+
+
+def find_ca_bundle(pip: Mapping[str, str], conda: Mapping[str, Any]) -> str | None:
+    """Return the file or folder of certificates that a setting names, else the system's file."""
+    variables = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+    settings = [(name, os.environ.get(name)) for name in variables]
+    settings.append(("pip's cert", pip.get("cert")))
+    # conda's ssl_verify is a path, or a word such as `true` or `truststore`.
+    if re.search(r"[/\\.]", verify := str(conda.get("ssl_verify"))):
+        settings.append(("conda's ssl_verify", verify))
+    for setting, value in settings:
+        if value:
+            if not (path := Path(value).expanduser()).exists():
+                raise InputError(f"{setting} names the CA bundle {value}, which does not exist")
+            return str(path)
+    import ssl
+
+    return ssl.get_default_verify_paths().cafile
 
 
 def _get_default_index() -> str:

@@ -1,7 +1,6 @@
 """Send HTTP requests through one requests session, with bounded waits, retries and redirects."""
 
 import email.utils
-import os
 import re
 import ssl
 import threading
@@ -28,7 +27,6 @@ from requests.utils import (
 from urllib3.util import create_urllib3_context
 
 from gpuresolve import __version__
-from gpuresolve.errors import InputError
 from gpuresolve.index_config import is_url
 from gpuresolve.net.credentials import Credentials, UrlOrigin, get_origin
 from gpuresolve.net.errors import (
@@ -40,7 +38,7 @@ from gpuresolve.net.errors import (
 )
 from gpuresolve.net.limits import SizeLimit, get_content_length
 from gpuresolve.net.links import get_file_name
-from gpuresolve.net.settings import load_conda_config, load_pip_config
+from gpuresolve.net.settings import find_ca_bundle, find_proxy, load_conda_config, load_pip_config
 from gpuresolve.progress import ByteCount, report
 from gpuresolve.redaction import redact_url
 
@@ -248,33 +246,18 @@ class Transport:
     def _find_proxies(self, url: str) -> dict[str, str]:
         """Return the environment's proxies, or else pip's or conda's."""
         scheme = get_origin(url)[0]
-        servers = self._conda.get("proxy_servers")
-        proxy = self._pip.get("proxy") or (isinstance(servers, dict) and servers.get(scheme))
-        in_environment = any(name.lower() == f"{scheme}_proxy" for name in os.environ)
-        if not proxy or in_environment or should_bypass_proxies(url, None):
+        proxy = find_proxy(scheme, self._pip, self._conda)
+        if not proxy or should_bypass_proxies(url, None):
             return get_environ_proxies(url)
-        return {scheme: str(proxy)}
+        return {scheme: proxy}
 
     def _make_tls_context(self) -> ssl.SSLContext:
-        context, bundle = create_urllib3_context(), self._find_ca_bundle()
+        context = create_urllib3_context()
+        bundle = find_ca_bundle(self._pip, self._conda) or DEFAULT_CA_BUNDLE_PATH
         context.load_verify_locations(*((None, bundle) if Path(bundle).is_dir() else (bundle,)))
         if certificate := self._pip.get("client-cert"):
             context.load_cert_chain(certificate)
         return context
-
-    def _find_ca_bundle(self) -> str:
-        variables = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
-        settings = [(name, os.environ.get(name)) for name in variables]
-        settings.append(("pip's cert", self._pip.get("cert")))
-        # conda's ssl_verify is a path, or a word such as `true` or `truststore`.
-        if re.search(r"[/\\.]", verify := str(self._conda.get("ssl_verify"))):
-            settings.append(("conda's ssl_verify", verify))
-        for setting, value in settings:
-            if value:
-                if not (path := Path(value).expanduser()).exists():
-                    raise InputError(f"{setting} names the CA bundle {value}, which does not exist")
-                return str(path)
-        return ssl.get_default_verify_paths().cafile or DEFAULT_CA_BUNDLE_PATH
 
 
 def _decompress_gzip(chunks: Iterable[bytes]) -> Iterator[bytes]:

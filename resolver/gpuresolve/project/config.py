@@ -1,7 +1,7 @@
 """Read `[tool.gpuresolve]` in pyproject.toml. All its paths are relative to the project."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,6 +66,8 @@ class ProjectConfig(NamedTuple):
     """The project's folder, absolute and without symbolic links."""
     index_config: IndexConfig
     targets: list[ProjectTarget]
+    same_releases: bool = False
+    """Whether all the targets get one release of each framework."""
 
 
 def read_project(folder: str | Path | None, catalog: Catalog) -> ProjectConfig:
@@ -81,12 +83,21 @@ def read_project(folder: str | Path | None, catalog: Catalog) -> ProjectConfig:
     if (version := table["version"].get(int, SETTINGS_VERSION)) != SETTINGS_VERSION:
         message = f"this gpuresolve reads version {SETTINGS_VERSION} of the settings, not {version}"
         raise table["version"].origin.make_error(message, "upgrade gpuresolve")
-    table.check_keys(("version", "targets", *ADDRESSES, *_TARGET_KEYS))
+    table.check_keys(("version", "targets", "same-releases", *ADDRESSES, *_TARGET_KEYS))
     if not (names := table["targets"].get(dict, {})):
         raise table.origin.make_error("there is no target", "add [tool.gpuresolve.targets.NAME]")
     taken: dict[Path, TomlNode] = {}
     targets = [_TargetReader(document, root, name, taken).read(text, catalog) for name in names]
-    return ProjectConfig(root, _read_index_config(table, root, catalog), targets)
+    config, same_releases = _read_index_config(table, root, catalog), table["same-releases"]
+    return ProjectConfig(root, config, targets, same_releases.get(bool, False))
+
+
+def select_targets(project: ProjectConfig, names: Collection[str]) -> list[ProjectTarget]:
+    """Return the targets with these names; with no names, all."""
+    known = [target.name for target in project.targets]
+    for name in (name for name in names if name not in known):
+        raise InputError(f"the project has no target {name!r}", f"it has {join_words(known)}")
+    return [target for target in project.targets if target.name in (names or known)]
 
 
 def _find_root(given: str | Path | None) -> Path:

@@ -57,6 +57,7 @@ def list_facts(project: ProjectConfig, target: ProjectTarget, form: str) -> list
         "base-image": is_image and target.base_image,
         "lock": is_image and target.lock_for_image,
         "devel": target.devel and "true",
+        "same-releases": project.same_releases and "true",
     }
     words, root = project.index_config.to_arguments(), project.root
     facts = [

@@ -10,11 +10,12 @@ A stamp says what the output was made from, and ends in a checksum:
     # sha256: (of all the lines before this one)
 
 This is a stored format. A stamp without a revision was written before some kinds of fact were
-recorded, so their absence from it tells nothing.
+recorded, so their absence from it tells nothing. A JSON document has these lines under "stamp".
 """
 
 import contextlib
 import hashlib
+import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -30,7 +31,7 @@ from gpuresolve.errors import InputError
 from gpuresolve.files import read_text
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Preferences
-from gpuresolve.text import to_one_line
+from gpuresolve.text import json_text, to_one_line
 
 STAMP_VERSION = 1
 REVISION = 2
@@ -52,13 +53,25 @@ class Stamp(NamedTuple):
 
 def add_stamp(text: str, facts: Iterable[Fact], builds: Iterable[Requirement]) -> str:
     lines = (*facts, *((_KEEP, to_one_line(str(build))) for build in builds))
-    text += f"\n# gpuresolve stamp {STAMP_VERSION}\n# revision {REVISION}\n"
-    text += "".join(f"# {kind}: {value}\n" for kind, value in lines)
-    return f"{text}# {_CHECKSUM}: {hash_text(text)}\n"
+    stamp = f"\n# gpuresolve stamp {STAMP_VERSION}\n# revision {REVISION}\n"
+    stamp += "".join(f"# {kind}: {value}\n" for kind, value in lines)
+    stamp += f"# {_CHECKSUM}: {hash_text(text + stamp)}\n"
+    if text.startswith("{"):
+        return json_text(json.loads(text) | {"stamp": re.findall(r"(?m)^# (.*)", stamp)})
+    return text + stamp
+
+
+def _to_commented(text: str) -> str:
+    """Return a JSON document as it was written, with its stamp as comments after it."""
+    with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
+        lines = (document := json.loads(text)).pop("stamp")
+        return json_text(document) + "\n" + "".join(f"# {line}\n" for line in lines)
+    return text
 
 
 def read_stamp(text: str, path: str) -> Stamp | None:
     """Return a text's stamp. Its line ends are normalized, so a checkout on Windows is no edit."""
+    text = _to_commented(text) if text.startswith("{") else text
     if not (start := re.search(r"^# gpuresolve stamp (\d{1,9})$", text, re.M)):
         return None
     if int(start[1]) > STAMP_VERSION:
@@ -82,6 +95,7 @@ _PINS = (
     r"^[ '\"-]*([\w.-]+)(?:\[[^]]*\])?===?([\w.!+]+)",
     r'^name = "([\w.-]+)"\nversion = "([\w.!+]+)"',
     r"^- name: ([\w.-]+)\n  version: '?([\w.!+]+)'?\n  manager: pip",
+    r'^ +"name": "([\w.-]+)",\n +"version": "([\w.!+]+)"$',
     r" @ \S*/(\w+)-([\w.!%+]+)-[^/\s]*\.whl",
 )
 _CONDA_FILE = r"^  url: \S*/([\w.-]+)-(\d[\w.+!%]*)-([\w.+%]+)\.(?:conda|tar\.bz2)$"

@@ -10,12 +10,14 @@ from gpuresolve.catalog.python import applies_to, evaluate_marker
 from gpuresolve.catalog.recipes import list_tool_limits
 from gpuresolve.catalog.specs import is_exact
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.catalog.system import list_for_build, list_for_package, list_for_source
 from gpuresolve.finder.finder import PackageFinder
 from gpuresolve.model.candidate import Candidate, Source
 from gpuresolve.model.graph import Kind
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Constraint, Plan, ResolvedPackage
 from gpuresolve.model.recipe import Compilation
+from gpuresolve.model.system import SystemRequirement, keep_strictest
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
 from gpuresolve.solve.explain.rejections import list_outranked, list_rejections
@@ -56,7 +58,21 @@ def make_plan(resolution: Resolution[GpuFactory], target: Target) -> Plan:
         words = "the search for newer releases stopped at its limit; --search-limit raises it"
         warnings.append(Issue(Code.SEARCH_LIMIT, words))
     packages = _list_packages(plan, factory.finder) if factory.finder.has_index else ()
-    return replace(plan, warnings=tuple(warnings), packages=tuple(packages))
+    needs = keep_strictest(_list_system_requirements(plan, factory.catalog))
+    return replace(plan, warnings=tuple(warnings), packages=tuple(packages), system=needs)
+
+
+def _list_system_requirements(plan: Plan, catalog: Catalog) -> Iterator[SystemRequirement]:
+    """Yield those that the tables tell, which are all for Linux."""
+    if not plan.environment.platform.is_linux:
+        return
+    for build in plan.builds:
+        yield from list_for_build(build, catalog)
+    compiled = {compilation.package.name for compilation in plan.compiled}
+    for release in plan.releases:
+        yield from list_for_package(release.name, release.version, is_pure=release.is_pure)
+        if not (release.is_wheel or release.name in compiled):
+            yield from list_for_source(release.name)
 
 
 def _settle(package: Candidate, builds: Sequence[Candidate], factory: GpuFactory) -> Candidate:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from gpuresolve.api.client import NoPlanError
-from gpuresolve.api.projects import ProjectStatus
+from gpuresolve.api.projects import ProjectStatus, find_differences
 from gpuresolve.cli.console import Colour, print_labelled, print_refusal, warn
 from gpuresolve.cli.network_options import add_search_limit, make_client
 from gpuresolve.emit.header import select_warnings
@@ -44,6 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help=f"default: the nearest folder with a {PROJECT_FILE}, from here upwards",
     )
+    parser.add_argument(
+        "--target", metavar="NAME", action="append", default=[], help="only this one; repeatable"
+    )
     add_search_limit(parser)
     network = parser.add_argument_group("network", f"Addresses come from {PROJECT_FILE} alone.")
     network.add_argument("--offline", action="store_true", help="use only the cache")
@@ -54,10 +57,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     with make_client(options, with_mirrors=False) as client:
         if options.check:
-            return _print_status(client.check_project(options.project))
+            return _print_status(client.check_project(options.project, targets=options.target))
         try:
             results = client.lock_project(
-                options.project, upgrade=options.upgrade, upgrade_packages=options.upgrade_package
+                options.project,
+                upgrade=options.upgrade,
+                upgrade_packages=options.upgrade_package,
+                targets=options.target,
             )
         except NoPlanError as error:
             message = "this target has no plan, so nothing was written"
@@ -72,6 +78,12 @@ def run(options: argparse.Namespace) -> int:
             warn(f"{name}: {warning.message} [{warning.code}]")
         builds = f" ({join_words(result.plan.builds)})" if result.plan.builds else ""
         print(f"{name}: wrote {join_words(result.texts)}{builds}")
+    for project in find_differences(result.releases for result in results.values()):
+        each = (f"{r.releases[project]} ({n})" for n, r in results.items() if project in r.releases)
+        words = (
+            f"the targets have {project} {join_words(each)}; `same-releases = true` gives them one"
+        )
+        print_labelled("note", words)
     return 0
 
 

@@ -1,6 +1,8 @@
 """Pick the driver, CUDA, cuDNN, Python and framework build that run on a GPU.
 
 other commands (each has its own --help):
+  install     make an environment with these packages, and check it
+  sync        install a project's lock
   detect      show this machine's GPUs, driver and CUDA
   list        show which builds of a package run
   check       judge an environment, a requirements file or a Dockerfile
@@ -21,13 +23,13 @@ from gpuresolve.catalog.specs import is_exact
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.cli.choice_options import add_choice_options, get_choices
 from gpuresolve.cli.console import print_labelled, print_refusal, warn
-from gpuresolve.cli.network_options import add_network_options, add_search_limit, make_client
+from gpuresolve.cli.network_options import add_network_options, make_client
+from gpuresolve.cli.request_options import add_request_options, get_specs_and_files
 from gpuresolve.cli.target_options import add_target_options, get_target_options
 from gpuresolve.emit.formats import FORMATS
 from gpuresolve.emit.header import select_warnings
 from gpuresolve.emit.output_file import check_name, check_not_an_input, is_merged_into, write_output
 from gpuresolve.errors import InputError
-from gpuresolve.inputs.choices import is_path
 from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.text import json_text
@@ -44,25 +46,7 @@ EXAMPLES = """\
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [SPEC | PATH ...] [options]\n       %(prog)s COMMAND [options]"
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    parser.add_argument(
-        "--framework",
-        metavar="SPEC",
-        action="append",
-        default=[],
-        help="a SPEC, even one named like a command or a file; repeatable",
-    )
-    parser.add_argument(
-        "-r",
-        "--requirement",
-        metavar="FILE",
-        action="append",
-        default=[],
-        help="a PATH: a requirements.txt, pyproject.toml or environment.yml; repeatable",
-    )
-    parser.add_argument(
-        "--refresh", action="store_true", help="ask the index even for pages read minutes ago"
-    )
-    add_search_limit(parser)
+    add_request_options(parser)
     output = parser.add_argument_group("output")
     output.add_argument("--emit", choices=list(FORMATS)[1:], help="default: a summary")
     output.add_argument("-o", "--output", metavar="FILE", type=Path, help="write it to a file")
@@ -77,8 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    specs = [*(word for word in options.words if not is_path(word)), *options.framework]
-    files = [*filter(is_path, options.words), *options.requirement]
+    specs, files = get_specs_and_files(options)
     form, output = options.emit, None if options.output == Path("-") else options.output
     _check_options(options, bool(specs or files))
     merge_into = output if is_merged_into(output, form) else None

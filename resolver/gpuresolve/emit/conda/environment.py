@@ -1,5 +1,6 @@
 """Work out the channels and specs of a plan's conda environment, and write environment.yml."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -8,10 +9,10 @@ from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.store import Catalog
+from gpuresolve.catalog.system import describe_need, group_by_need, list_conda_packages
 from gpuresolve.emit.commands import InstallCommand
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import (
-    LIBRARY_PATH,
     build_library_path,
     expects_system_cuda,
     get_nvcc_version,
@@ -26,6 +27,7 @@ from gpuresolve.errors import OutputError
 from gpuresolve.index_config import get_channel_name
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.plan import Plan
+from gpuresolve.model.system import LIBRARY_PATH, Use
 from gpuresolve.model.versions import parse_pep508, strip_abi_flags
 from gpuresolve.text import join_words
 from gpuresolve.vendors.nvidia.conda import (
@@ -39,7 +41,8 @@ from gpuresolve.vendors.nvidia.conda import (
 BASE_CHANNEL = "conda-forge"
 # The loader takes $ORIGIN for the folder of the program that it starts. A file cannot know where
 # its environment will lie, and this way the system's own programs keep the system's libraries.
-_OWN_PREFIX = "$ORIGIN/.."
+OWN_PREFIX = "$ORIGIN/.."
+_CXX_LIBRARY = "libstdcxx"
 
 
 class CondaPackage(NamedTuple):
@@ -70,14 +73,24 @@ class CondaEnvironment(NamedTuple):
 
 
 def build_conda_environment(
-    plan: Plan, options: RenderOptions, *, with_cuda: bool = True
+    plan: Plan,
+    options: RenderOptions,
+    *,
+    with_cuda: bool = True,
+    with_compilers: bool = True,
+    with_pins: bool = True,
 ) -> CondaEnvironment:
-    """Return the environment. Without `with_cuda`, an image has the toolkit, nvcc and cuDNN."""
+    """Return the environment. Without `with_cuda`, the system has the toolkit, nvcc and cuDNN.
+
+    Without `with_compilers`, it only runs what another environment has compiled. Without
+    `with_pins`, it has no `pip:` section.
+    """
     builds = [build for build in plan.builds if build.channel]
-    cuda = list(_list_cuda_packages(plan, options)) if with_cuda else []
+    cuda = list(_list_cuda_packages(plan, options, with_compilers)) if with_cuda else []
     limited = {parse_pep508(c.requirement).name for c in plan.constraints if c.conda}
-    packages = [*cuda, *(tool for tool in list_build_tools(plan) if tool.spec not in limited)]
-    pins = collect_pins(plan, options, in_conda_file=True)
+    tools = list_build_tools(plan) if with_compilers else [CondaPackage(_CXX_LIBRARY)]
+    packages = [*cuda, *(tool for tool in tools if tool.spec not in limited)]
+    pins = collect_pins(plan, options, in_conda_file=True) if with_pins else PinLines([], [])
     planned = _list_channels(builds, packages, options.catalog)
     channels = _merge_channels(planned, plan.additions.channels)
     specs = [
@@ -88,10 +101,11 @@ def build_conda_environment(
         *(Spec(package.spec) for package in packages),
         *(Spec(c.requirement, c.reason) for c in plan.constraints if c.conda),
         *map(Spec, plan.additions.conda_specs),
+        *_list_system_specs(plan),
         *([Spec("pip")] if pins.lines else []),
     ]
     needs_driver = cuda or any(build.channel == BASE_CHANNEL for build in builds)
-    path = build_library_path(plan, _OWN_PREFIX, holds_cuda=with_cuda)
+    path = build_library_path(plan, OWN_PREFIX, holds_cuda=with_cuda)
     first = plan.builds[0] if plan.builds else None
     variables = dict(plan.additions.variables)
     if path:
@@ -99,6 +113,27 @@ def build_conda_environment(
     name = plan.additions.name or (f"{first.project}-{first.variant}" if first else "gpuresolve")
     unique, override = list(dict.fromkeys(specs)), plan.cuda if needs_driver else None
     return CondaEnvironment(name, channels, unique, pins, override, variables)
+
+
+def build_toolchain(plan: Plan, options: RenderOptions) -> tuple[list[str], list[str]]:
+    """Return the channels and the specs of an environment that only compiles the plan's sources."""
+    packages = [*_list_compiler_packages(plan, options), *list_build_tools(plan)]
+    specs = [*(package.spec for package in packages), *list_conda_packages(plan.system)]
+    return _list_channels((), packages, options.catalog), list(dict.fromkeys(specs))
+
+
+def _list_system_specs(plan: Plan) -> Iterator[Spec]:
+    """Yield the programs and libraries that the packages need, unless the user's file has them.
+
+    A compiler for the user's own code is left to the host, which most often has one.
+    """
+    seen = {
+        re.split(r"[^\w.-]", spec.rpartition("::")[2])[0] for spec in plan.additions.conda_specs
+    }
+    for group in group_by_need(r for r in plan.system if r.use is not Use.JIT):
+        names = [name for name in list_conda_packages(group) if name not in seen]
+        seen.update(names)
+        yield from (Spec(n, describe_need(group) if n == names[0] else None) for n in names)
 
 
 def _list_channels(
@@ -138,36 +173,44 @@ def _list_toolkit_specs(builds: Sequence[Candidate], channels: Sequence[str]) ->
                 yield Spec(f"{f'{BASE_CHANNEL}::' if shadowed else ''}{name}={build.cuda}")
 
 
-def _list_cuda_packages(plan: Plan, options: RenderOptions) -> Iterator[CondaPackage]:
+def _list_cuda_packages(
+    plan: Plan, options: RenderOptions, with_compilers: bool
+) -> Iterator[CondaPackage]:
     """Yield the toolkit, cuDNN and compilers that the builds need and do not bring.
 
     Raises OutputError where no known channel has one of them.
     """
-
-    def pin(project: str, cuda: Version, *, with_headers: bool = False) -> Iterator[CondaPackage]:
-        package = find_conda_package(options.catalog, project, plan.environment.platform, cuda)
-        if package is None:
-            raise _make_missing_error("nvcc" if project == COMPILER else "CUDA", cuda, plan)
-        yield CondaPackage(f"{package.name}={cuda}", package.location)
-        if cuda.major >= FIRST_SPLIT_MAJOR:
-            yield CondaPackage(f"cuda-version={cuda}")
-        for name in load_table("conda")["compiler"]["beside"][package.name] if with_headers else ():
-            yield CondaPackage(f"{name}={cuda}", package.location)
-
     if plan.toolkit and expects_system_cuda(plan):
-        yield from pin(LIBRARIES, plan.toolkit)
+        yield from _pin_cuda(LIBRARIES, plan.toolkit, plan, options.catalog)
     if cudnn := plan.cudnn_supply:
         if not cudnn.channel:
             raise _make_missing_error("cuDNN", cudnn.version, plan)
         yield CondaPackage(f"{cudnn.name}={cudnn.version}", cudnn.channel)
-    if (cuda := get_nvcc_version(plan)) is None:
-        return
-    if is_for_compiling(plan, options):
-        yield from pin(COMPILER, cuda, with_headers=True)
-        yield _choose_host_compiler(plan)
-    elif uses_compiler(plan, options.catalog) and cuda.major >= FIRST_SPLIT_MAJOR:
+    cuda = get_nvcc_version(plan)
+    if with_compilers and is_for_compiling(plan, options):
+        yield from _list_compiler_packages(plan, options)
+    elif cuda and uses_compiler(plan, options.catalog) and cuda.major >= FIRST_SPLIT_MAJOR:
         # Before that, nvcc takes another channel or NVIDIA's installer, so only --devel adds it.
-        yield from pin(COMPILER, cuda)
+        yield from _pin_cuda(COMPILER, cuda, plan, options.catalog)
+
+
+def _list_compiler_packages(plan: Plan, options: RenderOptions) -> Iterator[CondaPackage]:
+    if cuda := get_nvcc_version(plan):
+        yield from _pin_cuda(COMPILER, cuda, plan, options.catalog, with_headers=True)
+        yield _choose_host_compiler(plan)
+
+
+def _pin_cuda(
+    project: str, cuda: Version, plan: Plan, catalog: Catalog, *, with_headers: bool = False
+) -> Iterator[CondaPackage]:
+    package = find_conda_package(catalog, project, plan.environment.platform, cuda)
+    if package is None:
+        raise _make_missing_error("nvcc" if project == COMPILER else "CUDA", cuda, plan)
+    yield CondaPackage(f"{package.name}={cuda}", package.location)
+    if cuda.major >= FIRST_SPLIT_MAJOR:
+        yield CondaPackage(f"cuda-version={cuda}")
+    for name in load_table("conda")["compiler"]["beside"][package.name] if with_headers else ():
+        yield CondaPackage(f"{name}={cuda}", package.location)
 
 
 def list_build_tools(plan: Plan) -> Iterator[CondaPackage]:
@@ -228,6 +271,6 @@ def run_pip(lines: PinLines, conda: CondaEnvironment) -> InstallCommand:
     return InstallCommand((*pip, *flags), tuple(lines.arguments), lines.variables)
 
 
-def format_channels(conda: CondaEnvironment, options: RenderOptions) -> list[str]:
-    channels = map(options.index_config.format_channel, conda.channels)
+def format_channels(names: Sequence[str], options: RenderOptions) -> list[str]:
+    channels = map(options.index_config.format_channel, names)
     return ["--override-channels", *(word for channel in channels for word in ("-c", channel))]

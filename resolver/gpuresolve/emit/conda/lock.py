@@ -23,8 +23,8 @@ from packaging.version import InvalidVersion, Version
 from rattler import MatchSpec, VersionSpec
 from rattler import Version as CondaVersion
 
-from gpuresolve.catalog.data import load_table
 from gpuresolve.emit.conda.environment import build_conda_environment
+from gpuresolve.emit.conda.solving import expand_channel, get_spec_name, get_virtual_packages
 from gpuresolve.emit.lock_header import check_links, collect_lock_facts, format_lock_header
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.templating import shell_join
@@ -37,7 +37,6 @@ from gpuresolve.net.settings import get_channel_url
 from gpuresolve.progress import report
 from gpuresolve.redaction import redact, redact_url
 from gpuresolve.text import strip_colours
-from gpuresolve.vendors.nvidia import tables
 
 _MOST_ROUNDS = 5
 
@@ -51,9 +50,9 @@ def solve_conda(
     urls = {name: get_channel_url(config, name) for name in wanted.channels}
     if offline and not all(map(is_local, urls.values())):
         raise ExternalError("a conda lock cannot be made with --offline: conda reads the channels")
-    specs = [_expand_channel(spec.text, options) for spec in wanted.specs]
-    names = {_get_name(spec) for spec in specs}
-    virtual = _get_virtual_packages(plan)
+    specs = [expand_channel(spec.text, config) for spec in wanted.specs]
+    names = {get_spec_name(spec) for spec in specs}
+    virtual = get_virtual_packages(plan)
     document = _solve_with_pins(
         [pin for pin in pins if all(_is_allowed(spec, pin) for spec in specs)],
         _merge_specs(specs),
@@ -79,33 +78,16 @@ def _solve_with_pins(
     """Solve with the pins, freeing those that a conflict names: conda cannot merely prefer one."""
     for _ in range(_MOST_ROUNDS if pins else 0):
         # conda-lock keeps one spec a name, and an older pin that a spec allows is the narrower.
-        held = {_get_name(spec): spec for spec in (*specs, *pins)}
+        held = {get_spec_name(spec): spec for spec in (*specs, *pins)}
         try:
             return solve([*held.values()])
         except OutputError as error:
             named = set(re.findall(r"[\w.-]+", str(error)))
-        unnamed = [pin for pin in pins if _get_name(pin) not in named]
+        unnamed = [pin for pin in pins if get_spec_name(pin) not in named]
         if len(unnamed) in (0, len(pins)):
             break
         pins = unnamed
     return solve(specs)
-
-
-def _get_virtual_packages(plan: Plan) -> dict[str, str]:
-    """Return what conda would detect on the least capable of the target's machines."""
-    environment = plan.target.runtime
-    virtual = dict(load_table("virtual_packages")[environment.platform])
-    if environment.platform.is_linux:
-        floors = [Version(virtual["__glibc"]), *filter(None, (b.glibc for b in plan.builds))]
-        virtual["__glibc"] = str(environment.glibc or max(floors))
-    drivers = [host.driver for host in plan.target.hosts if host.supported_gpus]
-    maximums = [d and tables.load_branches().get(tables.get_branch(d)) for d in drivers]
-    reported = min(filter(None, maximums)) if maximums and all(maximums) else None
-    # The rules may have admitted a newer toolkit, by minor-version compatibility.
-    cuda = max(filter(None, (reported, plan.cuda)), default=None)
-    if cuda and not plan.request.cpu:
-        virtual["__cuda"] = str(cuda)
-    return virtual
 
 
 def get_python_packages(document: Mapping[str, Any]) -> Mapping[str, Version]:
@@ -161,21 +143,11 @@ def _dump_pip_package(package: ResolvedPackage, platform: str) -> dict[str, Any]
     }
 
 
-def _expand_channel(spec: str, options: RenderOptions) -> str:
-    """Return the spec with its channel's URL: conda would look a name up in its configuration."""
-    channel, colons, rest = spec.rpartition("::")
-    return f"{get_channel_url(options.index_config, channel)}::{rest}" if colons else spec
-
-
-def _get_name(spec: str) -> str:
-    return str(MatchSpec(spec).name.normalized)
-
-
 def _merge_specs(specs: Sequence[str]) -> list[str]:
     """Return one spec for each name: conda-lock would let `numpy` undo the plan's `numpy<2`."""
     joined: dict[str, str] = {}
     for spec in specs:
-        earlier, name = joined.get(_get_name(spec)), _get_name(spec)
+        earlier, name = joined.get(get_spec_name(spec)), get_spec_name(spec)
         both = [MatchSpec(text) for text in (earlier, spec) if text]
         ranges = [match.version for match in both if match.version]
         versions = ",".join(f"({text})" if "|" in text else text for text in ranges)
@@ -188,7 +160,7 @@ def _is_allowed(spec: str, pin: str) -> bool:
     name, version, build = pin.split("=")
     wanted = MatchSpec(spec)
     fits = VersionSpec(wanted.version or "*").matches(CondaVersion(version))
-    return name != _get_name(spec) or (fits and fnmatchcase(build, wanted.build or "*"))
+    return name != get_spec_name(spec) or (fits and fnmatchcase(build, wanted.build or "*"))
 
 
 def _filter_reachable(entries: list[dict[str, Any]], names: set[str]) -> Iterator[dict[str, Any]]:

@@ -1,81 +1,120 @@
-"""Choose a base image and write a Dockerfile, with the largest and most stable layers first."""
+"""Write a Dockerfile, with the largest and most stable layers first."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from packaging.version import Version
-
 from gpuresolve.catalog import images
-from gpuresolve.catalog.data import load_table
-from gpuresolve.catalog.python import build_marker_environment
-from gpuresolve.compat.targets import normalize_target
+from gpuresolve.catalog.system import (
+    HEADERS,
+    describe_need,
+    group_by_need,
+    list_debian_packages,
+)
 from gpuresolve.emit.conda.environment import (
     build_conda_environment,
+    build_toolchain,
     format_channels,
     list_build_tools,
 )
+from gpuresolve.emit.docker.base_image import BaseImage, choose_base_image, compiles_apart
 from gpuresolve.emit.header import format_header
 from gpuresolve.emit.loading import (
-    LIBRARY_PATH,
     build_library_path,
-    expects_system_cuda,
     is_for_compiling,
-    uses_compiler,
+    list_compiler_variables,
+    list_toolkit_variables,
 )
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.pip.requirements import PinLines, collect_pins, split_into_steps
 from gpuresolve.emit.templating import fill, quote_for_docker, shell_join, shell_quote_url
-from gpuresolve.errors import InputError, OutputError
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
+from gpuresolve.model.system import LIBRARY_PATH, SystemRequirement, Use, as_required
 from gpuresolve.redaction import VARIABLE
-from gpuresolve.vendors.nvidia.rules import check_cudnn, check_driver_for_toolkit, find_driver_floor
-from gpuresolve.vendors.nvidia.system import accepts_cudnn
 
-_IMAGE_PREFIX, _CONDA_PREFIX = "/usr/local", "/opt/env"
-_IMAGE_REFERENCE = r"[A-Za-z0-9][\w.:/@-]{0,400}"
+_IMAGE_PREFIX, _CONDA_PREFIX, _TOOLCHAIN_PREFIX = "/usr/local", "/opt/env", "/opt/toolchain"
 
 
-class BaseImage(NamedTuple):
-    """An image, and what it is known to hold."""
+class _AptLayer(NamedTuple):
+    reasons: list[str]
+    packages: list[str]
 
-    reference: str
-    has_python: bool = False
-    has_cuda: bool = False
-    note: str | None = None
+
+class _Toolchain(NamedTuple):
+    """A conda environment of the build stage alone."""
+
+    channels: str
+    specs: list[str]
+    variables: list[tuple[str, str]]
 
 
 def render_dockerfile(plan: Plan, options: RenderOptions) -> str:
-    base = choose_base_image(plan, options)
-    conda = None
+    base, is_apart = choose_base_image(plan, options), compiles_apart(plan, options)
+    to_run = tuple(r for r in plan.system if r.use is not Use.BUILD)
+    to_build = [r for r in plan.system if r.use is Use.BUILD]
+    # The user's own base need not have apt, so there conda provides all.
+    by_apt = not options.base_image
+    stages = [plan.system, to_run] if is_apart or (to_build and by_apt) else [plan.system]
+    in_conda, conda = replace(plan, system=() if by_apt else as_required(stages[-1])), None
     if not base.has_python:
-        conda = build_conda_environment(plan, options, with_cuda=not base.has_cuda)
-    gpus = " --gpus all" if plan.cuda else ""
-    named = options.file_name not in (None, "Dockerfile")
-    secrets = _list_secrets(plan)
-    words = ["docker", "build", *(["-f", str(options.file_name)] * named)]
-    words += (word for name in secrets for word in ("--secret", f"id={name},env={name}"))
-    build = shell_join([*words, "-t", "app", "."])
-    usage = [*filter(None, [base.note]), f"Build and run: {build} && docker run{gpus} -it app"]
+        conda = build_conda_environment(
+            in_conda, options, with_cuda=not base.has_cuda, with_compilers=not is_apart
+        )
     return fill(
         "Dockerfile",
-        header=format_header(plan, "docker", options, usage),
+        header=format_header(plan, "docker", options, _describe_use(plan, options, base)),
         base=base,
+        prefix=_IMAGE_PREFIX if base.has_python else _CONDA_PREFIX,
         micromamba_image=images.get_micromamba_image().reference,
         conda=conda,
-        channels=conda and " ".join(map(shell_quote_url, format_channels(conda, options))),
-        secrets=secrets,
+        channels=conda and _format_channels(conda.channels, options),
+        stages=[_make_apt_layer(stage if by_apt else ()) for stage in stages],
+        toolchain=is_apart and _make_toolchain(plan, options, () if by_apt else to_build),
+        secrets=_list_secrets(plan),
         no_deps=plan.additions.no_deps,
         variables=[
             *((name, quote_for_docker(value)) for name, value in plan.additions.variables.items()),
-            *_list_variables(plan, options, base),
+            *_list_variables(in_conda, options, base),
         ],
         layers=_split_layers(plan, options),
         pip_lock=options.lock_file if plan.request.installer is Installer.PIP else None,
         conda_lock=options.lock_file if plan.request.installer is Installer.CONDA else None,
         uses_gpu=bool(plan.cuda),
     )
+
+
+def _describe_use(plan: Plan, options: RenderOptions, base: BaseImage) -> list[str]:
+    gpus = " --gpus all" if plan.cuda else ""
+    named = options.file_name not in (None, "Dockerfile")
+    words = ["docker", "build", *(["-f", str(options.file_name)] * named)]
+    words += (w for name in _list_secrets(plan) for w in ("--secret", f"id={name},env={name}"))
+    build = shell_join([*words, "-t", "app", "."])
+    return [*filter(None, [base.note]), f"Build and run: {build} && docker run{gpus} -it app"]
+
+
+def _format_channels(names: Sequence[str], options: RenderOptions) -> str:
+    return " ".join(map(shell_quote_url, format_channels(names, options)))
+
+
+def _make_apt_layer(requirements: Sequence[SystemRequirement]) -> _AptLayer:
+    # The image's Python is not Debian's, and has its headers.
+    lacking = [r for r in requirements if r.name != HEADERS]
+    reasons = list(map(describe_need, group_by_need(lacking)))
+    return _AptLayer(reasons, list_debian_packages(lacking))
+
+
+def _make_toolchain(
+    plan: Plan, options: RenderOptions, tools: Sequence[SystemRequirement]
+) -> _Toolchain:
+    channels, specs = build_toolchain(replace(plan, system=tuple(tools)), options)
+    variables = [
+        ("PATH", f"{_CONDA_PREFIX}/bin:{_TOOLCHAIN_PREFIX}/bin:$PATH"),
+        *(list_toolkit_variables(plan, _TOOLCHAIN_PREFIX) if plan.cuda else ()),
+        *list_compiler_variables(plan, _TOOLCHAIN_PREFIX),
+    ]
+    return _Toolchain(_format_channels(channels, options), specs, variables)
 
 
 def _list_secrets(plan: Plan) -> list[str]:
@@ -93,15 +132,11 @@ def _list_variables(
     prefix = _IMAGE_PREFIX if base.has_python else _CONDA_PREFIX
     if path := build_library_path(plan, prefix, holds_cuda=not base.has_cuda):
         yield LIBRARY_PATH, f"{path}${{{LIBRARY_PATH}:+:${LIBRARY_PATH}}}"
-    if is_for_compiling(plan, options) and plan.cuda and not base.has_cuda:
-        yield "CUDA_HOME", prefix
-        own = f"{prefix}/{load_table('conda')['compiler']['targets'][plan.environment.platform]}"
-        yield from (("CPATH", f"{own}/include"), ("LIBRARY_PATH", f"{own}/lib:{own}/lib/stubs"))
-    if is_for_compiling(plan, options) and (not base.has_cuda or any(list_build_tools(plan))):
-        markers = build_marker_environment(plan.environment.platform, plan.python)
-        tools = f"{prefix}/bin/{markers['platform_machine']}-conda-linux-gnu"
-        yield from (("CC", f"{tools}-gcc"), ("CXX", f"{tools}-g++"))
-        yield "NVCC_PREPEND_FLAGS", f"-ccbin={tools}-g++"
+    if is_for_compiling(plan, options) and not compiles_apart(plan, options):
+        if plan.cuda and not base.has_cuda:
+            yield from list_toolkit_variables(plan, prefix)
+        if not base.has_cuda or any(list_build_tools(plan)):
+            yield from list_compiler_variables(plan, prefix)
 
 
 def _split_layers(plan: Plan, options: RenderOptions) -> list[PinLines]:
@@ -116,47 +151,3 @@ def _split_layers(plan: Plan, options: RenderOptions) -> list[PinLines]:
     if lines.others:
         layers.append(lines.as_installed())
     return layers
-
-
-def choose_base_image(plan: Plan, options: RenderOptions) -> BaseImage:
-    if not plan.environment.platform.is_linux:
-        raise OutputError("a Dockerfile needs a plan for Linux", hint="add `--platform linux-64`")
-    if options.base_image:
-        if not re.fullmatch(_IMAGE_REFERENCE, options.base_image, re.ASCII):
-            raise InputError(f"{options.base_image!r} is not an image's name")
-        return BaseImage(options.base_image)
-    devel = is_for_compiling(plan, options) or uses_compiler(plan, options.catalog)
-    needs_cuda = devel or expects_system_cuda(plan)
-    if plan.request.installer is Installer.PIP:
-        cuda = plan.cuda and (plan.toolkit or plan.cuda)
-        if needs_cuda and cuda and (base := _find_cuda_image(plan, cuda, devel)):
-            return base
-        image = images.find_python_image(plan.python)
-        if image and not needs_cuda and _has_enough_glibc(image, plan):
-            return BaseImage(image.reference, has_python=True)
-    return BaseImage(images.get_debian_image().reference)
-
-
-def _find_cuda_image(plan: Plan, cuda: Version, devel: bool) -> BaseImage | None:
-    """Return NVIDIA's image if it fits. Its start-up check ignores minor-version compatibility."""
-    image = images.find_cuda_image(cuda, cudnn=plan.cudnn_supply is not None, devel=devel)
-    target = normalize_target(plan.target)
-    if image is None or not _has_enough_glibc(image, plan):
-        return None
-    if any(any(check_driver_for_toolkit(cuda, h, strict=True)) for h in target.hosts):
-        return None
-    if plan.cudnn_supply and not (
-        image.cudnn
-        and all(accepts_cudnn(build, image.cudnn) for build in plan.builds)
-        and not any(any(check_cudnn(image.cudnn, cuda, gpu)) for gpu in target.gpus)
-    ):
-        return None
-    floor = find_driver_floor(cuda, target.hosts[0].driver_os, fully=True)
-    holding = f" and holds cuDNN {image.cudnn}" if plan.cudnn_supply else ""
-    note = f"The base image needs driver {floor}{holding}"
-    return BaseImage(image.reference, has_cuda=True, note=note)
-
-
-def _has_enough_glibc(image: images.Image, plan: Plan) -> bool:
-    floors = [build.glibc for build in (*plan.builds, *plan.libraries) if build.glibc]
-    return all(image.glibc is not None and image.glibc >= floor for floor in floors)

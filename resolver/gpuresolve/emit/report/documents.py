@@ -14,6 +14,10 @@ Document = dict[str, object]
 
 
 def render_json(plan: Plan, options: RenderOptions) -> str:
+    return json_text(dump_plan(plan, options))
+
+
+def dump_plan(plan: Plan, options: RenderOptions) -> Document:
     from gpuresolve.emit.steps import list_steps
 
     try:
@@ -21,8 +25,8 @@ def render_json(plan: Plan, options: RenderOptions) -> str:
             {"argv": s.argv, "variables": dict(s.variables)} for s in list_steps(plan, options)
         ]
     except OutputError:
-        return json_text(dump_outcome(plan) | {"steps": None})
-    return json_text(dump_outcome(plan) | {"steps": steps})
+        return dump_outcome(plan) | {"steps": None}
+    return dump_outcome(plan) | {"steps": steps}
 
 
 def dump_outcome(outcome: Plan | Refusal) -> Document:
@@ -45,6 +49,7 @@ def dump_outcome(outcome: Plan | Refusal) -> Document:
         "constraints": list(dict.fromkeys(c.requirement for c in plan.constraints)),
         "steps": [],
         "variables": plan.variables,
+        "system": [{"name": r.name, "needed_by": r.needed_by, "use": r.use} for r in plan.system],
         "warnings": list(map(_dump_issue, plan.warnings)),
         "unchecked": [{"name": issue.build, "message": issue.message} for issue in plan.unchecked],
         "rejected": [

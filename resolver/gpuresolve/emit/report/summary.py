@@ -9,7 +9,7 @@ from gpuresolve.catalog.python import applies_to
 from gpuresolve.catalog.store import Catalog, describe_gap
 from gpuresolve.compat.packages import HARDWARE_CODES
 from gpuresolve.emit.header import describe_driver, format_command, format_target, select_warnings
-from gpuresolve.emit.loading import list_notes, list_source_builds
+from gpuresolve.emit.loading import describe_system, list_notes, list_source_builds
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.steps import list_steps
 from gpuresolve.emit.templating import fill
@@ -17,31 +17,37 @@ from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
+from gpuresolve.model.system import Use
 from gpuresolve.text import join_truncated
 
 
 def render_summary(plan: Plan, options: RenderOptions) -> str:
-    by_conda = plan.request.installer is Installer.CONDA
+    rows = list_rows(plan, options.catalog, is_supplied=plan.request.installer is Installer.CONDA)
+    return fill(
+        "summary.txt",
+        rows=rows,
+        width=max(len(label) for label, _ in rows),
+        passed_over=list(_explain_newer_releases(plan, options.catalog)),
+        warnings=select_warnings(plan, None),
+        commands=list(_list_commands(plan, options)),
+    )
+
+
+def list_rows(plan: Plan, catalog: Catalog, *, is_supplied: bool) -> list[tuple[str, str]]:
+    """Return the summary's table. With `is_supplied`, the environment sees to the system's part."""
     rows = [
         ("Target", format_target(plan.target)),
         *((build.project, _describe_build(build)) for build in plan.builds),
-        *_list_other_packages(plan, options.catalog),
+        *_list_other_packages(plan, catalog),
         ("Python", plan.python),
         ("CUDA", plan.cuda),
         ("cuDNN", plan.cudnn),
         ("Driver", plan.driver_floor and describe_driver(plan)),
         *(("Constraint", f"{c.requirement} ({c.reason})") for c in plan.constraints),
-        *(("Note", line) for line in list_notes(plan, options.catalog, sets_library_path=by_conda)),
+        *(("System", line) for line in describe_system(plan, *([Use.JIT] if is_supplied else Use))),
+        *(("Note", line) for line in list_notes(plan, catalog, sets_library_path=is_supplied)),
     ]
-    stated = [(label, value) for label, value in rows if value]
-    return fill(
-        "summary.txt",
-        rows=stated,
-        width=max(len(label) for label, _ in stated),
-        passed_over=list(_explain_newer_releases(plan, options.catalog)),
-        warnings=select_warnings(plan, None),
-        commands=list(_list_commands(plan, options)),
-    )
+    return [(label, str(value)) for label, value in rows if value]
 
 
 def _list_other_packages(plan: Plan, catalog: Catalog) -> Iterator[tuple[str, str]]:

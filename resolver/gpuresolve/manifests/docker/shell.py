@@ -134,6 +134,8 @@ class BuildStage:
     workdir: str = "/"
     copies: list[tuple[str, Path]] = field(default_factory=list)
     """Pairs of a path in the image and its source in the build context."""
+    builders: list["BuildStage"] = field(default_factory=list)
+    """The stages from which it copies what they have installed."""
 
     def create_child(self) -> "BuildStage":
         """Return a new stage that starts `FROM` this one."""
@@ -143,6 +145,7 @@ class BuildStage:
 
     def inherit_installs(self, other: "BuildStage") -> None:
         known = set(map(id, self.steps))
+        self.builders += (other, *other.builders)
         self.steps += (step for step in other.steps if id(step) not in known)
         self.skipped[:] = dict.fromkeys([*self.skipped, *other.skipped])
 

@@ -1,0 +1,136 @@
+"""Install packages and requirement files, into a new environment or one that exists."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from gpuresolve.api.client import Client
+from gpuresolve.api.installer import (
+    Amendments,
+    EnvironmentInstaller,
+    InstallOptions,
+    InstallResult,
+    list_requested,
+    require_plan,
+)
+from gpuresolve.environment.receipt import Receipt
+from gpuresolve.errors import InputError
+from gpuresolve.inputs.request import Inputs, expand_local_projects
+from gpuresolve.inputs.warnings import warn_of_ignored_settings
+from gpuresolve.install.destination import Destination
+from gpuresolve.install.installation import Installation
+from gpuresolve.machine.describe import TargetOptions
+from gpuresolve.manifests.parsed import Manifest
+from gpuresolve.model.plan import Constraint, Plan
+from gpuresolve.model.request import Installer, Request
+from gpuresolve.model.system import keep_strictest
+from gpuresolve.model.target import Target
+from gpuresolve.model.versions import parse_pep508
+
+
+def install(
+    client: Client,
+    request: Request,
+    manifest: Manifest,
+    given: Target | TargetOptions | None,
+    options: InstallOptions | None,
+    chosen_installer: str | None,
+) -> InstallResult:
+    inputs = client.build_inputs(request, manifest)
+    # A plan warns that it leaves the folders out, and here they are installed.
+    of_folders = expand_local_projects(manifest)[1]
+    inputs = inputs._replace(warnings=[w for w in inputs.warnings if w not in of_folders])
+    for warning in warn_of_ignored_settings(reads_pips_addresses=True):
+        client.warn(warning)
+    target, machine = client.make_target(given, inputs.request), given or TargetOptions()
+    installer = EnvironmentInstaller(client, inputs, target, machine, options or InstallOptions())
+    destination, sources = installer.open_destination(), list(_list_sources(inputs, manifest))
+    if not chosen_installer:
+        installer.inputs = inputs._replace(request=follow_installer(inputs.request, destination))
+
+    def prepare(destination: Destination, amendments: Amendments) -> Installation:
+        requested = list_requested(inputs)
+        installation = prepare_amended(installer, destination, amendments, requested=requested)
+        return replace(installation, sources=sources, imports=requested)
+
+    return installer.run(prepare(destination, Amendments()), prepare)
+
+
+def prepare_amended(
+    installer: EnvironmentInstaller,
+    destination: Destination,
+    amendments: Amendments,
+    *,
+    requested: Collection[str] = (),
+    suspects: Collection[str] = (),
+) -> Installation:
+    """Return the installation of the request, within the bounds that imports have shown."""
+    request, new = installer.inputs.request, amendments.bounds
+    # Asking for a package anew lifts an earlier run's bound on it.
+    earlier = [b for b in map(parse_pep508, destination.receipt.bounds) if b.name not in requested]
+    bounds = [*earlier, *(bound.requirement for bound in new)]
+    by_pip = (bound.requirement for bound in new if not bound.by_conda)
+    request = request._replace(
+        requirements=(*request.requirements, *by_pip), constraints=(*request.constraints, *bounds)
+    )
+    plan = _plan(installer, request, destination, suspects)
+    limits = (Constraint(str(bound.requirement), bound.reason, bound.by_conda) for bound in new)
+    plan = replace(
+        plan,
+        constraints=(*plan.constraints, *limits),
+        system=keep_strictest((*plan.system, *amendments.system)),
+    )
+    return installer.prepare(
+        plan, destination, Receipt(requested=[*requested], bounds=list(map(str, bounds)))
+    )
+
+
+def follow_installer(request: Request, destination: Destination) -> Request:
+    """Return the request for conda if conda has installed the environment's frameworks."""
+    environment = destination.packages.environment
+    by_conda = environment and any(build.channel for _, build in environment.list_builds())
+    return request._replace(installer=Installer.CONDA) if by_conda else request
+
+
+def _plan(
+    installer: EnvironmentInstaller,
+    request: Request,
+    destination: Destination,
+    suspects: Collection[str],
+) -> Plan:
+    environment, python = (
+        destination.packages.environment,
+        destination.prefix and destination.prefix.python,
+    )
+    if not (environment and python):
+        return require_plan(installer.solve(request, None, with_remedies=True))
+    if (wanted := installer.inputs.pin_python(installer.target.runtime).python) not in (
+        None,
+        python,
+    ):
+        hint = "name a new folder with --prefix, or delete this one"
+        raise InputError(f"{destination.path} has Python {python}, not {wanted}", hint)
+    from gpuresolve.api.replanning import Replanner
+
+    replanner = Replanner(
+        destination.packages,
+        environment,
+        installer.target,
+        lambda changed, with_remedies: installer.solve(
+            changed, python, with_remedies=with_remedies
+        ),
+    )
+    return require_plan(replanner.run(request, suspects))
+
+
+def _list_sources(inputs: Inputs, manifest: Manifest) -> Iterator[str]:
+    """Yield the lines for repositories and folders, as they can be read from anywhere."""
+    for line, origin in dict.fromkeys((*manifest.unnamed, *inputs.unhashable)):
+        flag, place = ("-e ", line[3:]) if line.startswith("-e ") else ("", line)
+        if "://" not in place:
+            path, bracket, extras = place.removeprefix("file:").partition("[")
+            folder = next((f for f in (origin.file.parent, Path()) if (f / path).exists()), None)
+            if folder is None:
+                raise origin.make_error(f"there is no {path}")
+            place = f"{(folder / path).resolve().as_uri()}{bracket}{extras}"
+        yield flag + place

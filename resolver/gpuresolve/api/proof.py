@@ -1,0 +1,90 @@
+"""Run an environment's own Python on its packages, and find the cause of each failure."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from gpuresolve.catalog.breaks import Bound, find_bounds
+from gpuresolve.catalog.data import load_table
+from gpuresolve.check.imports import list_import_probes
+from gpuresolve.check.probe import Probe, ProbeResult, list_gpu_probes, run_probes
+from gpuresolve.diagnose.diagnosis import diagnose
+from gpuresolve.environment.packages import Environment, IssueLog
+from gpuresolve.environment.prefix import Prefix
+from gpuresolve.environment.receipt import get_activated_variables
+from gpuresolve.errors import InputError
+from gpuresolve.machine.describe import TargetOptions
+from gpuresolve.machine.local import detect
+from gpuresolve.model.issue import Code, Issue, Remedy
+from gpuresolve.model.target import Target
+from gpuresolve.text import join_words
+
+_SHOWN_LINES = 4
+_SHOWN_WIDTH = 300
+
+
+class Proof:
+    """Runs probes in one environment, and logs their failures."""
+
+    def __init__(
+        self,
+        prefix: Prefix,
+        environment: Environment,
+        machine: Target | TargetOptions,
+        seconds: float,
+        log: IssueLog,
+    ) -> None:
+        if prefix.interpreter is None:
+            hint = "leave out --imports and --run"
+            raise InputError(f"{prefix.root} has no Python to run", hint)
+        self._prefix, self._python, self._environment = prefix, prefix.interpreter, environment
+        self._machine, self._seconds, self._log = machine, seconds, log
+        self._failed: set[str] = set()
+
+    def import_packages(self, requested: Collection[str] | None) -> list[ProbeResult]:
+        return self._run(list_import_probes(self._prefix, self._environment, requested))
+
+    def try_gpus(self) -> list[ProbeResult]:
+        return self._run(
+            [p for p in list_gpu_probes(self._environment) if p.module not in self._failed]
+        )
+
+    def _run(self, probes: Sequence[Probe]) -> list[ProbeResult]:
+        variables = get_activated_variables(self._prefix)
+        results = run_probes(probes, self._python, variables, self._seconds)
+        wants_driver = re.compile(load_table("probes")["imports"]["wants_driver"])
+        for probe, result in zip(probes, results, strict=True):
+            package = probe.package
+            if not result.failure:
+                continue
+            self._failed.add(probe.module)
+            lines = [line[:_SHOWN_WIDTH] for line in result.output.splitlines() if line.strip()]
+            issue = Issue(Code.OTHER, f"{package}: {result.failure}", (*lines[-_SHOWN_LINES:],))
+            ends_for_driver = not probe.on_gpu and any(map(wants_driver.search, lines[-2:]))
+            if ends_for_driver and not detect().driver:
+                words = f"{package} can be imported only with a GPU's driver, and none is here"
+                self._log.skip_part(package.origin, package.name, words)
+            else:
+                self._log.fail(package.origin, self._explain(issue, result.output), package.build)
+        return results
+
+    def _explain(self, issue: Issue, output: str) -> Issue:
+        """Return the issue with the likeliest cause that the output shows, and its bounds."""
+        environment = self._environment
+        specs = [f"{build.name}=={build.full_version}" for _, build in environment.list_builds()]
+        findings = diagnose([output], specs, self._machine, environment.catalog).findings
+        if cause := next((finding for finding in findings if finding.line), None):
+            issue = replace(cause, text=f"{issue.message}: {cause.message}", confidence=None)
+        if not (bounds := list(self._list_unmet(find_bounds(output)))):
+            return issue
+        limits = join_words(f"`{bound.requirement}`" for bound in bounds)
+        remedy = Remedy(f"install {limits}, since {bounds[0].reason}; `check --fix` does")
+        return replace(
+            issue, code=Code.DEPENDENCY_BREAK, remedies=(remedy,), facts={"bounds": bounds}
+        )
+
+    def _list_unmet(self, bounds: Sequence[Bound]) -> Iterator[Bound]:
+        for bound in bounds:
+            present = self._environment.get(bound.requirement.name)
+            if not (present and present.version and present.version in bound.requirement.specifier):
+                yield bound._replace(by_conda=bool(present and present.is_conda))

@@ -1,0 +1,181 @@
+"""Plan for an environment that exists, so that as little of it changes as can be."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice, product, zip_longest
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from gpuresolve.catalog.projects import Role
+from gpuresolve.compat.targets import normalize_target
+from gpuresolve.environment.packages import Environment
+from gpuresolve.environment.wheels import is_library
+from gpuresolve.errors import InputError
+from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.install.packages import Change, InstalledPackages, list_planned
+from gpuresolve.model.candidate import CPU, Candidate
+from gpuresolve.model.plan import Plan, Refusal
+from gpuresolve.model.request import Preferences, Request
+from gpuresolve.model.target import Target
+from gpuresolve.model.versions import parse_pep508
+from gpuresolve.solve import solve
+
+Solve = Callable[[Request, bool], Plan | Refusal]
+"""Solves with an index. The flag asks for a refusal's remedies."""
+Pins = tuple[Requirement, ...]
+
+_NEAREST_RELEASES = 3
+_MOST_ATTEMPTS = 12
+
+
+class Replanner:
+    """Solves only for what is asked, and for what must follow. All else limits that solve."""
+
+    def __init__(
+        self, installed: InstalledPackages, environment: Environment, target: Target, solve: Solve
+    ) -> None:
+        self._installed, self._environment, self._solve = installed, environment, solve
+        self._target = normalize_target(target.with_python(environment.runtime.python))
+        self._families: dict[str, list[Candidate]] = {}
+        for package, build in environment.list_builds():
+            is_own = package.is_conda or package.name in installed.distributions
+            if is_own and not (package.is_cpu_meant or installed.is_users_own(package.name)):
+                family = environment.projects.get_family(build.project)
+                self._families.setdefault(family, []).append(build)
+
+    def run(self, request: Request, suspects: Collection[str] = ()) -> Plan | Refusal:
+        """Return the plan for a request, and for installed packages that may have to change.
+
+        The frameworks keep their builds if they can, else their releases, else get the nearest.
+        """
+        versions = {name: found.version for name, found in self._installed.distributions.items()}
+        libraries = (b for _, b in self._environment.list_builds(Role.LIBRARY))
+        preferences = Preferences(
+            [parse_pep508(f"{b.name}=={b.version}") for b in libraries], versions
+        )
+        request = self._add(request._replace(preferences=preferences), suspects)
+        choices = [list(self._list_pins(builds, request)) for builds in self._families.values()]
+        ranked = sorted(product(*map(enumerate, choices)), key=lambda c: sum(n for n, _ in c))
+        for choice in ranked[:_MOST_ATTEMPTS]:
+            pins = [pin for _, pins in choice for pin in pins]
+            if plan := self._attempt(request._replace(requirements=(*request.requirements, *pins))):
+                return self._reduce(plan)
+        free = (parse_pep508(b.project) for builds in self._families.values() for b in builds)
+        request = request._replace(requirements=(*request.requirements, *free))
+        if plan := self._attempt(request):
+            return self._reduce(plan)
+        if isinstance(outcome := self._solve(request, True), Refusal):
+            return outcome
+        limits = tuple(requirement for _, requirement in self._list_broken(outcome))
+        return self._solve(request._replace(constraints=(*request.constraints, *limits)), True)
+
+    def _add(self, request: Request, names: Collection[str]) -> Request:
+        """Return the request with installed packages too, but none that no index could replace."""
+        asked = {canonicalize_name(r.name) for r in request.requirements}
+        known = self._installed.distributions.keys() - asked
+        new = (
+            parse_pep508(name)
+            for name in names
+            if name in known and not self._installed.is_users_own(name)
+            if not self._environment.projects.find(name)
+        )
+        return request._replace(requirements=(*request.requirements, *new))
+
+    def _list_pins(self, builds: Sequence[Candidate], request: Request) -> Iterator[Pins]:
+        """Yield the pins of a framework and its companions that can run, least change first."""
+        projects, catalog = self._environment.projects, self._environment.catalog
+        first = min(builds, key=lambda build: projects.get_role(build) is not Role.FRAMEWORK)
+        others = [parse_pep508(b.project) for b in builds if b.project != first.project]
+        releases = catalog.list_releases(first.project, first.platform)
+        finals = [release for release in releases if not release.is_prerelease]
+        newer = sorted(release for release in finals if release > first.version)
+        older = sorted((release for release in finals if release < first.version), reverse=True)
+        nearest = filter(None, (v for pair in zip_longest(newer, older) for v in pair))
+
+        def runs(pins: Pins) -> bool:
+            asked = (r for r in request.requirements if projects.find_framework(r.name))
+            alone = request._replace(requirements=(*asked, *pins))
+            with suppress(InputError):
+                found = solve(alone, self._target, PackageFinder(catalog), with_remedies=False)
+                return isinstance(found, Plan)
+            return False
+
+        def pin_release(version: object) -> Pins:
+            return (parse_pep508(f"{first.project}=={version}"), *others)
+
+        is_cpu_for_gpu = first.variant == CPU and self._environment.wants_gpu and not request.cpu
+        exact = [tuple(map(_pin_build, builds)), (_pin_build(first), *others)]
+        kept = [*(() if is_cpu_for_gpu else exact), pin_release(first.version)]
+        yield from filter(runs, dict.fromkeys(kept))
+        yield from islice(filter(runs, map(pin_release, nearest)), _NEAREST_RELEASES)
+
+    def _attempt(self, request: Request) -> Plan | None:
+        """Return a plan that breaks no installed package: by their limits, else by moving them."""
+        while plan := self._try(request):
+            broken = list(self._list_broken(plan))
+            wider = self._add(request, self._list_bound(plan))
+            if wider != request:
+                request = wider
+                continue
+            if not broken:
+                return plan
+            limits = [r for _, r in broken if r not in request.constraints]
+            held = request._replace(constraints=(*request.constraints, *limits))
+            wider = self._add(request, [name for name, _ in broken])
+            if limits and self._try(held):
+                request = held
+            elif wider != request:
+                request = wider
+            else:
+                return None
+        return None
+
+    def _try(self, request: Request) -> Plan | None:
+        try:
+            outcome = self._solve(request, False)
+        except InputError:  # An installed package that no index has cannot move.
+            return None
+        return outcome if isinstance(outcome, Plan) else None
+
+    def _list_broken(self, plan: Plan) -> Iterator[tuple[str, Requirement]]:
+        """Yield what the packages outside the plan require, and the plan would take from them."""
+        planned, installed = list_planned(plan), self._installed
+        changes = {c.name: c for c in installed.list_changes(planned, plan) if c.old != c.new}
+        versions = {name: planned[name].version for name, c in changes.items() if c.new and c.old}
+        rebuilt = {build.project for build in plan.builds}
+        for name in installed.distributions.keys() - changes.keys() - rebuilt:
+            for r in installed.list_requirements(name):
+                version = versions.get(canonicalize_name(r.name))
+                if version and not r.specifier.contains(version, prereleases=True):
+                    yield name, parse_pep508(f"{r.name}{r.specifier}")
+
+    def _list_bound(self, plan: Plan) -> list[str]:
+        """Return the installed GPU packages, if a framework changes: they may have to follow it."""
+        if all(map(self._installed.has_build, plan.builds)):
+            return []
+        releases = (package.release for package in self._environment.packages.values())
+        return [r.name for r in releases if r and (r.has_gpu_code or r.built_against)]
+
+    def _reduce(self, plan: Plan) -> Plan:
+        """Return a plan with fewer changes, if holding one of the changed packages gives one."""
+        replaced = (c for c in self._list_changes(plan) if c.old and c.new and c.old != c.new)
+        ordinary = (c for c in replaced if not self._environment.projects.find(c.name))
+        for change in islice((c for c in ordinary if not is_library(c.name)), _MOST_ATTEMPTS):
+            pin, request = parse_pep508(f"{change.name}=={change.old}"), plan.request
+            other = self._attempt(request._replace(constraints=(*request.constraints, pin)))
+            if other and len(self._list_changes(other)) < len(self._list_changes(plan)):
+                plan = other
+        return plan
+
+    def _list_changes(self, plan: Plan) -> list[Change]:
+        return self._installed.list_changes(list_planned(plan), plan)
+
+
+def _pin_build(build: Candidate) -> Requirement:
+    if build.channel:
+        return parse_pep508(
+            f"{build.project}=={build.version}" + f"+{build.variant}" * bool(build.gpu)
+        )
+    extras = f"[{','.join(build.extras)}]" if build.extras else ""
+    return parse_pep508(f"{build.name}{extras}==={build.full_version}")

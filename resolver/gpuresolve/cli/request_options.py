@@ -1,0 +1,38 @@
+"""The words and options that say which packages a command is about."""
+
+import argparse
+
+from gpuresolve.cli.network_options import add_search_limit
+from gpuresolve.inputs.choices import is_path
+
+
+def add_words(parser: argparse.ArgumentParser) -> None:
+    help_text = "a package, most important first; or a requirements file or a project's folder"
+    parser.add_argument("words", nargs="*", metavar="SPEC | PATH", help=help_text)
+
+
+def add_request_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--framework",
+        metavar="SPEC",
+        action="append",
+        default=[],
+        help="a SPEC, even one named like a command or a file; repeatable",
+    )
+    parser.add_argument(
+        "-r",
+        "--requirement",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="a PATH: a requirements.txt, pyproject.toml or environment.yml; repeatable",
+    )
+    parser.add_argument(
+        "--refresh", action="store_true", help="ask the index even for pages read minutes ago"
+    )
+    add_search_limit(parser)
+
+
+def get_specs_and_files(options: argparse.Namespace) -> tuple[list[str], list[str]]:
+    specs = [*(word for word in options.words if not is_path(word)), *options.framework]
+    return specs, [*filter(is_path, options.words), *options.requirement]

@@ -1,0 +1,69 @@
+"""Read and write what `install` notes in an environment, and work out its activated variables."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+
+from gpuresolve.environment.prefix import Prefix
+from gpuresolve.errors import InputError
+from gpuresolve.machine.local import read_text_or_empty
+
+RECEIPT = "gpuresolve.json"
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    """What no installer records of an environment. This is a stored format."""
+
+    schema: int = 1
+    requested: list[str] = []
+    bounds: list[str] = []
+    """Those that mended an import, which later installs keep."""
+    paths: dict[str, list[str]] = {}
+    """By variable, the folders that activation puts first in it."""
+    values: dict[str, str] = {}
+
+    def merge(self, newer: "Receipt") -> "Receipt":
+        """Return both as one, with the bounds of the newer."""
+        names = dict.fromkeys((*self.paths, *newer.paths))
+        return Receipt(
+            requested=_unique((*self.requested, *newer.requested)),
+            bounds=_unique(newer.bounds),
+            paths={n: _unique((*self.paths.get(n, ()), *newer.paths.get(n, ()))) for n in names},
+            values=self.values | newer.values,
+        )
+
+    def apply(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables as activation would leave them."""
+        activated = {**variables, **self.values}
+        for name, folders in self.paths.items():
+            activated[name] = os.pathsep.join(filter(None, [*folders, activated.get(name)]))
+        return activated
+
+    def to_text(self) -> str:
+        return json.dumps(msgspec.to_builtins(self), indent=2) + "\n"
+
+
+def read_receipt(root: Path) -> Receipt:
+    try:
+        return msgspec.json.decode(read_text_or_empty(root / RECEIPT) or "{}", type=Receipt)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{root / RECEIPT} is damaged: {error}", "delete it") from None
+
+
+def get_activated_variables(prefix: Prefix) -> dict[str, str]:
+    """Return this process's variables, with those that activating the environment would set."""
+    try:
+        stated = json.loads(read_text_or_empty(prefix.root / "conda-meta/state"))["env_vars"]
+        values = {name: str(value) for name, value in stated.items()}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        values = {}
+    programs = [str(prefix.interpreter.parent.absolute())] if prefix.interpreter else []
+    own = Receipt(paths={"PATH": programs}, values=values)
+    return own.merge(read_receipt(prefix.root)).apply(os.environ)
+
+
+def _unique(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(texts))

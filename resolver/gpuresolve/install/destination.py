@@ -1,0 +1,58 @@
+"""The folder to install into, and what it holds."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuresolve.catalog.store import Catalog
+from gpuresolve.environment.prefix import Prefix, find_prefix, list_distributions, load_prefix
+from gpuresolve.environment.receipt import Receipt, read_receipt
+from gpuresolve.environment.releases import describe_installed
+from gpuresolve.errors import InputError
+from gpuresolve.install.packages import InstalledPackages
+from gpuresolve.install.transaction import UNDO
+from gpuresolve.model.target import Target
+
+
+class Destination(NamedTuple):
+    path: Path
+    """As the user wrote it."""
+    root: Path
+    prefix: Prefix | None
+    """None if there is no environment yet, or if the one there is to be replaced."""
+    packages: InstalledPackages
+    receipt: Receipt
+    is_replaced: bool = False
+
+    @property
+    def is_new(self) -> bool:
+        return not (self.prefix or self.is_replaced)
+
+    def emptied(self) -> "Destination":
+        """Return it as a place whose environment, if it has one, is made anew."""
+        nothing = InstalledPackages({}, None)
+        return Destination(self.path, self.root, None, nothing, Receipt(), not self.is_new)
+
+
+def open_destination(path: Path, target: Target, catalog: Catalog) -> Destination:
+    """Return the destination. Raise InputError unless it is an environment, empty or absent."""
+    root = Path(os.path.realpath(path))
+    if not str(root).isprintable() or os.pathsep in str(root.relative_to(root.anchor)):
+        raise InputError(f"{str(path)!r} cannot be on a PATH", "choose another --prefix")
+    nothing = Destination(path, root, None, InstalledPackages({}, None), Receipt())
+    if not root.exists() or (root.is_dir() and all(p.name == UNDO for p in root.iterdir())):
+        return nothing
+    if not ((root / "pyvenv.cfg").is_file() or (root / "conda-meta").is_dir()):
+        raise InputError(
+            f"{path} is neither a venv nor a conda environment, and is not empty",
+            hint="name an environment, or a new folder, with --prefix",
+        )
+    prefix = find_prefix(root)
+    if prefix is None or not (prefix.is_conda or (prefix.interpreter and prefix.python)):
+        return nothing._replace(is_replaced=True)
+    environment = load_prefix(prefix, target, catalog)
+    environment.wants_gpu = bool(target.gpus)
+    describe_installed(environment)
+    # What a venv only sees of its base, or of the user's own packages, is not its to change.
+    own = list_distributions([site for site in prefix.sites if site.is_relative_to(root)])
+    return Destination(path, root, prefix, InstalledPackages(own, environment), read_receipt(root))

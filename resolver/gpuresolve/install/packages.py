@@ -1,0 +1,186 @@
+"""The Python packages that an environment is to have, and how they differ from those it has."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from gpuresolve.catalog.data import load_table
+from gpuresolve.environment.packages import Environment
+from gpuresolve.environment.prefix import Distribution
+from gpuresolve.environment.wheels import is_library
+from gpuresolve.model.candidate import Candidate
+from gpuresolve.model.files import Link
+from gpuresolve.model.plan import Plan
+from gpuresolve.net.links import get_file_name
+from gpuresolve.vendors.nvidia.sonames import has_same_paths
+
+
+class LockedPackage(NamedTuple):
+    """A release with its files, or else with the lines of a lock that find them."""
+
+    name: str
+    version: Version
+    files: tuple[Link, ...] = ()
+    index_url: str | None = None
+    is_by_url: bool = False
+    """Only its file tells it from a namesake, so the installer must record that file."""
+    lines: tuple[str, ...] = ()
+
+
+class Change(NamedTuple):
+    """A package that is added, removed, replaced, or with equal versions installed again."""
+
+    name: str
+    old: str | None
+    new: str | None
+    by_conda: bool = False
+
+    def __str__(self) -> str:
+        mark = "+" if self.old is None else "-" if self.new is None else "~"
+        versions = " -> ".join(dict.fromkeys(filter(None, (self.old, self.new))))
+        notes = ["conda"] * self.by_conda + ["again"] * (self.old == self.new)
+        return f"{mark} {self.name} {versions}" + f" ({', '.join(notes)})" * bool(notes)
+
+
+def list_planned(plan: Plan) -> dict[str, LockedPackage]:
+    return {
+        p.name: LockedPackage(
+            p.name,
+            p.candidate.full_version,
+            p.candidate.files,
+            p.location.url if p.location.is_index else None,
+            p.name in plan.urls,
+        )
+        for p in plan.packages
+    }
+
+
+class InstalledPackages:
+    """What an environment has. A new one has nothing, and no `environment`."""
+
+    def __init__(
+        self, distributions: Mapping[str, Distribution], environment: Environment | None
+    ) -> None:
+        self.distributions, self.environment = distributions, environment
+        self._requirements = {
+            name: list(found.read_requirements()) for name, found in distributions.items()
+        }
+
+    def list_requirements(self, name: str) -> list[Requirement]:
+        """Return what an installed package requires here, with no extra."""
+        environment = self.environment
+        return [r for r in self._requirements[name] if environment and environment.is_applicable(r)]
+
+    def is_users_own(self, name: str) -> bool:
+        """Return whether it came from a folder or a repository, so that no index can replace it."""
+        return name in self.distributions and self.distributions[name].is_from_source
+
+    def has_build(self, build: Candidate) -> bool:
+        present = self.environment and self.environment.get(build.name)
+        return bool(present and present.build and present.build.identity == build.identity)
+
+    def list_changes(
+        self, wanted: Mapping[str, LockedPackage], plan: Plan, *, is_exact: bool = False
+    ) -> list[Change]:
+        """Return what makes it hold the wanted packages; with `is_exact`, those alone."""
+        new = {name for name in wanted if not self._is_met(wanted[name], plan)}
+        moved = {b.project for b in plan.builds if canonicalize_name(b.name) in new}
+        bound = (c.package for c in plan.compiled if c.package.built_against)
+        new.update(p.name for p in bound if p.built_against and p.built_against.project in moved)
+        gone = set(self._list_unwanted(wanted) if is_exact else self._list_stale(wanted, new, plan))
+        # Removing a package takes the files that it shares with another.
+        lost = {file for name in gone for file in self._list_files(name)}
+        kept = wanted.keys() & self.distributions.keys() - new if lost else ()
+        new.update(name for name in kept if not lost.isdisjoint(self._list_files(name)))
+        return self.describe(new & wanted.keys(), gone, wanted)
+
+    def describe(
+        self, new: Collection[str], gone: Collection[str], wanted: Mapping[str, LockedPackage]
+    ) -> list[Change]:
+        old = {name: str(found.version) for name, found in self.distributions.items()}
+        return [
+            Change(name, old.get(name), str(wanted[name].version) if name in new else None)
+            for name in sorted({*new, *gone})
+        ]
+
+    def list_damaged(self, names: Collection[str]) -> Iterator[str]:
+        """Yield those of these packages that have lost a file."""
+        for name in self.distributions.keys() & names:
+            site = self.distributions[name].folder.parent
+            if not all(
+                (site / file).exists() for file in self._list_files(name, with_markers=True)
+            ):
+                yield name
+
+    def _is_met(self, package: LockedPackage, plan: Plan) -> bool:
+        if (found := self.distributions.get(package.name)) is None:
+            return False
+        if package.is_by_url:
+            url = found.url or ""
+            is_same = any(get_file_name(url) == file.filename for file in package.files)
+            return is_same or (not url and self._is_same_build(package.name, plan) is True)
+        if self.is_users_own(package.name):
+            limits = (*plan.request.requirements, *(r for p in plan.packages for r in p.requires))
+            own = (r for r in limits if canonicalize_name(r.name) == package.name)
+            return all(r.specifier.contains(found.version, prereleases=True) for r in own)
+        return (
+            found.version == package.version
+            and self._is_same_build(package.name, plan) is not False
+        )
+
+    def _is_same_build(self, name: str, plan: Plan) -> bool | None:
+        """Return whether its variant is the plan's, if that is known. A version need not tell."""
+        present = self.environment and self.environment.get(name)
+        planned = next((b for b in plan.builds if canonicalize_name(b.name) == name), None)
+        # An extra's variant is that of other packages, and not of this wheel.
+        if not (planned and present and present.build) or planned.extras or present.build.extras:
+            return None
+        return (present.build.version, present.build.cuda) == (planned.version, planned.cuda)
+
+    def _list_unwanted(self, wanted: Collection[str]) -> Iterator[str]:
+        tools = load_table("probes")["imports"]["tools"]
+        for name, found in self.distributions.items():
+            is_folder = self.is_users_own(name) and str(found.url).startswith("file:")
+            if found.is_from_pip and not (name in wanted or name in tools or is_folder):
+                yield name
+
+    def _list_stale(self, wanted: Collection[str], new: set[str], plan: Plan) -> set[str]:
+        """Return the rivals of wanted packages, and the GPU libraries that nothing needs now."""
+        others = {
+            n for n, found in self.distributions.items() if n not in wanted and found.is_from_pip
+        }
+        kinds = {self._get_kind(name) for name in (*wanted, *(b.name for b in plan.builds))}
+        gone = {name for name in others if self._get_kind(name) in kinds}
+        gone -= {canonicalize_name(build.name) for build in plan.builds}
+        orphans = [*gone, *(new & self.distributions.keys())]
+        for name in orphans:
+            required = {canonicalize_name(r.name) for r in self._requirements[name]} & others
+            orphans += (n for n in sorted(required) if n not in orphans and _is_for_cuda(n))
+        needed = list(others.difference(orphans))
+        for name in needed:
+            required = {canonicalize_name(r.name) for r in self.list_requirements(name)} & others
+            needed += required.difference(needed, gone)
+        return others.difference(needed)
+
+    def _get_kind(self, name: str) -> str:
+        """Return one name for all the packages that install the same files."""
+        if self.environment is None:
+            return name
+        if has_same_paths(stem := name.rpartition("-cu")[0]):
+            return stem
+        project = self.environment.projects.find_framework(name)
+        facts = self.environment.catalog.get_facts(name, Version("0"))
+        return project.name if project else facts.module or name
+
+    def _list_files(self, name: str, *, with_markers: bool = False) -> list[str]:
+        """Return its files but bytecode. Packages of a namespace share an `__init__.py`."""
+        passed = (".pyc",) if with_markers else (".pyc", "/__init__.py")
+        return [file for file in self.distributions[name].list_files() if not file.endswith(passed)]
+
+
+def _is_for_cuda(name: str) -> bool:
+    return is_library(name) or re.search(r"(^|-)cuda", name) is not None
