@@ -5,7 +5,7 @@ ARGS ?= --framework torch==1.7.1 --emit conda
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --prefer-binary
 
-.PHONY: run test lint e2e bench catalog bytecode clean
+.PHONY: run test lint e2e bench catalog gpu-proof bytecode clean
 
 # Set-up writes to standard error, so that `make run > environment.yml` works.
 run: .venv/.installed bytecode
@@ -31,19 +31,27 @@ bench: .venv/.installed-dev bytecode
 catalog: .venv/.installed
 	$(BIN)/gpuresolve index update --into indexes $(SOURCES)
 
+# For the active environment. Where there is no network, bring the folder that `make wheelhouse` fills.
+gpu-proof: .venv/.installed
+	@$(BIN)/python -m tools.gpu_proof
+
+wheelhouse: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip wheel --quiet --prefer-binary --wheel-dir $@ . setuptools
+	@touch $@
+
 # Where Python may not write bytecode itself, it would compile the source in every run.
 bytecode: | $(BIN)/python
 	@$(BIN)/python -m compileall -q resolver
 
 clean:
-	rm -rf .venv build dist *.egg-info resolver/*.egg-info
+	rm -rf .venv build dist wheelhouse *.egg-info resolver/*.egg-info
 
 $(BIN)/python:
 	@$(PYTHON) -m venv .venv >&2
 
 .venv/.installed: pyproject.toml | $(BIN)/python
 	@echo "Installing into .venv ..." >&2
-	@$(INSTALL) --editable . >&2
+	@$(INSTALL) $(if $(wildcard wheelhouse),--no-index --find-links wheelhouse) --editable . >&2
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/python

@@ -87,3 +87,14 @@ def test_the_time_limit_ends_its_children_too(run, tmp_path):
 def test_every_probe_defines_what_the_driver_calls():
     for module, probe in load_table("probes")["by_module"].items():
         assert {"devices", "convolve"} <= set(compile(probe, module, "exec").co_names)
+
+
+def test_a_triton_kernel_is_compiled_too(run, install):
+    install("triton==2.0.0", {"triton/__init__.py": "", "triton/language.py": ""})
+    install(
+        "other==1",
+        {"triton/__init__.py": "def jit(f): raise RuntimeError('Failed to find C compiler')"},
+    )
+    result = run()
+    assert [each["module"] for each in result.document["runs"]] == ["torch", "triton"]
+    assert result.codes == ["build-toolchain"]

@@ -56,7 +56,8 @@ def fix(
         return InstallResult(destination.root, check=report)
     for finding in report.findings:
         options.tell(f"to mend: {finding.redact().message}")
-    return installer.run(installation, prepare)
+    result = installer.run(installation, prepare)
+    return replace(result, check=report) if options.dry_run else result
 
 
 def _list_suspects(report: CheckReport, destination: Destination) -> Iterator[str]:

@@ -119,6 +119,7 @@ def _plan(
         lambda changed, with_remedies: installer.solve(
             changed, python, with_remedies=with_remedies
         ),
+        installer.installers.http,
     )
     return require_plan(replanner.run(request, suspects))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import islice, product, zip_longest
 
 from packaging.requirements import Requirement
@@ -13,13 +14,19 @@ from gpuresolve.environment.packages import Environment
 from gpuresolve.environment.wheels import is_library
 from gpuresolve.errors import InputError
 from gpuresolve.finder.finder import PackageFinder
+from gpuresolve.finder.listing import parse_file_name
 from gpuresolve.install.packages import Change, InstalledPackages, list_planned
 from gpuresolve.model.candidate import CPU, Candidate
+from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.plan import Plan, Refusal
 from gpuresolve.model.request import Preferences, Request
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
+from gpuresolve.net.client import HttpClient
+from gpuresolve.net.simple_api import find_project_links
 from gpuresolve.solve import solve
+from gpuresolve.solve.factory import strip_marker
+from gpuresolve.text import join_words
 
 Solve = Callable[[Request, bool], Plan | Refusal]
 """Solves with an index. The flag asks for a refusal's remedies."""
@@ -33,8 +40,14 @@ class Replanner:
     """Solves only for what is asked, and for what must follow. All else limits that solve."""
 
     def __init__(
-        self, installed: InstalledPackages, environment: Environment, target: Target, solve: Solve
+        self,
+        installed: InstalledPackages,
+        environment: Environment,
+        target: Target,
+        solve: Solve,
+        http: HttpClient,
     ) -> None:
+        self._http, self._can_move = http, cache(self._is_on_index)
         self._installed, self._environment, self._solve = installed, environment, solve
         self._target = normalize_target(target.with_python(environment.runtime.python))
         self._families: dict[str, list[Candidate]] = {}
@@ -55,6 +68,16 @@ class Replanner:
             [parse_pep508(f"{b.name}=={b.version}") for b in libraries], versions
         )
         request = self._add(request._replace(preferences=preferences), suspects)
+        # Of a suspect that must stay, what it requires can still be mended.
+        fixed = (n for n in suspects if n in versions and not self._can_move(n))
+        needed = (
+            parse_pep508(str(strip_marker(r)))
+            for n in fixed
+            for r in self._installed.list_requirements(n)
+        )
+        request = request._replace(
+            requirements=(*request.requirements, *filter(self._is_mendable, needed))
+        )
         choices = [list(self._list_pins(builds, request)) for builds in self._families.values()]
         ranked = sorted(product(*map(enumerate, choices)), key=lambda c: sum(n for n, _ in c))
         for choice in ranked[:_MOST_ATTEMPTS]:
@@ -65,22 +88,46 @@ class Replanner:
         request = request._replace(requirements=(*request.requirements, *free))
         if plan := self._attempt(request):
             return self._reduce(plan)
-        if isinstance(outcome := self._solve(request, True), Refusal):
+        outcome = self._solve(request, True)
+        if isinstance(outcome, Refusal) or not (broken := list(self._list_broken(outcome))):
             return outcome
-        limits = tuple(requirement for _, requirement in self._list_broken(outcome))
-        return self._solve(request._replace(constraints=(*request.constraints, *limits)), True)
+        rejected = (
+            Issue(
+                Code.DEPENDENCY_BREAK,
+                f"is installed, needs {r}, and has no release that fits",
+                subject=name,
+            )
+            for name, r in broken
+        )
+        names = join_words(dict.fromkeys(name for name, _ in broken))
+        remedy = Remedy(f"uninstall {names}, or install into a new folder with --prefix")
+        return Refusal(request, outcome.target, tuple(rejected), (remedy,), len(broken))
 
     def _add(self, request: Request, names: Collection[str]) -> Request:
-        """Return the request with installed packages too, but none that no index could replace."""
+        """Return the request with those of these installed packages that can move."""
         asked = {canonicalize_name(r.name) for r in request.requirements}
         known = self._installed.distributions.keys() - asked
-        new = (
-            parse_pep508(name)
-            for name in names
-            if name in known and not self._installed.is_users_own(name)
-            if not self._environment.projects.find(name)
-        )
+        others = (n for n in names if n in known and not self._environment.projects.find(n))
+        new = map(parse_pep508, filter(self._can_move, dict.fromkeys(others)))
         return request._replace(requirements=(*request.requirements, *new))
+
+    def _is_on_index(self, name: str) -> bool:
+        """Return whether its release is. A private package must not become its public namesake."""
+        if self._environment.projects.find(name) or name in self._environment.catalog.wheel_pages:
+            return not self._installed.is_users_own(name)
+        installed = self._installed.distributions[name]
+        listed = (
+            parse_file_name(link.filename)[1] for link in find_project_links(self._http, name) or ()
+        )
+        return not installed.is_from_source and any(
+            v and v.public == installed.version.public for v in listed
+        )
+
+    def _is_mendable(self, requirement: Requirement) -> bool:
+        name = canonicalize_name(requirement.name)
+        return not requirement.url and (
+            name not in self._installed.distributions or self._can_move(name)
+        )
 
     def _list_pins(self, builds: Sequence[Candidate], request: Request) -> Iterator[Pins]:
         """Yield the pins of a framework and its companions that can run, least change first."""
@@ -132,10 +179,7 @@ class Replanner:
         return None
 
     def _try(self, request: Request) -> Plan | None:
-        try:
-            outcome = self._solve(request, False)
-        except InputError:  # An installed package that no index has cannot move.
-            return None
+        outcome = self._solve(request, False)
         return outcome if isinstance(outcome, Plan) else None
 
     def _list_broken(self, plan: Plan) -> Iterator[tuple[str, Requirement]]:

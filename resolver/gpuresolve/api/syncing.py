@@ -14,6 +14,7 @@ from gpuresolve.api.installer import (
     require_plan,
 )
 from gpuresolve.api.planning import PlanJob, run_job
+from gpuresolve.compat.packages import HARDWARE_CODES
 from gpuresolve.emit.header import format_target
 from gpuresolve.emit.options import RenderOptions
 from gpuresolve.environment.receipt import Receipt
@@ -25,6 +26,7 @@ from gpuresolve.install.installation import Installation
 from gpuresolve.install.locks import LOCK_FORMATS, read_lock
 from gpuresolve.install.packages import list_planned
 from gpuresolve.machine.describe import TargetOptions, build_target
+from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.model.system import keep_strictest
@@ -36,6 +38,7 @@ from gpuresolve.text import join_words
 from gpuresolve.vendors.nvidia.tables import get_branch
 
 _FAR = 1000
+_MISFITS = (*HARDWARE_CODES, Code.GLIBC, Code.KNOWN_BUG)
 
 
 def sync(
@@ -98,9 +101,10 @@ def _choose_target(client: Client, project: ProjectConfig, here: Target) -> Proj
         lock = project.root / _find_lock(project, target)[1]
         machine = here.with_python(target.target.runtime.python)
         report = replace(client, offline=True).check(lock, machine, cpu=not _is_for_gpu(target))
-        if not report.findings:
+        # What else it lacks, such as a toolkit, the installation supplies.
+        if not (faults := [issue for issue in report.findings if issue.code in _MISFITS]):
             return target
-        reasons[target.name] = report.findings[0].message
+        reasons[target.name] = faults[0].message
     told = (
         f"\n  {t.name}: {reasons.get(t.name) or f'it is for {format_target(t.target)}'}"
         for t in project.targets

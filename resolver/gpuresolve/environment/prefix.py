@@ -43,6 +43,7 @@ from gpuresolve.model.gpu import BuiltAgainst
 from gpuresolve.model.measurement import Measurement
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.target import Target
+from gpuresolve.model.versions import parse_pep508
 from gpuresolve.refresh.requirements import evaluate_requirements
 
 SUPPLIES = "conda"
@@ -209,10 +210,20 @@ def load_prefix(prefix: Prefix, target: Target, catalog: Catalog) -> Environment
     infer_extras(environment)
     for package, build in environment.list_builds():
         if not package.is_conda and package.name in installed:
-            own = installed[package.name].read_requirements()
-            requires = use_own_bounds(build.name, build.requires, own)
+            requires = _correct_requirements(build, installed[package.name])
             environment.add(package._replace(build=replace(build, requires=requires)))
     return environment
+
+
+def _correct_requirements(build: Candidate, distribution: Distribution) -> tuple[str, ...]:
+    """Return the catalog's requirements that the installed wheel, perhaps a rebuild, has too."""
+    own = list(distribution.read_requirements())
+    requires = use_own_bounds(build.name, build.requires, own)
+    # An extra's are those of other wheels too.
+    if build.extras or not (distribution.folder / "RECORD").exists():
+        return requires
+    names = {canonicalize_name(requirement.name) for requirement in own}
+    return tuple(text for text in requires if canonicalize_name(parse_pep508(text).name) in names)
 
 
 def _add_distribution(distribution: Distribution, environment: Environment) -> None:

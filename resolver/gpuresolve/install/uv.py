@@ -27,7 +27,7 @@ OLDEST_PYTHON = "3.6"
 _CAUSE = re.compile(r"\s*(error|cause): (.*)")
 _BUILD_ERROR = re.compile(r"\w*Error: |\berror: |\bfatal: ")
 _MOST_LINES = 4
-_WIDTH = 300
+_MIDDLE = r"(?<=^.{150}).{20,}(?=.{120}$)"
 
 
 class Uv:
@@ -148,6 +148,7 @@ def _make_variables(http: HttpClient) -> dict[str, str]:
     main, *extras = map(http.credentials.add_login, http.indexes)
     settings = {
         "UV_NO_CONFIG": "1",
+        "UV_NO_WRAP": "1",
         "UV_PYTHON_DOWNLOADS": "never",
         "UV_PREVIEW_FEATURES": "pylock",
         "UV_DEFAULT_INDEX": main,
@@ -179,7 +180,7 @@ def _list_python_folders(python: str) -> Iterator[str]:
 
 def _find_cause(output: str) -> str:
     """Return uv's own account of a failure, and the last error of a build."""
-    lines = [line[:_WIDTH] for line in output.splitlines() if line.strip()]
+    lines = [re.sub(_MIDDLE, " ... ", line) for line in output.splitlines() if line.strip()]
     told = [match[2] for match in map(_CAUSE.fullmatch, lines) if match]
     of_build = [line.strip() for line in lines if _BUILD_ERROR.search(line) and line[0] == " "]
     parts = dict.fromkeys([*told[:1], *told[1:][-_MOST_LINES + 2 :], *of_build[-1:]] or lines[-1:])
