@@ -14,7 +14,7 @@ from benchmarks.locking import UV
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.net.settings import get_index_urls
 
-_RUNS = 9
+_RUNS = 21
 
 
 def figures() -> Iterator[Figure]:

@@ -150,3 +150,35 @@ def test_from_a_lock(work, images, python_image, note, lock):
     report = built(images, dockerfile, ONNXRUNTIME, base)
     assert (report["version"], report["python"]) == (wanted.partition("==")[2], "3.8")
     note(f"{wanted} on Python {report['python']}")
+
+
+# The launcher links the driver's library, which a container gets only with a GPU.
+LAUNCHER = """
+import cv2, os, subprocess, sys
+subprocess.check_call("gcc -shared -x c /dev/null -o libcuda.so.1 -Wl,-soname,libcuda.so.1", shell=True)
+os.symlink("libcuda.so.1", "libcuda.so")
+from triton.backends.nvidia import driver
+from triton.runtime.build import _build
+source = os.path.join(os.path.dirname(driver.__file__), "driver.c")
+built = _build("cuda_utils", source, os.getcwd(), [os.getcwd()], driver.include_dirs, ["cuda"], [])
+report = {"launcher": os.path.getsize(built), "cv2": cv2.__version__}
+"""
+
+
+def test_it_has_what_opencv_and_triton_need(work, images, note):
+    asked = f"torch==2.14.1 opencv-python --gpu A100 --python 3.12 --only-pypi {LINUX}"
+    output = work.emit("docker", asked)
+    base = images.with_packages("python312", "/usr/local", "python=3.12", "pip")
+    report = built(images, output.path, LAUNCHER, base)
+    assert report["launcher"] > 0
+    note(f"cv2 {report['cv2']} imports, and Triton's launcher compiles")
+
+
+def test_a_source_is_built_in_a_stage_of_its_own(work, images, python_image, note):
+    output = work.emit("docker", f"pyworld==0.3.5 setuptools --cpu --python 3.8 {LINUX}")
+    probe = "import pyworld, shutil\nreport = {'size': pyworld.get_cheaptrick_fft_size(16000)}"
+    report = built(
+        images, output.path, probe + "\nreport['g++'] = shutil.which('g++')", python_image
+    )
+    assert (report["size"], report["g++"]) == (1024, None)
+    note("pyworld is compiled from C++, and the image has no compiler")

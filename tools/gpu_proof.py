@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 from gpuresolve import __version__
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.environment.prefix import Prefix, find_active_prefix, load_prefix
+from gpuresolve.environment.installed import load_prefix
+from gpuresolve.environment.prefix import Prefix, find_active_prefix
 from gpuresolve.environment.receipt import get_activated_variables
 from gpuresolve.errors import GpuResolveError
 from gpuresolve.machine.describe import TargetOptions, build_target

@@ -90,7 +90,8 @@ def _find_active_builds(facts: LogFacts, target: Target, catalog: Catalog) -> di
     """Return the active builds by project. Logged paths may be remote, so none is opened."""
     if not (sites := facts.get_values("site")):
         return {}
-    from gpuresolve.environment.prefix import find_active_prefix, load_prefix
+    from gpuresolve.environment.installed import load_prefix
+    from gpuresolve.environment.prefix import find_active_prefix
 
     try:
         prefix = find_active_prefix()

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuresolve.catalog.store import Catalog
-from gpuresolve.environment.prefix import Prefix, find_prefix, list_distributions, load_prefix
+from gpuresolve.environment.prefix import Prefix, find_prefix, list_distributions
 from gpuresolve.environment.receipt import Receipt, read_receipt
-from gpuresolve.environment.releases import describe_installed
 from gpuresolve.errors import InputError
 from gpuresolve.install.packages import InstalledPackages
 from gpuresolve.install.transaction import UNDO
@@ -50,6 +49,9 @@ def open_destination(path: Path, target: Target, catalog: Catalog) -> Destinatio
     prefix = find_prefix(root)
     if prefix is None or not (prefix.is_conda or (prefix.interpreter and prefix.python)):
         return nothing._replace(is_replaced=True)
+    from gpuresolve.environment.installed import load_prefix
+    from gpuresolve.environment.releases import describe_installed
+
     environment = load_prefix(prefix, target, catalog)
     environment.wants_gpu = bool(target.gpus)
     describe_installed(environment)

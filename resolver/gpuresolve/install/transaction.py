@@ -3,12 +3,11 @@
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.errors import ExternalError, InputError
@@ -56,16 +55,28 @@ def clear(root: Path) -> None:
 @contextmanager
 def _lock(root: Path) -> Iterator[None]:
     (root / UNDO).mkdir(parents=True, exist_ok=True)
-    try:
-        (lock := FileLock(root / UNDO / _LOCK)).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another gpuresolve is changing {root}", "wait until it ends") from None
-    try:
-        yield
-    finally:
-        lock.release()
-        if not (root / UNDO / _NAMES).exists():
-            shutil.rmtree(root / UNDO, ignore_errors=True)
+    with (root / UNDO / _LOCK).open("w") as file:
+        try:
+            _lock_file(file.fileno())
+        except (BlockingIOError, PermissionError):
+            hint = "wait until it ends"
+            raise InputError(f"another gpuresolve is changing {root}", hint) from None
+        try:
+            yield
+        finally:
+            file.close()  # Neither Windows nor NFS removes a folder with an open file.
+            if not (root / UNDO / _NAMES).exists():
+                shutil.rmtree(root / UNDO, ignore_errors=True)
+
+
+def _lock_file(descriptor: int) -> None:
+    """Lock it until it is closed. filelock imports asyncio, which a warm install would notice."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+    else:
+        os.lockf(descriptor, os.F_TLOCK, 0)
 
 
 def _list_own(root: Path) -> list[Path]:
