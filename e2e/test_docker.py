@@ -155,7 +155,7 @@ def test_from_a_lock(work, images, python_image, note, lock):
 # The launcher links the driver's library, which a container gets only with a GPU.
 LAUNCHER = """
 import cv2, os, subprocess, sys
-subprocess.check_call("gcc -shared -x c /dev/null -o libcuda.so.1 -Wl,-soname,libcuda.so.1", shell=True)
+subprocess.check_call("gcc -shared -x c /dev/null -o libcuda.so.1", shell=True)
 os.symlink("libcuda.so.1", "libcuda.so")
 from triton.backends.nvidia import driver
 from triton.runtime.build import _build

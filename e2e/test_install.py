@@ -1,4 +1,4 @@
-"""`install`, `sync` and `check --fix` from PyPI and conda-forge, with no uv or conda on the PATH."""
+"""`install`, `sync` and `check --fix` from PyPI and conda-forge, with a bare PATH."""
 
 import json
 import os
