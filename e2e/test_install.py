@@ -15,20 +15,18 @@ from e2e.test_frameworks import KERAS, MAPPED, TENSORFLOW_LIBRARIES, assert_load
 from gpuresolve.catalog.data import load_table
 
 A100 = "--gpu A100 --driver 580.95.05"
-# With no GPU, Triton's interpreter runs the kernel that `check --run` compiles.
+# With no GPU, the kernel of `check --run` is interpreted, and is compiled without being run.
 TRITON = """
 import os
-os.environ["TRITON_INTERPRET"] = "1"
+os.environ["TRITON_INTERPRET"] = "{interpret}"
 open("probe.txt", "w").write({probe!r})
-scope = {{"__name__": "probe"}}
-exec(compile({probe!r}, "probe.txt", "exec"), scope)
-report["convolution"] = scope["convolve"](0, "cpu")
-
-from triton.backends.compiler import GPUTarget
-os.environ["TRITON_INTERPRET"] = "0"
-exec(compile({probe!r}, "probe.txt", "exec"), scope)
-source = scope["triton"].compiler.ASTSource(scope["slide"], {{"image": "*fp32", "result": "*fp32"}})
-report["cubin"] = len(scope["triton"].compile(source, GPUTarget("cuda", 80, 32)).asm["cubin"])
+exec(compile({probe!r}, "probe.txt", "exec"))
+if {interpret}:
+    report = convolve(0, "cpu")
+else:
+    source = triton.compiler.ASTSource(slide, {{"image": "*fp32", "result": "*fp32"}})
+    target = triton.backends.compiler.GPUTarget("cuda", 80, 32)
+    report = len(triton.compile(source, target).asm["cubin"])
 """
 
 
@@ -69,10 +67,10 @@ def list_imported(document):
 def test_a_current_torch(machine, note):
     document = machine.run(f"install torch transformers {A100} --only-pypi")
     assert list_imported(document) == ["torch", "transformers"]
-    triton = TRITON.format(probe=load_table("probes")["by_module"]["triton"])
-    report = machine.probe(torch_report.PROBE + triton)
-    assert (report["convolution"], report["cubin"] > 0) == (324, True)
-    note(torch_report.assert_as_planned(report, document["plan"]))
+    probe = load_table("probes")["by_module"]["triton"]
+    size, total = (machine.probe(TRITON.format(probe=probe, interpret=n)) for n in (0, 1))
+    assert (size > 0, total) == (True, 324)
+    note(torch_report.assert_as_planned(machine.probe(torch_report.PROBE), document["plan"]))
 
 
 def test_a_torch_of_2020(machine, note):

@@ -285,7 +285,7 @@ def test_conda_supplies_a_compiler_that_the_machine_lacks(site, monkeypatch):
 
 ENVIRONMENT = """
 channels: [conda-forge]
-dependencies: [python={python}, tool, {{pip: [app]}}]
+dependencies: [python={python}, tool=1=0, {{pip: [app]}}]
 variables: {{GREETING: "it's $(touch made) `x` \\\\ !"}}
 """
 

@@ -103,7 +103,10 @@ def finish(job: PlanJob, outcome: Plan | Refusal) -> Plan | Refusal:
     if isinstance(outcome, Refusal):
         return replace(outcome, rejected=rejected, remedies=add_command_lines(outcome.remedies))
     outcome = add_unsolved_requirements(outcome, job.inputs)
-    file_warnings, unchecked = list_file_warnings(outcome, job.inputs)
+    inputs = job.inputs
+    if job.is_installing:  # It leaves no folder out.
+        inputs = inputs._replace(unhashable=tuple(u for u in inputs.unhashable if "://" in u.value))
+    file_warnings, unchecked = list_file_warnings(outcome, inputs)
     warnings = (
         Issue(issue.code, restore(issue.message), is_actionable=issue.is_actionable)
         for issue in job.options.catalog.policy.sort_warnings(file_warnings)

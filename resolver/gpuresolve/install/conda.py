@@ -126,11 +126,15 @@ def _solve(
     virtual: Mapping[str, str],
 ) -> list[RepoDataRecord]:
     machine = [_make_virtual_package(name, *text.split()) for name, text in virtual.items()]
-    failures = []
+    try:
+        # Given as text, a spec would be read more strictly than conda does.
+        wanted, failures = list(map(rattler.MatchSpec, specs)), []
+    except exceptions.InvalidMatchSpecError as error:
+        raise InputError(f"a conda package cannot be read: {error}") from None
     for kept in _list_ways_to_keep(installed):
         for priority in (ChannelPriority.Strict, ChannelPriority.Flexible):
             solving = rattler.solve_with_sparse_repodata(
-                [*specs, *kept],
+                [*wanted, *map(rattler.MatchSpec, kept)],
                 sources,
                 locked_packages=installed,
                 virtual_packages=machine,
@@ -140,8 +144,6 @@ def _solve(
                 return asyncio.run(solving)
             except exceptions.SolverError as error:
                 failures.append(str(error))
-            except exceptions.InvalidMatchSpecError as error:
-                raise InputError(f"a conda package cannot be read: {error}") from None
     said = "".join(f"\n  {line}" for line in failures[-1].strip().splitlines()[:_LINES_SHOWN])
     raise OutputError(
         f"conda finds no environment for the plan:{said}",
