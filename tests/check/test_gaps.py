@@ -32,6 +32,8 @@ GIT = "RUN pip install git+https://code.example/a/b\n"
         (SLIM + OPENCV.replace("python", "python-headless"), []),
         (SLIM + GIT, ["build-toolchain"]),
         (SLIM + APT + "git\n" + GIT, []),
+        (SLIM + GIT + APT + "git\n", ["build-toolchain"]),
+        (SLIM + APT + "git\n" + GIT + "RUN apt-get purge -y git\n", []),
         (
             f"FROM python:3.12 AS b\n{GIT}{TORCH}{SLIM}COPY --from=b /usr/local /usr/local\n",
             ["build-toolchain"],
@@ -46,6 +48,8 @@ def test_an_image(check_file, text, codes):
 def test_what_an_unknown_system_package_brings_is_not_guessed(check_file):
     result = check_file("Dockerfile", SLIM + APT + "blender\n" + OPENCV)
     assert (result.codes, "opencv-python" in result.unchecked) == ([], True)
+    purged = check_file("Dockerfile", SLIM + APT + "gcc\n" + TORCH + "RUN apt-get purge -y gcc")
+    assert "torch" in purged.unchecked
 
 
 @pytest.fixture

@@ -105,8 +105,9 @@ def test_a_killed_run_is_undone_by_the_next_and_blocks_others_meanwhile(site, be
     process.kill()
     process.communicate()
     os.kill(int(Path("mark").read_text()), signal.SIGKILL)
-    outcome = site.install("absent")
-    assert "is undone" in outcome.err
+    left = site.files()
+    assert ("add --yes to undo" in site.install("app").err, site.files()) == (True, left)
+    assert "is undone" in site.install("absent --yes").err
     assert site.files() == before
 
 

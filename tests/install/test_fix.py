@@ -136,3 +136,26 @@ def test_a_private_package_stays_and_gets_what_it_requires(site):
     site.module("private", "9")
     site.venv(wheel("private", "1", requires=["needed"], members={"private.py": "import needed"}))
     assert fix(site) == (0, ["needed None 1"])
+
+
+def test_with_no_gpu_a_cpu_build_stays(site):
+    add_numpy(site)
+    old = site.module("old", "1", "numpy", code=NEEDS_NUMPY_1)
+    site.venv(old, site.wheels["numpy", "2.26", "/simple"], site.wheels["torch", "2.5.1+cpu"])
+    assert fix(site, "") == (0, ["numpy 2.26 1.26"])
+
+
+def test_a_requirement_that_no_import_misses_is_a_warning(site):
+    site.venv(site.module("app", "1", "absent>=2"))
+    outcome = site.cli("check .venv --imports --cpu")
+    assert (outcome.status, "app requires absent>=2, which is not" in outcome.out) == (0, True)
+
+
+def test_a_venv_whose_python_is_gone(site):
+    site.venv(site.module("app", "1"))
+    Path(".venv/bin/python").unlink()
+    Path(".venv/bin/python").symlink_to("/absent/python")
+    assert site.cli("check .venv --cpu").status == 1
+    for command in ("check .venv --fix", "install app"):
+        assert "is gone" in site.cli(f"{command} --yes --cpu").err
+    assert site.installed() == {"app-1"}

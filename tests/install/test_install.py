@@ -369,3 +369,91 @@ def test_the_client_installs_and_never_changes_an_environment_unasked(site):
         assert (result.has_problems, result.prefix) == (False, site.folder / "env")
         with pytest.raises(InputError, match="env exists"):
             client.install("more", target, options=InstallOptions(prefix="env"))
+
+
+def test_what_a_change_may_break_is_imported_too(site):
+    add_numpy(site)
+    old = site.module("old", "1", "numpy", code=NEEDS_NUMPY_1)
+    site.venv(
+        site.module("top", "1", "old", code="import old"),
+        old,
+        site.wheels["numpy", "1.26", "/simple"],
+    )
+    site.module("new", "1", "numpy>=2")
+    outcome = site.install("new --yes")
+    assert (outcome.status, "`import top` failed" in outcome.out) == (1, True)
+    assert "no plan has that beside the rest" in outcome.err
+
+
+def test_an_extra_that_was_installed_limits_later_plans(site):
+    site.module("client", "1", "h2>=2; extra == 'http2'", extras=["http2"])
+    for version in "12":
+        site.module("h2", version)
+    assert site.install("client[http2]").status == 0
+    assert site.install("h2==1 --yes").status == 1
+    assert site.installed() == {"client-1", "h2-2"}
+
+
+@pytest.mark.parametrize("target", ["", "--gpu A100"])
+def test_a_cpu_build_stays_where_no_framework_is_asked_for(site, target):
+    site.venv(site.wheels["torch", "2.5.1+cpu"])
+    site.module("app", "1", "torch")
+    assert site.install("app --yes", target).status == 0
+    assert site.installed() == {"app-1", "torch-2.5.1+cpu"}
+    assert site.install("torch --yes", target).status == 0
+    assert site.installed() == {"app-1", "torch-2.5.1" if target else "torch-2.5.1+cpu"}
+
+
+EDITABLE = """
+import os, zipfile
+def build_editable(folder, config_settings=None, metadata_directory=None):
+    files = {
+        "own.pth": os.path.abspath("src"),
+        "own-1.dist-info/METADATA": "Metadata-Version: 2.1\\n"
+        "Name: own\\nVersion: 1\\nRequires-Dist: dep",
+        "own-1.dist-info/WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any",
+    }
+    files["own-1.dist-info/RECORD"] = "".join(f"{name},,\\n" for name in files)
+    with zipfile.ZipFile(os.path.join(folder, "own-1-py3-none-any.whl"), "w") as wheel:
+        for name, text in files.items():
+            wheel.writestr(name, text)
+    return "own-1-py3-none-any.whl"
+"""
+
+
+def add_editable(site, code):
+    site.module("dep", "1")
+    Path("own/src/mine").mkdir(parents=True)
+    project = '[project]\nname = "own"\nversion = "1"\ndynamic = ["dependencies"]\n'
+    files = {
+        "pyproject.toml": SYSTEM + project,
+        "backend.py": EDITABLE,
+        "src/mine/__init__.py": code,
+    }
+    for name, text in files.items():
+        Path("own", name).write_text(text)
+    Path("r.txt").write_text("-e ./own\n")
+
+
+def test_an_editable_folder_is_imported_without_pythonpath(site, monkeypatch):
+    add_editable(site, "import dep, elsewhere")
+    Path("elsewhere.py").touch()
+    monkeypatch.setenv("PYTHONPATH", str(site.folder))
+    outcome = site.install("r.txt")
+    assert (outcome.status, "`import mine` failed" in outcome.out) == (1, True), outcome.err
+    assert site.installed() == {"own-1", "dep-1"}
+
+
+def test_a_wheel_that_was_built_again_is_installed_again(site):
+    for number in (1, 2):
+        path = wheel("app", "1", members={"app.py": f"print({number})"}).save(site.folder)
+        Path("r.txt").write_text(f"app @ {path.as_uri()}")
+        assert site.install("r.txt --yes").status == 0
+        assert site.activated("python -B -c 'import app'") == str(number)
+
+
+def test_a_variable_in_a_repositorys_address_stays_secret(site, monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cr3t")
+    Path("r.txt").write_text(f"app @ git+{site.server.url}/${{TOKEN}}/app.git")
+    outcome = site.install("r.txt")
+    assert (outcome.status, "s3cr3t" in outcome.out + outcome.err) == (3, False), outcome.err

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.install.test_install import add_editable
 from tests.support.index_server import status
 from tests.support.wheels import wheel
 
@@ -172,3 +173,23 @@ def test_targets_with_different_releases_get_a_note_or_one_release(site, project
         outcome = site.cli(f"lock {words}")
         assert (outcome.status, "note" in outcome.err) == (0, False), outcome.err
         assert "torch==2.7.1+cpu" in Path("requirements.ci.lock").read_text()
+
+
+def test_the_users_own_folder_stays_with_what_it_needs(site, project):
+    add_editable(site, "import dep")
+    assert site.install("r.txt").status == 0
+    site.module("plain", "1")
+    project(requirements=["plain"])
+    assert site.cli("sync --yes").status == 0
+    assert site.installed() == {"own-1", "dep-1", "plain-1"}
+
+
+def test_only_its_own_venv_is_made_anew(site, project):
+    project()
+    assert site.cli("sync").status == 0
+    Path(".venv/lib", f"python{site.python}").rename(".venv/lib/python3.6")
+    Path(".venv/notes.txt").touch()
+    assert "delete it, or name a new folder" in site.cli("sync --yes").err
+    Path(".venv/notes.txt").unlink()
+    assert site.cli("sync --yes").status == 0
+    assert [path.name for path in Path(".venv/lib").iterdir()] == [f"python{site.python}"]

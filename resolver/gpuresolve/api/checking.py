@@ -247,6 +247,9 @@ class _Checker:
             describe_installed(environment)
         host, log, options = self._target.hosts[0], IssueLog(), self._options
         check_shadowing(prefix, environment, log)
+        if (python := prefix.root / "bin/python").is_symlink() and not python.exists():
+            issue = Issue(Code.OTHER, f"its Python, {python.resolve()}, is gone")
+            log.fail(environment.origin, replace(issue, remedies=(Remedy("make it anew"),)))
         if (
             self._machine.is_local
             and environment.wants_gpu

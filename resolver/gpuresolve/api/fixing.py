@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuresolve.api.client import Client
 from gpuresolve.api.installer import Amendments, EnvironmentInstaller, InstallOptions, InstallResult
-from gpuresolve.api.installing import follow_installer, prepare_amended
+from gpuresolve.api.installing import follow_cpu, follow_installer, prepare_amended
 from gpuresolve.check.report import CheckReport
 from gpuresolve.environment.prefix import find_active_prefix, find_prefix
 from gpuresolve.errors import InputError
@@ -38,7 +38,9 @@ def fix(
     target, machine = client.make_target(given, request), given or TargetOptions()
     installer = EnvironmentInstaller(client, inputs, target, machine, options)
     destination = installer.open_destination()
-    installer.inputs = inputs._replace(request=follow_installer(request, destination))
+    request = follow_installer(request, destination)
+    request = request if target.gpus else follow_cpu(request, destination, target)
+    installer.inputs = inputs._replace(request=request)
     report = installer.check(destination.root, None, cpu=request.cpu)
     if not report.has_problems:
         return InstallResult(destination.root, check=report)
@@ -47,7 +49,10 @@ def fix(
     def prepare(destination: Destination, more: Amendments) -> Installation:
         installation = prepare_amended(installer, destination, more, suspects=suspects)
         installed, changed = destination.packages, {c.name for c in installation.changes}
-        damaged = list(installed.list_damaged(installation.packages.keys() - changed))
+        has_failed = any(result.failure for result in report.imports)
+        damaged = list(
+            installed.list_damaged(installation.packages.keys() - changed if has_failed else ())
+        )
         again = installed.describe(damaged, (), installation.packages)
         return replace(installation, changes=[*installation.changes, *again])
 

@@ -1,5 +1,6 @@
 """What `install`, `sync` and `check --fix` share: from a plan to an environment that is checked."""
 
+import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -122,17 +123,14 @@ class EnvironmentInstaller:
         """`machine` is what the result is checked against."""
         self.client, self.inputs, self.options, self._machine = client, inputs, options, machine
         self.target = _fit_this_machine(target)
+        self._path = Path(os.path.expanduser(options.prefix or DEFAULT_PREFIX))  # noqa: PTH111
         self._runs_here = isinstance(machine, TargetOptions) and machine.is_local
         self._render = RenderOptions(client.catalog, inputs.indexes.config)
 
     def open_destination(self) -> Destination:
-        path = Path(self.options.prefix or DEFAULT_PREFIX)
+        path = self._path
         if (path / UNDO).is_dir():
-            if self.options.dry_run:
-                hint = "without --dry-run, what an interrupted run did is first undone"
-                raise InputError(f"another run has not finished changing {path}", hint)
-            recover(path)
-            self.client.warn(f"an earlier run was killed; what it did to {path} is undone")
+            recover(path, self._approve_undoing)
         return open_destination(path, self.target, self.client.catalog)
 
     def solve(self, request: Request, python: str | None, *, with_remedies: bool) -> Plan | Refusal:
@@ -152,7 +150,9 @@ class EnvironmentInstaller:
             plan, provided = self._defer_to_conda(plan, files)
             packages = {name: p for name, p in list_planned(plan).items() if name not in provided}
         changes += destination.packages.list_changes(packages, plan)
-        receipt = destination.receipt.merge(supplies.receipt).merge(receipt)
+        extras = Receipt(extras={p.name: [*p.extras] for p in plan.packages if p.extras})
+        receipt = destination.receipt.merge(supplies.receipt).merge(extras).merge(receipt)
+        self._check_not_overwritten(files, changes, destination)
         return Installation(
             plan, destination, supplies, self.installers, packages, changes, receipt, files
         )
@@ -240,16 +240,41 @@ class EnvironmentInstaller:
         }
         return replace(again, system=plan.system, constraints=plan.constraints), provided
 
+    def _check_not_overwritten(
+        self, files: Sequence["CondaFile"], changes: Sequence[Change], destination: Destination
+    ) -> None:
+        """Raise OutputError where conda has what is asked for, but pip has written over it."""
+        asked = {spec.name for spec in self.inputs.conda.others if spec.version}
+        asked -= {change.name for change in changes if not change.by_conda}
+        for file in (file for file in files if file.name in asked):
+            found = destination.packages.distributions.get(canonicalize_name(file.name))
+            if found and found.is_from_pip and str(found.version) != file.version:
+                raise OutputError(
+                    f"pip's {found.name} {found.version} hides conda's {file.version}",
+                    hint=f"first run `gpuresolve install {found.name}=={file.version}` there",
+                )
+
     def _approve(self, installation: Installation, is_new: bool) -> None:
-        options, path = self.options, installation.destination.path
-        options.show(installation)
-        if is_new or options.yes or not installation.steps:
+        self.options.show(installation)
+        if installation.steps and not is_new:
+            self._ask(f"{self._path} exists", "add --yes to change it")
+
+    def _approve_undoing(self) -> None:
+        """Ask first: whatever was done to the environment since the kill is undone too."""
+        words = f"a run that was changing {self._path} was killed"
+        hint = f"add --yes to undo all changes since, or delete {self._path / UNDO} to keep them"
+        if self.options.dry_run:
+            raise InputError(words, f"without --dry-run, {hint}")
+        self.options.tell(f"{words}; first, all that has changed there since it began is undone")
+        self._ask(words, hint)
+
+    def _ask(self, why: str, hint: str) -> None:
+        if self.options.yes:
             return
-        if options.confirm is None:
-            hint = "add --yes to change it, or name a new folder with --prefix"
-            raise InputError(f"{path} exists, and there is no terminal to ask on", hint)
-        if not options.confirm():
-            raise DeclinedError(f"{path} was not changed")
+        if self.options.confirm is None:
+            raise InputError(f"{why}, and there is no terminal to ask on", hint)
+        if not self.options.confirm():
+            raise DeclinedError(f"{self._path} was not changed")
 
     def _apply(self, installation: Installation) -> InstallResult:
         destination, plan = installation.destination, installation.plan
@@ -271,13 +296,13 @@ class EnvironmentInstaller:
 
     def _amend(self, amend: Prepare, amendments: Amendments, is_new: bool) -> Installation | None:
         self.options.tell(f"the check failed; trying once more, with {amendments.describe()}")
-        path = Path(self.options.prefix or DEFAULT_PREFIX)
-        destination = open_destination(path, self.target, self.client.catalog)
+        destination = open_destination(self._path, self.target, self.client.catalog)
         try:
             # A new environment is planned afresh, since a bound may need another Python.
             second = amend(destination.emptied() if is_new else destination, amendments)
         except (NoPlanError, OutputError) as error:
-            self.client.warn(f"that cannot be done: {error}")
+            is_refused = isinstance(error, NoPlanError)
+            self.client.warn("no plan has that beside the rest" if is_refused else str(error))
             return None
         return second if second.steps else None
 
@@ -300,7 +325,7 @@ def _fit_this_machine(target: Target) -> Target:
     if runtime.platform is not here.platform:
         raise InputError(
             f"an environment for {runtime.platform} cannot be installed on this machine",
-            hint="write a lock for it with --emit pip-lock, and install that there",
+            hint="write a lock with `gpuresolve ... --emit pip-lock`, and install that there",
         )
     glibc = min(filter(None, (runtime.glibc, here.glibc)), default=None)
     return target._replace(runtime=runtime._replace(glibc=glibc))
@@ -308,10 +333,10 @@ def _fit_this_machine(target: Target) -> Target:
 
 def _check_installable(plan: Plan, destination: Destination) -> None:
     for build in list_source_builds(plan):
-        hint = "use `--emit recipe`, with `--emit conda` to build in"
+        hint = "`gpuresolve ... --emit recipe` says how, and `--emit conda` gives the tools"
         raise OutputError(f"{build} must be compiled by hand, so it cannot be installed", hint)
     if plan.packages and parse_version(strip_abi_flags(plan.python)) < parse_version(OLDEST_PYTHON):
-        hint = "use `--emit conda`, and install that file with conda"
+        hint = "write a file with `gpuresolve ... --emit conda`, and install that with conda"
         raise OutputError(f"uv cannot install for Python {plan.python}, which the plan needs", hint)
     is_venv = destination.prefix and not destination.prefix.is_conda
     if is_venv and plan.request.installer is Installer.CONDA:

@@ -1,5 +1,6 @@
 """Install packages and requirement files, into a new environment or one that exists."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -15,12 +16,13 @@ from gpuresolve.api.installer import (
 )
 from gpuresolve.environment.receipt import Receipt
 from gpuresolve.errors import InputError
+from gpuresolve.files import read_text
 from gpuresolve.inputs.request import Inputs, expand_local_projects
 from gpuresolve.inputs.warnings import warn_of_ignored_settings
 from gpuresolve.install.destination import Destination
 from gpuresolve.install.installation import Installation
 from gpuresolve.machine.describe import TargetOptions
-from gpuresolve.manifests.parsed import Manifest
+from gpuresolve.manifests.parsed import LocatedText, Manifest
 from gpuresolve.model.plan import Constraint, Plan
 from gpuresolve.model.request import Installer, Request
 from gpuresolve.model.system import keep_strictest
@@ -36,17 +38,22 @@ def install(
     options: InstallOptions | None,
     chosen_installer: str | None,
 ) -> InstallResult:
+    manifest.unnamed = list(map(_keep_if_readable, manifest.unnamed))
     inputs = client.build_inputs(request, manifest)
     # A plan warns that it leaves the folders out, and here they are installed.
     of_folders = expand_local_projects(manifest)[1]
     inputs = inputs._replace(warnings=[w for w in inputs.warnings if w not in of_folders])
     for warning in warn_of_ignored_settings(reads_pips_addresses=True):
         client.warn(warning)
+    for path in (Path(file) for file in request.files if Path(file).name == "pyproject.toml"):
+        if re.search(r"(?m)^\[build-system]", read_text(path)):
+            line = f"`-e {path.parent}/` in a requirements file"
+            client.warn(f"only what {path} requires is installed; {line} installs the project too")
     target, machine = client.make_target(given, inputs.request), given or TargetOptions()
     installer = EnvironmentInstaller(client, inputs, target, machine, options or InstallOptions())
     destination, sources = installer.open_destination(), list(_list_sources(inputs, manifest))
-    if not chosen_installer:
-        installer.inputs = inputs._replace(request=follow_installer(inputs.request, destination))
+    request = inputs.request if chosen_installer else follow_installer(inputs.request, destination)
+    installer.inputs = inputs._replace(request=follow_cpu(request, destination, target))
 
     def prepare(destination: Destination, amendments: Amendments) -> Installation:
         requested = list_requested(inputs)
@@ -92,22 +99,35 @@ def follow_installer(request: Request, destination: Destination) -> Request:
     return request._replace(installer=Installer.CONDA) if by_conda else request
 
 
+def follow_cpu(request: Request, destination: Destination, target: Target) -> Request:
+    """Return the request for the CPU if all the environment's frameworks are, and are to stay so.
+
+    They are not where a framework is asked for, and it is new or there is a GPU for it.
+    """
+    if not (environment := destination.packages.environment) or request.toolkit or request.variant:
+        return request
+    builds = [build for package, build in environment.list_builds() if not package.is_cpu_meant]
+    asked = (environment.projects.find_framework(r.name) for r in request.requirements)
+    present = () if target.gpus else [build.project for build in builds]
+    stays = all(project.name in present for project in asked if project)
+    return (
+        request._replace(cpu=True)
+        if builds and stays and not any(b.gpu for b in builds)
+        else request
+    )
+
+
 def _plan(
     installer: EnvironmentInstaller,
     request: Request,
     destination: Destination,
     suspects: Collection[str],
 ) -> Plan:
-    environment, python = (
-        destination.packages.environment,
-        destination.prefix and destination.prefix.python,
-    )
-    if not (environment and python):
+    environment = destination.packages.environment
+    if not (environment and destination.prefix and (python := destination.prefix.python)):
         return require_plan(installer.solve(request, None, with_remedies=True))
-    if (wanted := installer.inputs.pin_python(installer.target.runtime).python) not in (
-        None,
-        python,
-    ):
+    wanted = installer.inputs.pin_python(installer.target.runtime).python
+    if wanted not in (None, python):
         hint = "name a new folder with --prefix, or delete this one"
         raise InputError(f"{destination.path} has Python {python}, not {wanted}", hint)
     from gpuresolve.api.replanning import Replanner
@@ -124,14 +144,30 @@ def _plan(
     return require_plan(replanner.run(request, suspects))
 
 
+def _keep_if_readable(line: LocatedText) -> LocatedText:
+    """Return a folder's line; or its URL, if only a build can tell what the folder requires."""
+    try:
+        expand_local_projects(Manifest(unnamed=[line]))
+    except InputError:
+        return line._replace(value=_locate(line))
+    return line
+
+
 def _list_sources(inputs: Inputs, manifest: Manifest) -> Iterator[str]:
     """Yield the lines for repositories and folders, as they can be read from anywhere."""
-    for line, origin in dict.fromkeys((*manifest.unnamed, *inputs.unhashable)):
-        flag, place = ("-e ", line[3:]) if line.startswith("-e ") else ("", line)
-        if "://" not in place:
-            path, bracket, extras = place.removeprefix("file:").partition("[")
-            folder = next((f for f in (origin.file.parent, Path()) if (f / path).exists()), None)
-            if folder is None:
-                raise origin.make_error(f"there is no {path}")
-            place = f"{(folder / path).resolve().as_uri()}{bracket}{extras}"
-        yield flag + place
+    for line in dict.fromkeys((*manifest.unnamed, *inputs.unhashable)):
+        # uv expands the variables, and so its messages must be cleared of their values.
+        for url in re.findall(r"https?://\S+", line.value):
+            inputs.variables.expand_url(line._replace(value=url))
+        yield _locate(line)
+
+
+def _locate(line: LocatedText) -> str:
+    flag, place = ("-e ", line.value[3:]) if line.value.startswith("-e ") else ("", line.value)
+    if "://" in place:
+        return line.value
+    path, bracket, extras = place.removeprefix("file:").partition("[")
+    folder = next((f for f in (line.origin.file.parent, Path()) if (f / path).exists()), None)
+    if folder is None:
+        raise line.origin.make_error(f"there is no {path}")
+    return f"{flag}{(folder / path).resolve().as_uri()}{bracket}{extras}"

@@ -1,7 +1,8 @@
 """Run an environment's own Python on its packages, and find the cause of each failure."""
 
+import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gpuresolve.catalog.breaks import Bound, find_bounds
@@ -42,15 +43,20 @@ class Proof:
         self._failed: set[str] = set()
 
     def import_packages(self, requested: Collection[str] | None) -> list[ProbeResult]:
-        return self._run(list_import_probes(self._prefix, self._environment, requested))
+        """Import them without PYTHONPATH, which could stand in for what the environment lacks."""
+        variables = get_activated_variables(self._prefix)
+        if os.environ.get("PYTHONPATH") and variables["PYTHONPATH"] == os.environ["PYTHONPATH"]:
+            del variables["PYTHONPATH"]
+            words = "PYTHONPATH was left out; what it holds can shadow the environment's packages"
+            self._log.warn(None, Issue(Code.OTHER, words))
+        probes = list_import_probes(self._prefix, self._environment, requested, self._log)
+        return self._run(probes, variables)
 
     def try_gpus(self) -> list[ProbeResult]:
-        return self._run(
-            [p for p in list_gpu_probes(self._environment) if p.module not in self._failed]
-        )
+        probes = [p for p in list_gpu_probes(self._environment) if p.module not in self._failed]
+        return self._run(probes, get_activated_variables(self._prefix))
 
-    def _run(self, probes: Sequence[Probe]) -> list[ProbeResult]:
-        variables = get_activated_variables(self._prefix)
+    def _run(self, probes: Sequence[Probe], variables: Mapping[str, str]) -> list[ProbeResult]:
         results = run_probes(probes, self._python, variables, self._seconds)
         wants_driver = re.compile(load_table("probes")["imports"]["wants_driver"])
         for probe, result in zip(probes, results, strict=True):

@@ -78,13 +78,16 @@ class Replanner:
         request = request._replace(
             requirements=(*request.requirements, *filter(self._is_mendable, needed))
         )
-        choices = [list(self._list_pins(builds, request)) for builds in self._families.values()]
+        # With no GPU to serve, a CPU build stays so, though another framework is planned for one.
+        is_any_planned = request.cpu or self._environment.wants_gpu
+        families = [f for f in self._families.values() if is_any_planned or any(b.gpu for b in f)]
+        choices = [list(self._list_pins(builds, request)) for builds in families]
         ranked = sorted(product(*map(enumerate, choices)), key=lambda c: sum(n for n, _ in c))
         for choice in ranked[:_MOST_ATTEMPTS]:
             pins = [pin for _, pins in choice for pin in pins]
             if plan := self._attempt(request._replace(requirements=(*request.requirements, *pins))):
                 return self._reduce(plan)
-        free = (parse_pep508(b.project) for builds in self._families.values() for b in builds)
+        free = (parse_pep508(b.project) for builds in families for b in builds)
         request = request._replace(requirements=(*request.requirements, *free))
         if plan := self._attempt(request):
             return self._reduce(plan)

@@ -65,6 +65,10 @@ def sync(
     def prepare(destination: Destination, amendments: Amendments) -> Installation:
         existing, by_conda = destination.prefix, plan.request.installer is Installer.CONDA
         if existing and (existing.python != plan.python or by_conda > existing.is_conda):
+            if not destination.is_disposable:
+                wanted = f"Python {plan.python}" + " and conda" * by_conda
+                hint = "delete it, or name a new folder with --prefix"
+                raise InputError(f"the lock is for {wanted}, and {destination.path} is not", hint)
             destination = destination.emptied()
         amended = replace(plan, system=keep_strictest((*plan.system, *amendments.system)))
         supplies, files, changes = installer.choose_supplies(amended, destination, contents.conda)

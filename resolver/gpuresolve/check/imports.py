@@ -7,20 +7,23 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import accumulate
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.check.probe import Probe
-from gpuresolve.environment.packages import Environment, Package
+from gpuresolve.environment.packages import Environment, IssueLog, Package
 from gpuresolve.environment.prefix import Distribution, Prefix, list_distributions
 from gpuresolve.environment.receipt import read_receipt
 from gpuresolve.machine.local import read_text_or_empty
+from gpuresolve.model.issue import Code, Issue
+from gpuresolve.model.origin import Origin
 
 _MODULE_FILE = re.compile(r"((?:\w+/)*\w+)\.(?:py|(?:cpython-[\w-]+|abi3)\.so|(?:[\w-]+\.)?pyd)")
 
 
 def list_import_probes(
-    prefix: Prefix, environment: Environment, requested: Collection[str] | None
+    prefix: Prefix, environment: Environment, requested: Collection[str] | None, log: IssueLog
 ) -> list[Probe]:
     """Return a probe for each GPU package and each requested one, the frameworks first.
 
@@ -39,7 +42,29 @@ def list_import_probes(
             continue
         if module := project.module if project else find_module(installed[name]):
             probes.setdefault(module, Probe(package, module))
+        elif installed[name].is_from_source:
+            log.skip_part(package.origin, name, f"no module of {package} was found to import")
+    for name, requirement in _list_unmet(installed, environment):
+        words = f"{name} requires {requirement.name}{requirement.specifier}, which is not installed"
+        log.warn(Origin(str(installed[name].folder), 0), Issue(Code.DEPENDENCY_BREAK, words))
     return list(probes.values())
+
+
+def _list_unmet(
+    installed: Mapping[str, Distribution], environment: Environment
+) -> Iterator[tuple[str, Requirement]]:
+    """Yield what pip's packages require and lack. An import may pass, and a later call fail."""
+    projects = {environment.projects.normalize(name) for name in installed}
+    for name, found in installed.items():
+        for r in filter(
+            environment.is_applicable, found.read_requirements() if found.is_from_pip else ()
+        ):
+            present = installed.get(canonicalize_name(r.name))
+            is_replaced = not present and environment.projects.normalize(r.name) in projects
+            if not (
+                is_replaced or (present and r.specifier.contains(present.version, prereleases=True))
+            ):
+                yield name, r
 
 
 def find_module(distribution: Distribution) -> str | None:
@@ -53,6 +78,7 @@ def find_module(distribution: Distribution) -> str | None:
         names = list(accumulate(parts, "{}.{}".format))
         sizes[next((name for name in names if name in packages), names[0])] += 1
     stated = read_text_or_empty(distribution.folder / "top_level.txt").split()
+    stated = stated or list(_list_editable_modules(distribution))
     strays = load_table("probes")["imports"]["strays"]
     usable = [
         name
@@ -61,6 +87,18 @@ def find_module(distribution: Distribution) -> str | None:
     ]
     same = (name for name in usable if canonicalize_name(name) == distribution.name)
     return next(same, None) or min(usable, key=lambda name: name.startswith("_"), default=None)
+
+
+def _list_editable_modules(distribution: Distribution) -> Iterator[str]:
+    """Yield the packages and modules in the folders that its `.pth` files add to the path."""
+    files = (
+        distribution.folder.parent / f for f in distribution.list_files() if f.endswith(".pth")
+    )
+    lines = (line for file in files for line in read_text_or_empty(file).splitlines())
+    for folder in filter(Path.is_absolute, map(Path, lines)):
+        yield from sorted(path.parent.name for path in folder.glob("*/__init__.py"))
+        named = distribution.name.replace("-", "_")
+        yield from (path.stem for path in folder.glob(f"{named}.py"))
 
 
 def _is_for_gpu(package: Package) -> bool:

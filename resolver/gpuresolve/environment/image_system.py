@@ -1,7 +1,7 @@
 """Work out which system packages a Dockerfile's stage has, and whether its steps find git."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.system import HEADERS, get_provider
@@ -9,22 +9,21 @@ from gpuresolve.environment.packages import ImageSystem, IssueLog
 from gpuresolve.manifests.docker.shell import BuildStage
 from gpuresolve.manifests.parsed import InstallStep, LocatedText
 from gpuresolve.model.issue import Code, Issue, Remedy
+from gpuresolve.model.origin import Origin
 from gpuresolve.text import join_truncated
 
-_VERBS = ("update", "install", "upgrade", "dist-upgrade", "clean", "autoclean", "autoremove")
+_VERBS = ("update", "install", "upgrade", "dist-upgrade", "clean", "autoclean")
+_REMOVING = ("remove", "purge", "autoremove")
 _PYTHON = r"^python3\.\d+"
 
 
-def read_image_system(stage: BuildStage) -> ImageSystem:
+def read_image_system(stage: BuildStage, until: Origin | None = None) -> ImageSystem:
+    """Return what it has at its end, or at a line of the Dockerfile."""
     table, base = load_table("debian")["packages"], stage.base.value.lower()
     rows = (row for row in load_table("system")["images"] if re.search(row["pattern"], base))
     held = next((row["holds"] for row in rows), None)
-    words = [word.value for word in stage.system_packages]
-    named = [
-        re.sub(_PYTHON, "python3", word.partition("=")[0]).removesuffix("t64")
-        for word in words
-        if not (word.startswith("-") or word in _VERBS)
-    ]
+    words = [w.value for w in stage.system_packages if not until or w.origin.line <= until.line]
+    named, removed = _list_installed(words)
     keys = ["always"] + ["recommended"] * ("--no-install-recommends" not in words)
     packages = {p for name in named for key in keys for p in table.get(name, {}).get(key, ())}
     packages.update(p for name in held or () for p in table[name].get("always", ()))
@@ -36,8 +35,25 @@ def read_image_system(stage: BuildStage) -> ImageSystem:
         packages.update(get_provider(HEADERS).debian)  # Any Python but Debian's has its headers.
     unknown = [stage.base.value] * (held is None) + [name for name in named if name not in table]
     unknown += sorted(name for name in from_conda if re.search(r"compiler|^g(cc|xx)_", name))
+    unknown += [f"what stays after removing {join_truncated(removed)}"] * bool(removed)
     variables = (name for name, text in stage.environment.items() if text.value not in ("", "0"))
     return ImageSystem(frozenset(packages), tuple(dict.fromkeys(unknown)), frozenset(variables))
+
+
+def _list_installed(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the packages that apt's arguments install and leave, and those that they remove."""
+    installed: list[str] = []
+    removed: list[str] = []
+    is_removing = False
+    for word in (word for word in words if not word.startswith("-")):
+        name = re.sub(_PYTHON, "python3", word.partition("=")[0]).removesuffix("t64")
+        if word in (*_VERBS, *_REMOVING):
+            is_removing = word in _REMOVING
+        elif is_removing:
+            installed, removed = [other for other in installed if other != name], [*removed, name]
+        else:
+            installed.append(name)
+    return installed, removed
 
 
 def check_git(last: BuildStage, log: IssueLog) -> None:
@@ -46,7 +62,14 @@ def check_git(last: BuildStage, log: IssueLog) -> None:
         copied = {id(step) for builder in stage.builders for step in builder.steps}
         own = (step for step in stage.steps if id(step) not in copied)
         line = next((line for step in own for line in _list_repositories(step)), None)
-        if line is None or "git" in (system := read_image_system(stage)).packages:
+        if line is None:
+            continue
+        # When a copied file is installed is not known, so git counts if it is ever there.
+        is_own = line.origin.path == stage.base.origin.path
+        system = read_image_system(stage, line.origin if is_own else None)
+        if "git" in system.packages or (
+            not is_own and "git" in (w.value for w in stage.system_packages)
+        ):
             continue
         remedies = (Remedy("before it, run `apt-get install git ca-certificates`"),)
         issue = Issue(Code.BUILD_TOOLCHAIN, "pip needs git for this line", (line.value,), remedies)

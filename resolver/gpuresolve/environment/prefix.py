@@ -77,7 +77,9 @@ class Distribution(NamedTuple):
     @property
     def is_from_source(self) -> bool:
         """Whether it was built from a folder, a repository or an archive that the user named."""
-        return not (self.url or ".whl").endswith(".whl")
+        # conda's packages keep the note of the folder that they were built in.
+        is_by_conda = read_text_or_empty(self.folder / "INSTALLER").strip() == "conda"
+        return not (is_by_conda or (self.url or ".whl").endswith(".whl"))
 
     @property
     def is_from_pip(self) -> bool:

@@ -18,7 +18,11 @@ class Receipt(msgspec.Struct, frozen=True):
     """What no installer records of an environment. This is a stored format."""
 
     schema: int = 1
+    is_own: bool = False
+    """Whether gpuresolve has made the environment, and not only changed it."""
     requested: list[str] = []
+    extras: dict[str, list[str]] = {}
+    """By package. Their requirements limit later installs."""
     bounds: list[str] = []
     """Those that mended an import, which later installs keep."""
     paths: dict[str, list[str]] = {}
@@ -29,7 +33,12 @@ class Receipt(msgspec.Struct, frozen=True):
         """Return both as one, with the bounds of the newer."""
         names = dict.fromkeys((*self.paths, *newer.paths))
         return Receipt(
+            is_own=self.is_own or newer.is_own,
             requested=_unique((*self.requested, *newer.requested)),
+            extras={
+                n: _unique((*self.extras.get(n, ()), *newer.extras.get(n, ())))
+                for n in (*self.extras, *newer.extras)
+            },
             bounds=_unique(newer.bounds),
             paths={n: _unique((*self.paths.get(n, ()), *newer.paths.get(n, ()))) for n in names},
             values=self.values | newer.values,

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.environment.prefix import Prefix, find_prefix, list_distributions
 from gpuresolve.environment.receipt import Receipt, read_receipt
@@ -27,10 +28,18 @@ class Destination(NamedTuple):
     def is_new(self) -> bool:
         return not (self.prefix or self.is_replaced)
 
+    @property
+    def is_disposable(self) -> bool:
+        """Whether it is a venv that gpuresolve has made, with nothing else in its folder."""
+        names = {path.name for path in self.root.iterdir()}
+        return self.receipt.is_own and names <= {*load_table("environments")["venv"]}
+
     def emptied(self) -> "Destination":
         """Return it as a place whose environment, if it has one, is made anew."""
         nothing = InstalledPackages({}, None)
-        return Destination(self.path, self.root, None, nothing, Receipt(), not self.is_new)
+        return Destination(
+            self.path, self.root, None, nothing, Receipt(is_own=True), not self.is_new
+        )
 
 
 def open_destination(path: Path, target: Target, catalog: Catalog) -> Destination:
@@ -38,7 +47,7 @@ def open_destination(path: Path, target: Target, catalog: Catalog) -> Destinatio
     root = Path(os.path.realpath(path))
     if not str(root).isprintable() or os.pathsep in str(root.relative_to(root.anchor)):
         raise InputError(f"{str(path)!r} cannot be on a PATH", "choose another --prefix")
-    nothing = Destination(path, root, None, InstalledPackages({}, None), Receipt())
+    nothing = Destination(path, root, None, InstalledPackages({}, None), Receipt(is_own=True))
     if not root.exists() or (root.is_dir() and all(p.name == UNDO for p in root.iterdir())):
         return nothing
     if not ((root / "pyvenv.cfg").is_file() or (root / "conda-meta").is_dir()):
@@ -48,7 +57,7 @@ def open_destination(path: Path, target: Target, catalog: Catalog) -> Destinatio
         )
     prefix = find_prefix(root)
     if prefix is None or not (prefix.is_conda or (prefix.interpreter and prefix.python)):
-        return nothing._replace(is_replaced=True)
+        raise InputError(f"the Python of {path} is gone", hint="delete that venv, and install anew")
     from gpuresolve.environment.installed import load_prefix
     from gpuresolve.environment.releases import describe_installed
 
@@ -57,4 +66,7 @@ def open_destination(path: Path, target: Target, catalog: Catalog) -> Destinatio
     describe_installed(environment)
     # What a venv only sees of its base, or of the user's own packages, is not its to change.
     own = list_distributions([site for site in prefix.sites if site.is_relative_to(root)])
-    return Destination(path, root, prefix, InstalledPackages(own, environment), read_receipt(root))
+    receipt = read_receipt(root)
+    return Destination(
+        path, root, prefix, InstalledPackages(own, environment, receipt.extras), receipt
+    )

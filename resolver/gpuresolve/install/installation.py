@@ -88,11 +88,17 @@ class Installation:
         return [*self._list_environment_steps(), *self._list_package_steps()]
 
     def list_imports(self) -> list[str] | None:
-        """Return `imports`, and what the sources have turned out to be."""
+        """Return `imports`, what the sources have turned out to be, and what a change may break."""
         if self.imports is None:
             return None
         installed = list_distributions(self._get_prefix().sites) if self.sources else {}
-        return [*self.imports, *(name for name, d in installed.items() if d.is_from_source)]
+        changed = [change.name for change in self.changes if change.old]
+        return [
+            *self.imports,
+            *(name for name, found in installed.items() if found.is_from_source),
+            *self.destination.packages.list_dependents(changed),
+            *(name for name in self.destination.receipt.requested if changed),
+        ]
 
     def measure_download(self) -> DownloadSize:
         """Return the size of the new packages' files, whether or not a cache has them."""
@@ -114,7 +120,9 @@ class Installation:
         destination, supplies, python = self.destination, self.supplies, self.plan.python
         root, path = destination.root, destination.path
         if destination.is_replaced:
-            yield Step(f"remove the environment in {path}", partial(clear, root))
+            yield Step(
+                f"remove the environment in {path}, with all its packages", partial(clear, root)
+            )
         if supplies.conda and (count := sum(change.by_conda for change in self.changes)):
             names = join_truncated(spec.text for spec in supplies.conda.specs)
             yield Step(

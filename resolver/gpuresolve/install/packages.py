@@ -1,7 +1,8 @@
 """The Python packages that an environment is to have, and how they differ from those it has."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -9,14 +10,17 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpuresolve.catalog.data import load_table
+from gpuresolve.catalog.python import is_required
 from gpuresolve.environment.packages import Environment
 from gpuresolve.environment.prefix import Distribution
 from gpuresolve.environment.wheels import is_library
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.files import Link
 from gpuresolve.model.plan import Plan
-from gpuresolve.net.links import get_file_name
+from gpuresolve.net.links import get_file_name, is_local, url_to_path
 from gpuresolve.vendors.nvidia.sonames import has_same_paths
+
+_CODE = r"\.(py|pyd|dll|so[.\d]*)$"
 
 
 class LockedPackage(NamedTuple):
@@ -63,17 +67,36 @@ class InstalledPackages:
     """What an environment has. A new one has nothing, and no `environment`."""
 
     def __init__(
-        self, distributions: Mapping[str, Distribution], environment: Environment | None
+        self,
+        distributions: Mapping[str, Distribution],
+        environment: Environment | None,
+        extras: Mapping[str, Sequence[str]] = MappingProxyType({}),
     ) -> None:
-        self.distributions, self.environment = distributions, environment
+        self.distributions, self.environment, self._extras = distributions, environment, extras
         self._requirements = {
             name: list(found.read_requirements()) for name, found in distributions.items()
         }
 
     def list_requirements(self, name: str) -> list[Requirement]:
-        """Return what an installed package requires here, with no extra."""
-        environment = self.environment
-        return [r for r in self._requirements[name] if environment and environment.is_applicable(r)]
+        """Return what an installed package requires here, with the extras that are recorded."""
+        extras, environment = ("", *self._extras.get(name, ())), self.environment
+        return [
+            requirement
+            for requirement in self._requirements[name]
+            if environment and is_required(requirement.marker, environment.runtime, extras)
+        ]
+
+    def list_dependents(self, names: Collection[str]) -> list[str]:
+        """Return the packages that require one of these, and the topmost that lead to one."""
+        parents: dict[str, list[str]] = {}
+        for name in self.distributions:
+            for requirement in self.list_requirements(name):
+                parents.setdefault(canonicalize_name(requirement.name), []).append(name)
+        direct = list(dict.fromkeys(parent for name in names for parent in parents.get(name, ())))
+        above = [*direct]
+        for name in above:
+            above += (parent for parent in parents.get(name, ()) if parent not in above)
+        return [name for name in above if name in direct or name not in parents]
 
     def is_users_own(self, name: str) -> bool:
         """Return whether it came from a folder or a repository, so that no index can replace it."""
@@ -87,7 +110,7 @@ class InstalledPackages:
         self, wanted: Mapping[str, LockedPackage], plan: Plan, *, is_exact: bool = False
     ) -> list[Change]:
         """Return what makes it hold the wanted packages; with `is_exact`, those alone."""
-        new = {name for name in wanted if not self._is_met(wanted[name], plan)}
+        new = {name for name in wanted if not self._is_met(wanted[name], plan, is_exact)}
         moved = {b.project for b in plan.builds if canonicalize_name(b.name) in new}
         bound = (c.package for c in plan.compiled if c.package.built_against)
         new.update(p.name for p in bound if p.built_against and p.built_against.project in moved)
@@ -108,25 +131,25 @@ class InstalledPackages:
         ]
 
     def list_damaged(self, names: Collection[str]) -> Iterator[str]:
-        """Yield those of these packages that have lost a file."""
+        """Yield those of these packages that have lost a module or a library."""
         for name in self.distributions.keys() & names:
-            site = self.distributions[name].folder.parent
-            if not all(
-                (site / file).exists() for file in self._list_files(name, with_markers=True)
-            ):
+            found = self.distributions[name]
+            code = (file for file in found.list_files() if re.search(_CODE, file))
+            if not all((found.folder.parent / file).exists() for file in code):
                 yield name
 
-    def _is_met(self, package: LockedPackage, plan: Plan) -> bool:
+    def _is_met(self, package: LockedPackage, plan: Plan, is_exact: bool) -> bool:
         if (found := self.distributions.get(package.name)) is None:
             return False
         if package.is_by_url:
             url = found.url or ""
-            is_same = any(get_file_name(url) == file.filename for file in package.files)
+            is_same = any(_is_installed_from(file, found) for file in package.files)
             return is_same or (not url and self._is_same_build(package.name, plan) is True)
         if self.is_users_own(package.name):
             limits = (*plan.request.requirements, *(r for p in plan.packages for r in p.requires))
             own = (r for r in limits if canonicalize_name(r.name) == package.name)
-            return all(r.specifier.contains(found.version, prereleases=True) for r in own)
+            fits = all(r.specifier.contains(found.version, prereleases=True) for r in own)
+            return fits and not is_exact
         return (
             found.version == package.version
             and self._is_same_build(package.name, plan) is not False
@@ -141,12 +164,22 @@ class InstalledPackages:
             return None
         return (present.build.version, present.build.cuda) == (planned.version, planned.cuda)
 
-    def _list_unwanted(self, wanted: Collection[str]) -> Iterator[str]:
-        tools = load_table("probes")["imports"]["tools"]
-        for name, found in self.distributions.items():
-            is_folder = self.is_users_own(name) and str(found.url).startswith("file:")
-            if found.is_from_pip and not (name in wanted or name in tools or is_folder):
-                yield name
+    def _list_unwanted(self, wanted: Collection[str]) -> set[str]:
+        """Return what a lock lacks, but for the installer's tools and the user's own folders."""
+        others = {n for n, d in self.distributions.items() if d.is_from_pip and n not in wanted}
+        folders = (
+            n for n in others if self.is_users_own(n) and is_local(str(self.distributions[n].url))
+        )
+        kept = self._add_required(folders, others)
+        return others.difference(kept, load_table("probes")["imports"]["tools"])
+
+    def _add_required(self, names: Iterable[str], among: set[str]) -> list[str]:
+        """Return these packages, and all that they lead to among some others."""
+        found = list(names)
+        for name in found:
+            required = {canonicalize_name(r.name) for r in self.list_requirements(name)}
+            found += (required & among).difference(found)
+        return found
 
     def _list_stale(self, wanted: Collection[str], new: set[str], plan: Plan) -> set[str]:
         """Return the rivals of wanted packages, and the GPU libraries that nothing needs now."""
@@ -160,11 +193,7 @@ class InstalledPackages:
         for name in orphans:
             required = {canonicalize_name(r.name) for r in self._requirements[name]} & others
             orphans += (n for n in sorted(required) if n not in orphans and _is_for_cuda(n))
-        needed = list(others.difference(orphans))
-        for name in needed:
-            required = {canonicalize_name(r.name) for r in self.list_requirements(name)} & others
-            needed += required.difference(needed, gone)
-        return others.difference(needed)
+        return others.difference(self._add_required(others.difference(orphans), others - gone))
 
     def _get_kind(self, name: str) -> str:
         """Return one name for all the packages that install the same files."""
@@ -176,10 +205,18 @@ class InstalledPackages:
         facts = self.environment.catalog.get_facts(name, Version("0"))
         return project.name if project else facts.module or name
 
-    def _list_files(self, name: str, *, with_markers: bool = False) -> list[str]:
-        """Return its files but bytecode. Packages of a namespace share an `__init__.py`."""
-        passed = (".pyc",) if with_markers else (".pyc", "/__init__.py")
-        return [file for file in self.distributions[name].list_files() if not file.endswith(passed)]
+    def _list_files(self, name: str) -> list[str]:
+        """Return its files but bytecode, and but `__init__.py`, which a namespace's all have."""
+        files = self.distributions[name].list_files()
+        return [file for file in files if not file.endswith((".pyc", "/__init__.py"))]
+
+
+def _is_installed_from(file: Link, found: Distribution) -> bool:
+    """Return whether it was. A wheel on this machine may have been built again since."""
+    is_newer = (
+        is_local(file.url) and url_to_path(file.url).stat().st_mtime > found.folder.stat().st_mtime
+    )
+    return get_file_name(found.url or "") == file.filename and not is_newer
 
 
 def _is_for_cuda(name: str) -> bool:

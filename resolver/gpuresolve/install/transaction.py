@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
@@ -24,7 +24,8 @@ def changing(root: Path) -> Iterator[None]:
     made = list(takewhile(lambda folder: not folder.exists(), (root, *root.parents)))
     try:
         with _lock(root):
-            _restore(root)
+            if (root / UNDO / _NAMES).exists():
+                raise InputError(f"another run has just been killed in {root}", "try again")
             try:
                 _save(root)
                 yield
@@ -40,10 +41,12 @@ def changing(root: Path) -> Iterator[None]:
                 folder.rmdir()
 
 
-def recover(root: Path) -> None:
-    """Undo what a killed run has done."""
+def recover(root: Path, approve: Callable[[], None]) -> None:
+    """Undo what a killed run has done, if anything, unless `approve` raises."""
     with _lock(root):
-        _restore(root)
+        if (root / UNDO / _NAMES).exists():
+            approve()
+            _restore(root)
 
 
 def clear(root: Path) -> None:
@@ -126,7 +129,7 @@ def _restore(root: Path) -> None:
             (root / UNDO / _NAMES).unlink()
     except (OSError, KeyboardInterrupt) as error:
         cause = getattr(error, "strerror", None) or "interrupted"
-        hint = "run the same command again, which first restores it"
+        hint = "run the same command again with --yes, which first restores it"
         raise ExternalError(f"{root} is not yet restored: {cause}", hint) from None
 
 
