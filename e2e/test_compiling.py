@@ -7,6 +7,7 @@ from e2e.support import guard
 from e2e.support.images import Images
 from e2e.support.outputs import gpuresolve
 from e2e.support.programs import program, run
+from e2e.test_install import Machine
 from tests.support.wheels import LINUX, wheel
 
 ASKED = "torch-spline-conv --gpu 'RTX 3090' --driver 550.54.15 --python 3.12 --only-pypi"
@@ -57,3 +58,11 @@ def test_in_an_image(work, note):
             work, images.build_and_probe(output.path, PROBE, images.debian), output.plan
         )
     )
+
+
+def test_by_install(work, note):
+    machine = Machine(work)
+    # Its libraries for the CPU alone would double the time.
+    machine.variables["FORCE_ONLY_CUDA"] = 1
+    document = machine.run(f"install {ASKED}")
+    note(assert_as_planned(work, machine.probe(PROBE), document["plan"]))

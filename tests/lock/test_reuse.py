@@ -79,3 +79,14 @@ def test_once_a_page_is_missing_the_others_are_fetched_at_the_same_time(shop):
 
     shop.server.answer = answer_together
     assert shop.pins("\n".join(names)) == dict.fromkeys(names, "1")
+
+
+def test_a_large_pages_releases_are_kept_until_it_changes(shop, monkeypatch):
+    for version in range(1, 300):
+        shop.add("many", str(version))
+    first = shop.run("many<200").out
+    with monkeypatch.context() as patch:
+        patch.setattr("gpuresolve.finder.client.group_by_release", None)
+        assert shop.run("many<200").out == first
+    shop.add("many", "300")
+    assert shop.pins("many") == {"many": "300"}

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from packaging.utils import canonicalize_name
 
-from gpuresolve.api.system import add_unsolved_requirements
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.emit.formats import FORMATS
 from gpuresolve.emit.header import add_command_lines
@@ -102,8 +101,11 @@ def finish(job: PlanJob, outcome: Plan | Refusal) -> Plan | Refusal:
     rejected = tuple(map(hide, outcome.rejected))
     if isinstance(outcome, Refusal):
         return replace(outcome, rejected=rejected, remedies=add_command_lines(outcome.remedies))
-    outcome = add_unsolved_requirements(outcome, job.inputs)
     inputs = job.inputs
+    if inputs.needs_index or inputs.unhashable:
+        from gpuresolve.api.system import add_unsolved_requirements
+
+        outcome = add_unsolved_requirements(outcome, inputs)
     if job.is_installing:  # It leaves no folder out.
         inputs = inputs._replace(unhashable=tuple(u for u in inputs.unhashable if "://" in u.value))
     file_warnings, unchecked = list_file_warnings(outcome, inputs)

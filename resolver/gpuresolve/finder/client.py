@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from gpuresolve.errors import InputError
 from gpuresolve.finder.downloads import open_download
 from gpuresolve.finder.listing import Listing, group_by_release, make_file_filter, parse_file_name
+from gpuresolve.finder.listing_cache import load_listing
 from gpuresolve.finder.sdists import Metadata, read_sdist_metadata
 from gpuresolve.model.files import IndexLocation, Link, LocationKind
 from gpuresolve.model.target import Platform
@@ -125,10 +126,16 @@ class IndexClient:
             return listing if listing.versions else None
         if not location.url.startswith(self.http.index_config.variant_index):
             check_index_exists(location.url)
-        files = fetch_project_page(
-            self.http, location.url, name, lambda page: _parse(page, make_file_filter(platform))
+
+        def parse(page: FetchedDocument) -> Listing:
+            return group_by_release(name, _parse(page, make_file_filter(platform)))
+
+        return fetch_project_page(
+            self.http,
+            location.url,
+            name,
+            lambda page: load_listing(self.http, page, f"{name} {platform}", partial(parse, page)),
         )
-        return None if files is None else group_by_release(name, files)
 
     def _list_single_file(self, url: str, name: str) -> Listing:
         link = make_link(self.http.credentials.extract_login(url))

@@ -26,24 +26,24 @@ _WHEEL_NAME_PARTS = 5
 class Listing:
     """A package's files at one location, by release. A release's links are parsed at first use."""
 
-    def __init__(self, entries: Mapping[Version, Sequence[PageEntry]]) -> None:
-        self._entries = entries
+    def __init__(self, entries: Mapping[Version, Iterable[PageEntry]]) -> None:
+        self.entries = entries
         self._links: dict[Version, list[Link]] = {}
 
     @property
     def versions(self) -> Collection[Version]:
-        return self._entries.keys()
+        return self.entries.keys()
 
     def get_links(self, version: Version) -> list[Link]:
         """Return a release's valid links, of which there may be none."""
         if (links := self._links.get(version)) is None:
-            parsed = (parse() for _, parse in self._entries.get(version, ()))
+            parsed = (parse() for _, parse in self.entries.get(version, ()))
             links = self._links[version] = list(filter(None, parsed))
         return links
 
     def iter_same_release(self, version: Version) -> Iterator[tuple[Version, list[Link]]]:
         """Yield the versions that differ from one in their local tag at most, highest first."""
-        same = (other for other in self._entries if other.public == version.public)
+        same = (other for other in self.entries if other.public == version.public)
         return ((other, self.get_links(other)) for other in sorted(same, reverse=True))
 
 

@@ -154,7 +154,7 @@ def parse_entries(
         if files is None:
             raise ValueError("its JSON has no list of files")
         return [
-            (name, partial(_parse_json_link, bytes(raw), url))
+            (name, partial(parse_json_link, bytes(raw), url))
             for file, raw in zip(files, _decode_page(text, _RawPage).files, strict=True)
             if type(file) is _File and type(name := file.filename) is str and wanted(name)
         ]
@@ -166,6 +166,12 @@ def parse_entries(
     if not any(parse() for _, parse in entries):
         _check_is_listing(text)
     return entries
+
+
+def get_json(entry: PageEntry) -> bytes | None:
+    """Return the JSON that an entry was read from, if its page was JSON."""
+    parse = entry[1]
+    return parse.args[0] if isinstance(parse, partial) and parse.func is parse_json_link else None
 
 
 def parse_folder_names(body: bytes, url: str, content_type: str = "") -> list[str]:
@@ -206,7 +212,7 @@ def _decode_page(text: str, kind: type[P]) -> P:
     return page
 
 
-def _parse_json_link(text: bytes, page: str) -> Link | None:
+def parse_json_link(text: bytes, page: str) -> Link | None:
     try:
         entry = json.loads(text)
     except (ValueError, RecursionError):
