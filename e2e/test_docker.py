@@ -175,10 +175,11 @@ def test_it_has_what_opencv_and_triton_need(work, images, note):
 
 
 def test_a_source_is_built_in_a_stage_of_its_own(work, images, python_image, note):
-    output = work.emit("docker", f"pyworld==0.3.5 setuptools --cpu --python 3.8 {LINUX}")
-    probe = "import pyworld, shutil\nreport = {'size': pyworld.get_cheaptrick_fft_size(16000)}"
-    report = built(
-        images, output.path, probe + "\nreport['g++'] = shutil.which('g++')", python_image
-    )
-    assert (report["size"], report["g++"]) == (1024, None)
-    note("pyworld is compiled from C++, and the image has no compiler")
+    output = work.emit("docker", f"annoy==1.17.3 --cpu --python 3.8 {LINUX}")
+    probe = """
+import annoy, shutil
+report = {"size": annoy.AnnoyIndex(3, "dot").f, "g++": shutil.which("g++")}
+"""
+    report = built(images, output.path, probe, python_image)
+    assert (report["size"], report["g++"]) == (3, None)
+    note("annoy is compiled from C++, and the image has no compiler")

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gpuresolve.errors import ExternalError
+from gpuresolve.errors import ExternalError, InputError
 from gpuresolve.text import decode, strip_colours
 
 _KEPT_BYTES = 2**16
+_LONGEST_RUN = 86400
 
 
 @contextmanager
@@ -43,6 +44,11 @@ def start_process(
                 os.killpg(process.pid, signal.SIGKILL)
             process.kill()
             process.wait(2)
+
+
+def check_timeout(seconds: object) -> None:
+    if not (isinstance(seconds, int | float) and 0 < seconds <= _LONGEST_RUN):
+        raise InputError(f"--run-timeout must be between 0 and {_LONGEST_RUN} seconds")
 
 
 def read_tail(path: Path) -> str:

@@ -38,12 +38,12 @@ from gpuresolve.model.issue import Code, Issue, Remedy
 from gpuresolve.model.origin import Origin
 from gpuresolve.model.request import Installer, parse_installer
 from gpuresolve.model.target import Target
+from gpuresolve.processes import check_timeout
 
 if TYPE_CHECKING:
     from gpuresolve.api.client import Client
     from gpuresolve.project.config import ProjectConfig, ProjectTarget
 
-_LONGEST_RUN = 86400
 _TIMEOUT = 5
 _DEADLINE = 15
 _TIMEOUTS_IN_DEADLINE = 3
@@ -95,9 +95,8 @@ def check(
     machine = given if isinstance(given, TargetOptions) else _ELSEWHERE
     if [*paths, *machine.machines].count("-") > 1:
         raise InputError("standard input can be read only once")
-    installer, seconds = parse_installer(options.installer), options.run_timeout
-    if not (isinstance(seconds, int | float) and 0 < seconds <= _LONGEST_RUN):
-        raise InputError(f"--run-timeout must be between 0 and {_LONGEST_RUN} seconds")
+    installer = parse_installer(options.installer)
+    check_timeout(options.run_timeout)
     inputs = [found for path in paths for found in _find_inputs(path, client.catalog)]
     inputs = inputs if paths or specs else [find_active_prefix()]
     if (options.run or options.imports) and not any(isinstance(found, Prefix) for found in inputs):

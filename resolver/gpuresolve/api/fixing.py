@@ -45,15 +45,18 @@ def fix(
     if not report.has_problems:
         return InstallResult(destination.root, check=report)
     suspects, known = list(_list_suspects(report, destination)), Amendments.of(report)
+    has_failed = any(result.failure for result in report.imports)
 
     def prepare(destination: Destination, more: Amendments) -> Installation:
         installation = prepare_amended(installer, destination, more, suspects=suspects)
-        installed, changed = destination.packages, {c.name for c in installation.changes}
-        has_failed = any(result.failure for result in report.imports)
-        damaged = list(
-            installed.list_damaged(installation.packages.keys() - changed if has_failed else ())
+        installed, packages = destination.packages, installation.packages
+        kept = packages.keys() - {change.name for change in installation.changes}
+        # A release that is right may have lost a file, or have been compiled for another framework.
+        compiled = (
+            c.package.name for c in installation.plan.compiled if c.package.name in suspects
         )
-        again = installed.describe(damaged, (), installation.packages)
+        faulty = {*installed.list_damaged(kept), *kept.intersection(compiled)} if has_failed else ()
+        again = installed.describe(faulty, (), packages)
         return replace(installation, changes=[*installation.changes, *again])
 
     if not (installation := prepare(destination, known)).steps:

@@ -32,6 +32,7 @@ from gpuresolve.model.request import Installer, Preferences, Request
 from gpuresolve.model.system import SystemRequirement, Use
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_version, strip_abi_flags
+from gpuresolve.processes import check_timeout
 from gpuresolve.progress import report
 from gpuresolve.project.stamps import pin_builds
 from gpuresolve.text import join_words
@@ -122,6 +123,7 @@ class EnvironmentInstaller:
     ) -> None:
         """`machine` is what the result is checked against."""
         self.client, self.inputs, self.options, self._machine = client, inputs, options, machine
+        check_timeout(options.run_timeout)
         self.target = _fit_this_machine(target)
         self._path = Path(os.path.expanduser(options.prefix or DEFAULT_PREFIX))  # noqa: PTH111
         self._runs_here = isinstance(machine, TargetOptions) and machine.is_local

@@ -62,22 +62,7 @@ class Replanner:
 
         The frameworks keep their builds if they can, else their releases, else get the nearest.
         """
-        versions = {name: found.version for name, found in self._installed.distributions.items()}
-        libraries = (b for _, b in self._environment.list_builds(Role.LIBRARY))
-        preferences = Preferences(
-            [parse_pep508(f"{b.name}=={b.version}") for b in libraries], versions
-        )
-        request = self._add(request._replace(preferences=preferences), suspects)
-        # Of a suspect that must stay, what it requires can still be mended.
-        fixed = (n for n in suspects if n in versions and not self._can_move(n))
-        needed = (
-            parse_pep508(str(strip_marker(r)))
-            for n in fixed
-            for r in self._installed.list_requirements(n)
-        )
-        request = request._replace(
-            requirements=(*request.requirements, *filter(self._is_mendable, needed))
-        )
+        request = self._add_suspects(self._prefer_installed(request), suspects)
         # With no GPU to serve, a CPU build stays so, though another framework is planned for one.
         is_any_planned = request.cpu or self._environment.wants_gpu
         families = [f for f in self._families.values() if is_any_planned or any(b.gpu for b in f)]
@@ -91,17 +76,29 @@ class Replanner:
         request = request._replace(requirements=(*request.requirements, *free))
         if plan := self._attempt(request):
             return self._reduce(plan)
+        return self._refuse(request)
+
+    def _prefer_installed(self, request: Request) -> Request:
+        versions = {name: found.version for name, found in self._installed.distributions.items()}
+        libraries = (build for _, build in self._environment.list_builds(Role.LIBRARY))
+        pins = [parse_pep508(f"{build.name}=={build.version}") for build in libraries]
+        return request._replace(preferences=Preferences(pins, versions))
+
+    def _add_suspects(self, request: Request, suspects: Collection[str]) -> Request:
+        """Return the request with each suspect; or, of one that must stay, what it requires."""
+        installed, request = self._installed, self._add(request, suspects)
+        fixed = (n for n in suspects if n in installed.distributions and not self._can_move(n))
+        needed = (strip_marker(r) for name in fixed for r in installed.list_requirements(name))
+        mendable = filter(self._is_mendable, needed)
+        return request._replace(requirements=(*request.requirements, *mendable))
+
+    def _refuse(self, request: Request) -> Plan | Refusal:
+        """Return why the request has no plan, or else which installed packages it would break."""
         outcome = self._solve(request, True)
         if isinstance(outcome, Refusal) or not (broken := list(self._list_broken(outcome))):
             return outcome
-        rejected = (
-            Issue(
-                Code.DEPENDENCY_BREAK,
-                f"is installed, needs {r}, and has no release that fits",
-                subject=name,
-            )
-            for name, r in broken
-        )
+        words = "is installed, needs {}, and has no release that fits"
+        rejected = (Issue(Code.DEPENDENCY_BREAK, words.format(r), subject=n) for n, r in broken)
         names = join_words(dict.fromkeys(name for name, _ in broken))
         remedy = Remedy(f"uninstall {names}, or install into a new folder with --prefix")
         return Refusal(request, outcome.target, tuple(rejected), (remedy,), len(broken))

@@ -15,10 +15,12 @@ from gpuresolve.emit.options import RenderOptions
 from gpuresolve.emit.report.documents import Document, dump_outcome, dump_plan
 from gpuresolve.emit.report.summary import list_rows
 from gpuresolve.install.installation import DownloadSize, Installation
+from gpuresolve.model.plan import Refusal
 from gpuresolve.text import align_columns, json_text, to_one_line
 
 
 def add_install_options(parser: argparse.ArgumentParser, default_prefix: str) -> None:
+    parser.set_defaults(fix=False)
     group = parser.add_argument_group("installing")
     group.add_argument(
         "--prefix", metavar="DIR", help=f"the environment; default: {default_prefix}"
@@ -48,10 +50,10 @@ def run_installer(
     """Do the work and print its result. `again` begins a command that takes a remedy's options."""
     with make_client(options) as client:
         how = InstallOptions(
-            getattr(options, "prefix", None),
+            options.prefix,
             options.dry_run,
             options.yes,
-            getattr(options, "skip_check", False),
+            options.skip_check,
             options.run_timeout,
             show=lambda installation: _show(installation, client.catalog, options),
             confirm=_confirm if sys.stdin.isatty() else None,
@@ -60,28 +62,24 @@ def run_installer(
         try:
             result = work(client, how)
         except NoPlanError as error:
-            refusal = error.refusal
-            remedies = (
-                r._replace(args=(*again, *r.args) if again and r.args else None)
-                for r in refusal.remedies
-            )
-            print_refusal(replace(refusal, remedies=tuple(remedies)))
-            if options.json:
-                sys.stdout.write(
-                    json_text(
-                        {
-                            "plan": {"schema": 1, **dump_outcome(refusal)},
-                            "prefix": None,
-                            "check": None,
-                        }
-                    )
-                )
+            _refuse(error.refusal, again, options)
             return error.exit_status
     if options.json:
         sys.stdout.write(json_text(_dump_result(result, client)))
     else:
         _print_result(result, options)
     return int(result.has_problems)
+
+
+def _refuse(refusal: Refusal, again: Sequence[str], options: argparse.Namespace) -> None:
+    remedies = (
+        remedy._replace(args=(*again, *remedy.args) if again and remedy.args else None)
+        for remedy in refusal.remedies
+    )
+    print_refusal(replace(refusal, remedies=tuple(remedies)))
+    if options.json:
+        plan = {"schema": 1, **dump_outcome(refusal)}
+        sys.stdout.write(json_text({"plan": plan, "prefix": None, "check": None}))
 
 
 def _tell(line: str) -> None:
@@ -98,7 +96,7 @@ def _show(installation: Installation, catalog: Catalog, options: argparse.Namesp
     plan, destination, steps = installation.plan, installation.destination, installation.steps
     for issue in select_warnings(plan, "docker"):  # As an image does, it has its CUDA.
         warn(f"{issue.message} [{issue.code}]")
-    rows = [] if getattr(options, "fix", False) else list_rows(plan, catalog, is_supplied=True)
+    rows = [] if options.fix else list_rows(plan, catalog, is_supplied=True)
     lines = align_columns([row for row in rows if row[0] != "System"])  # The check tells of that.
     if options.dry_run or not (destination.is_new or destination.is_replaced):
         lines += (f"  {change}" for change in installation.changes)
@@ -119,7 +117,7 @@ def _print_result(result: InstallResult, options: argparse.Namespace) -> None:
         print_report(result.check)
     else:
         print("The environment was not checked.")
-    if result.installation and not (result.has_problems or getattr(options, "fix", False)):
+    if result.installation and not (result.has_problems or options.fix):
         print(to_one_line(f"To activate it: {result.installation.activate_command}"))
 
 

@@ -1,6 +1,7 @@
 """Decide what conda must supply to a plan: a Python, CUDA, compilers and system libraries."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -30,11 +31,12 @@ from gpuresolve.environment.receipt import Receipt, get_activated_variables
 from gpuresolve.install.destination import Destination
 from gpuresolve.machine.local import ROOT, find_installed_cuda
 from gpuresolve.machine.system import LocalSystem
-from gpuresolve.model.candidate import Provision
+from gpuresolve.model.candidate import Candidate, Provision
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
 from gpuresolve.model.system import LIBRARY_PATH, SystemRequirement, Use, as_required
 from gpuresolve.model.versions import to_minor
+from gpuresolve.vendors.nvidia.rules import check_cudnn
 from gpuresolve.vendors.nvidia.system import accepts_cudnn, accepts_toolkit
 
 _ON_WINDOWS = os.name == "nt"
@@ -116,12 +118,15 @@ def _has_cuda(plan: Plan, options: RenderOptions, system: LocalSystem) -> bool:
     def list_versions(library: str) -> list[Version]:
         return [version for version, _ in find_loadable(library, None, system) if version]
 
+    def fits(build: Candidate, cudnn: Version) -> bool:
+        faults = (f for gpu in gpus for f in check_cudnn(cudnn, build.cuda or cudnn, gpu))
+        return accepts_cudnn(build, cudnn) and not any(faults)
+
+    gpus = [gpu for gpu in plan.target.gpus if gpu.capability]
     for build in (build for build in plan.builds if build.libraries is Provision.SYSTEM):
         if not any(accepts_toolkit(build, cuda) for cuda in list_versions("libcudart")):
             return False
-        if build.cudnn_range and not any(
-            accepts_cudnn(build, v) for v in list_versions("libcudnn")
-        ):
+        if build.cudnn_range and not any(fits(build, v) for v in list_versions("libcudnn")):
             return False
     if not (plan.compiled or uses_compiler(plan, options.catalog)):
         return True
@@ -135,7 +140,9 @@ def _build_environment(
 ) -> CondaEnvironment:
     """Return conda's part. Beside a venv it has no pip, and a Python only if that is the venv's."""
     conda = build_conda_environment(plan, options, with_cuda=with_cuda, with_pins=False)
-    specs = [s for s in conda.specs if has_python or not s.text.startswith("python")]
+    specs = [
+        s for s in conda.specs if has_python or not re.match("python(=|-freethreading)", s.text)
+    ]
     return conda._replace(specs=specs + [Spec("pip")] * is_whole)
 
 

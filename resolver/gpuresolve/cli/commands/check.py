@@ -76,6 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     mending.add_argument("--fix", action="store_true", help="mend it with the fewest changes")
     mending.add_argument("-y", "--yes", action="store_true", help="apply them without asking")
     mending.add_argument("--dry-run", action="store_true", help="only show them")
+    parser.set_defaults(prefix=None, skip_check=False)
     add_target_options(parser)
     add_choice_options(parser)
     add_network_options(parser)
