@@ -116,11 +116,15 @@ def test_with_a_gpu_the_frameworks_run_too(site):
 
 
 def test_an_import_that_wants_a_driver_is_unchecked_on_a_login_node(site):
-    site.module("app", "1", code="raise ImportError('libcuda.so.1: cannot open shared object')")
+    site.module("app", "1", code=r"raise ImportError('libcuda.so.1: cannot open' + '\nadvice' * 9)")
+    site.module("noisy", "1", code="print('libcuda.so.1: cannot open'); import absent")
+    assert site.install("noisy --prefix other").status == 1
     status, document = site.document(f"install app --gpu A100 --python {site.python}")
     assert (status, [each["name"] for each in document["check"]["unchecked"]]) == (0, ["app"])
     site.plug_in()
     assert site.install("app", target="").status == 1
+    site.module("video", "1", code="raise OSError('libnvidia-encode.so.1: cannot open')")
+    assert "the driver's video libraries" in site.install("video --prefix third", target="").out
 
 
 def test_another_platform_is_refused(site):

@@ -22,6 +22,7 @@ from gpuresolve.text import join_words
 
 _SHOWN_LINES = 4
 _SHOWN_WIDTH = 300
+_TRACEBACK = "Traceback (most recent call last):"
 
 
 class Proof:
@@ -58,7 +59,6 @@ class Proof:
 
     def _run(self, probes: Sequence[Probe], variables: Mapping[str, str]) -> list[ProbeResult]:
         results = run_probes(probes, self._python, variables, self._seconds)
-        wants_driver = re.compile(load_table("probes")["imports"]["wants_driver"])
         for probe, result in zip(probes, results, strict=True):
             package = probe.package
             if not result.failure:
@@ -66,9 +66,8 @@ class Proof:
             self._failed.add(probe.module)
             lines = [line[:_SHOWN_WIDTH] for line in result.output.splitlines() if line.strip()]
             issue = Issue(Code.OTHER, f"{package}: {result.failure}", (*lines[-_SHOWN_LINES:],))
-            ends_for_driver = not probe.on_gpu and any(map(wants_driver.search, lines[-2:]))
-            if ends_for_driver and not detect().driver:
-                words = f"{package} can be imported only with a GPU's driver, and none is here"
+            if not probe.on_gpu and (lacking := _find_lacking_driver(result.output)):
+                words = f"{package} can be imported only with {lacking}, which this machine lacks"
                 self._log.skip_part(package.origin, package.name, words)
             else:
                 self._log.fail(package.origin, self._explain(issue, result.output), package.build)
@@ -94,3 +93,13 @@ class Proof:
             present = self._environment.get(bound.requirement.name)
             if not (present and present.version and present.version in bound.requirement.specifier):
                 yield bound._replace(by_conda=bool(present and present.is_conda))
+
+
+def _find_lacking_driver(output: str) -> str | None:
+    """Return what of the driver the error misses. A warning before it counts for nothing."""
+    table = load_table("probes")["imports"]
+    error = output.rpartition(_TRACEBACK)[2] if _TRACEBACK in output else output[-_SHOWN_WIDTH:]
+    if re.search(table["wants_video"], error):
+        return "the driver's video libraries"
+    is_lacking = re.search(table["wants_driver"], error) and not detect().driver
+    return "a GPU's driver" if is_lacking else None
