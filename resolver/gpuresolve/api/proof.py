@@ -98,7 +98,8 @@ class Proof:
 def _find_lacking_driver(output: str) -> str | None:
     """Return what of the driver the error misses. A warning before it counts for nothing."""
     table = load_table("probes")["imports"]
-    error = output.rpartition(_TRACEBACK)[2] if _TRACEBACK in output else output[-_SHOWN_WIDTH:]
+    last = output.rpartition(_TRACEBACK)[2] if _TRACEBACK in output else output[-_SHOWN_WIDTH:]
+    error = re.sub(r"(?m)^  .*", "", last)  # Less the frames, with their lines of code.
     if re.search(table["wants_video"], error):
         return "the driver's video libraries"
     is_lacking = re.search(table["wants_driver"], error) and not detect().driver
