@@ -271,6 +271,7 @@ class _Checker:
             describe_installed(described)
         proof = Proof(prefix, described, machine, options.run_timeout, log)
         imports = proof.import_packages(options.requested) if options.imports else []
+        environment.is_imported = bool(imports)
         runs = proof.try_gpus() if options.run else []
         return replace(self._check(environment, log, system), imports=imports, runs=runs)
 

@@ -194,7 +194,7 @@ class EnvironmentInstaller:
             with report("asking for the files' sizes"):
                 return InstallResult(root, first, first.changes, None, first.measure_download())
         with ExitStack() as stack:
-            self._approve(first, is_new)
+            self._approve(first)
             if first.steps:
                 stack.enter_context(changing(root))
             result = self._apply(first)
@@ -203,7 +203,8 @@ class EnvironmentInstaller:
             second = any(amendments) and self._amend(amend, amendments, is_new)
             if not second:
                 return result
-            self._approve(second, is_new)
+            if not is_new:
+                self._approve(second)
             if not first.steps:
                 stack.enter_context(changing(root))
             return replace(self._apply(second), changes=_combine(first, second))
@@ -256,9 +257,9 @@ class EnvironmentInstaller:
                     hint=f"first run `gpuresolve install {found.name}=={file.version}` there",
                 )
 
-    def _approve(self, installation: Installation, is_new: bool) -> None:
+    def _approve(self, installation: Installation) -> None:
         self.options.show(installation)
-        if installation.steps and not is_new:
+        if installation.steps and not installation.destination.is_new:
             self._ask(f"{self._path} exists", "add --yes to change it")
 
     def _approve_undoing(self) -> None:

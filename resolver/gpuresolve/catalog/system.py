@@ -20,7 +20,7 @@ HEADERS = "Python.h"
 class SystemPackages(NamedTuple):
     debian: Sequence[str]
     conda: str | None = None
-    """None for what comes with conda's Python."""
+    """None if it comes with conda's Python, or conda-forge has no library of that name."""
     words: str | None = None
     """What to call it, if not by its name."""
     programs: Sequence[str] = ()

@@ -146,7 +146,9 @@ def check_environment(
             log.warn(environment.origin, issue)
     elif not (packages or log.errors or environment.list_gpu_releases()):
         check_lone_toolkit(environment, machines, log)
-        log.warn(environment.origin, Issue(Code.OTHER, "it has no framework that gpuresolve knows"))
+        if not environment.is_imported:
+            words = "it has no framework that gpuresolve knows"
+            log.warn(environment.origin, Issue(Code.OTHER, words))
     log.errors = list(_add_remedies(log.errors, environment, target, strict_driver))
     return CheckReport(target, log, packages)
 

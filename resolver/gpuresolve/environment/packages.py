@@ -135,6 +135,8 @@ class Environment:
     is_image: bool = False
     is_generated: bool = False
     """Whether gpuresolve wrote it, and so has already matched its extensions to its frameworks."""
+    is_imported: bool = False
+    """Whether its packages were imported, so that a check means something with no framework."""
     recipe: str | None = None
     """The text, if the file is a recipe for a build from source."""
     wants_gpu: bool = True
