@@ -25,7 +25,6 @@ from gpuresolve.machine.describe import TargetOptions
 from gpuresolve.manifests.parsed import LocatedText, Manifest
 from gpuresolve.model.plan import Constraint, Plan
 from gpuresolve.model.request import Installer, Request
-from gpuresolve.model.system import keep_strictest
 from gpuresolve.model.target import Target
 from gpuresolve.model.versions import parse_pep508
 
@@ -82,11 +81,7 @@ def prepare_amended(
     )
     plan = _plan(installer, request, destination, suspects)
     limits = (Constraint(str(bound.requirement), bound.reason, bound.by_conda) for bound in new)
-    plan = replace(
-        plan,
-        constraints=(*plan.constraints, *limits),
-        system=keep_strictest((*plan.system, *amendments.system)),
-    )
+    plan = replace(plan, constraints=(*plan.constraints, *limits)).with_system(amendments.system)
     return installer.prepare(
         plan, destination, Receipt(requested=[*requested], bounds=list(map(str, bounds)))
     )

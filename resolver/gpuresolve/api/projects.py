@@ -77,11 +77,8 @@ def lock_project(
     names: Collection[str] = (),
 ) -> dict[str, LockResult]:
     project = read_project(folder, client.catalog)
-    root, named, is_forced = (
-        project.root,
-        select_targets(project, names),
-        upgrade or upgrade_packages,
-    )
+    root, named = project.root, select_targets(project, names)
+    is_forced = upgrade or upgrade_packages
     due = [target for target in named if is_forced or any(find_outdated(project, target))]
     due = named if due and project.same_releases else due
     for target in due:

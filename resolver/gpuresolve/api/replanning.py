@@ -198,8 +198,8 @@ class Replanner:
         """Return the installed GPU packages, if a framework changes: they may have to follow it."""
         if all(map(self._installed.has_build, plan.builds)):
             return []
-        releases = (package.release for package in self._environment.packages.values())
-        return [r.name for r in releases if r and (r.has_gpu_code or r.built_against)]
+        packages = self._environment.packages.values()
+        return [p.release.name for p in packages if p.release and p.is_gpu_package]
 
     def _reduce(self, plan: Plan) -> Plan:
         """Return a plan with fewer changes, if holding one of the changed packages gives one."""

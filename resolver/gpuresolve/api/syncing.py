@@ -29,7 +29,6 @@ from gpuresolve.machine.describe import TargetOptions, build_target
 from gpuresolve.model.issue import Code
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.request import Installer
-from gpuresolve.model.system import keep_strictest
 from gpuresolve.model.target import Target
 from gpuresolve.project.config import ProjectConfig, ProjectTarget, read_project, select_targets
 from gpuresolve.project.drift import find_outdated
@@ -70,7 +69,7 @@ def sync(
                 hint = "delete it, or name a new folder with --prefix"
                 raise InputError(f"the lock is for {wanted}, and {destination.path} is not", hint)
             destination = destination.emptied()
-        amended = replace(plan, system=keep_strictest((*plan.system, *amendments.system)))
+        amended = plan.with_system(amendments.system)
         supplies, files, changes = installer.choose_supplies(amended, destination, contents.conda)
         packages, requested = contents.packages, list_requested(inputs)
         changes += destination.packages.list_changes(packages, plan, is_exact=True)

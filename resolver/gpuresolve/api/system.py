@@ -15,7 +15,7 @@ from gpuresolve.inputs.request import Inputs
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan
-from gpuresolve.model.system import SystemRequirement, keep_strictest
+from gpuresolve.model.system import SystemRequirement
 from gpuresolve.redaction import redact_url
 from gpuresolve.text import join_truncated, join_words
 
@@ -31,7 +31,7 @@ def add_unsolved_requirements(plan: Plan, inputs: Inputs) -> Plan:
     """Return the plan with the system requirements of what the solver has left to an installer."""
     if not plan.environment.platform.is_linux:
         return plan
-    return replace(plan, system=keep_strictest([*plan.system, *_list_unsolved(plan, inputs)]))
+    return plan.with_system(_list_unsolved(plan, inputs))
 
 
 def _list_unsolved(plan: Plan, inputs: Inputs) -> Iterator[SystemRequirement]:
@@ -64,7 +64,8 @@ def add_linked_requirements(
     ]
     for job in jobs[1:]:
         client.prefetch(job)
-    found, warnings, unread = list(plan.system), list(plan.warnings), []
+    found: list[SystemRequirement] = []
+    warnings, unread = list(plan.warnings), []
     for wheel, job in zip(wheels, jobs, strict=True):
         if (linked := job()) is None:
             unread.append(wheel.name)
@@ -76,7 +77,7 @@ def add_linked_requirements(
     if unread and of_all:
         words = f"which system libraries {join_truncated(unread)} link was not read"
         warnings.append(Issue(Code.OTHER, words, is_actionable=False))
-    return replace(plan, system=keep_strictest(found), warnings=tuple(warnings))
+    return replace(plan, warnings=tuple(warnings)).with_system(found)
 
 
 def _read(client: "IndexClient", wheel: Candidate, limit: int) -> dict[str, bool] | None:

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.check.probe import Probe
-from gpuresolve.environment.packages import Environment, IssueLog, Package
+from gpuresolve.environment.packages import Environment, IssueLog
 from gpuresolve.environment.prefix import Distribution, Prefix, list_distributions
 from gpuresolve.environment.receipt import read_receipt
 from gpuresolve.machine.local import read_text_or_empty
@@ -33,7 +33,7 @@ def list_import_probes(
     if requested is None:
         requested = [*read_receipt(prefix.root).requested, *_list_roots(installed, environment)]
     frameworks = filter(environment.is_framework, installed)
-    for_gpu = (name for name, p in environment.packages.items() if _is_for_gpu(p))
+    for_gpu = (name for name, p in environment.packages.items() if p.is_gpu_package)
     asked = (found for name in requested for found in _list_names(name, prefix, installed))
     probes: dict[str, Probe] = {}
     for name in dict.fromkeys((*frameworks, *for_gpu, *asked)):
@@ -99,11 +99,6 @@ def _list_editable_modules(distribution: Distribution) -> Iterator[str]:
         yield from sorted(path.parent.name for path in folder.glob("*/__init__.py"))
         named = distribution.name.replace("-", "_")
         yield from (path.stem for path in folder.glob(f"{named}.py"))
-
-
-def _is_for_gpu(package: Package) -> bool:
-    release = package.release
-    return bool(release and (release.has_gpu_code or release.built_against))
 
 
 def _list_roots(installed: Mapping[str, Distribution], environment: Environment) -> Iterator[str]:

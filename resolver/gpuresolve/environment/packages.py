@@ -51,6 +51,11 @@ class Package(NamedTuple):
     series: Version | None = None
     """The release that a conda spec names: 8.1 for `cudnn=8.1`."""
 
+    @property
+    def is_gpu_package(self) -> bool:
+        """Whether its release has GPU code, or is built against a framework."""
+        return bool(self.release and (self.release.has_gpu_code or self.release.built_against))
+
     @classmethod
     def from_build(cls, build: Candidate, how: str, origin: Origin | None) -> "Package":
         version, conda = build.full_version, build.channel is not None

@@ -31,16 +31,12 @@ class Receipt(msgspec.Struct, frozen=True):
 
     def merge(self, newer: "Receipt") -> "Receipt":
         """Return both as one, with the bounds of the newer."""
-        names = dict.fromkeys((*self.paths, *newer.paths))
         return Receipt(
             is_own=self.is_own or newer.is_own,
             requested=_unique((*self.requested, *newer.requested)),
-            extras={
-                n: _unique((*self.extras.get(n, ()), *newer.extras.get(n, ())))
-                for n in (*self.extras, *newer.extras)
-            },
+            extras=_merge_lists(self.extras, newer.extras),
             bounds=_unique(newer.bounds),
-            paths={n: _unique((*self.paths.get(n, ()), *newer.paths.get(n, ()))) for n in names},
+            paths=_merge_lists(self.paths, newer.paths),
             values=self.values | newer.values,
         )
 
@@ -72,6 +68,10 @@ def get_activated_variables(prefix: Prefix) -> dict[str, str]:
     programs = [str(prefix.interpreter.parent.absolute())] if prefix.interpreter else []
     own = Receipt(paths={"PATH": programs}, values=values)
     return own.merge(read_receipt(prefix.root)).apply(os.environ)
+
+
+def _merge_lists(old: dict[str, list[str]], new: dict[str, list[str]]) -> dict[str, list[str]]:
+    return {key: _unique((*old.get(key, ()), *new.get(key, ()))) for key in old | new}
 
 
 def _unique(texts: Iterable[str]) -> list[str]:

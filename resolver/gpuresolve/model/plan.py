@@ -1,7 +1,7 @@
 """What a solve ends in: a plan or a refusal."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
@@ -14,7 +14,7 @@ from gpuresolve.model.files import IndexLocation
 from gpuresolve.model.issue import CheckResult, Issue, Remedy
 from gpuresolve.model.recipe import Compilation
 from gpuresolve.model.request import Installer, Request
-from gpuresolve.model.system import SystemRequirement
+from gpuresolve.model.system import SystemRequirement, keep_strictest
 from gpuresolve.model.target import PythonEnvironment, Target
 from gpuresolve.model.versions import Driver
 
@@ -131,6 +131,10 @@ class Plan:
     """False where it was made without the index that would tell a package from its namesake."""
     formats: tuple[str, ...] = ()
     """Those that it was resolved for. A lock, and uv's settings, need a solve of their own."""
+
+    def with_system(self, requirements: Iterable[SystemRequirement]) -> "Plan":
+        """Return the plan with these system requirements too."""
+        return replace(self, system=keep_strictest((*self.system, *requirements)))
 
     @property
     def named_releases(self) -> list[Candidate]:

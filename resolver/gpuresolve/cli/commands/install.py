@@ -7,6 +7,7 @@ plan, or that the check failed.
 
 import argparse
 
+from gpuresolve.api.installer import DEFAULT_PREFIX
 from gpuresolve.cli.choice_options import add_choice_options, get_choices
 from gpuresolve.cli.installing import add_install_options, run_installer
 from gpuresolve.cli.network_options import add_network_options
@@ -25,7 +26,7 @@ EXAMPLES = """\
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_words(parser)
     add_request_options(parser)
-    add_install_options(parser, ".venv")
+    add_install_options(parser, DEFAULT_PREFIX)
     add_target_options(parser)
     add_choice_options(parser)
     add_network_options(parser)
