@@ -25,7 +25,7 @@ class Images:
         self._work = work
         store = work.new_path("store")
         folders = ["--root", store / "root", "--runroot", store / "run"]
-        self._buildah = [program("buildah"), "--storage-driver", "vfs", *folders]
+        self._buildah = [program("buildah"), *folders]
         if os.geteuid() != 0:
             pytest.skip("debootstrap needs root")
 
