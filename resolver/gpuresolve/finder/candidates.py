@@ -15,6 +15,7 @@ from gpuresolve.model.version_index import VersionIndex
 class _Found(NamedTuple):
     candidate: Candidate
     tier: int
+    is_wheel: bool
 
 
 class CandidateList:
@@ -36,6 +37,8 @@ class CandidateList:
         self._may_build, self._by_tier = may_build, by_tier
         self._first_tier = min((tier for tier, *_ in listings), default=0)
         self._found: dict[Version, _Found | None] = {}
+        self.known_wheels = 0
+        """A mask of releases that are known by now to have a wheel."""
 
     def get(self, version: Version) -> Candidate | None:
         found = self._find(version)
@@ -44,23 +47,24 @@ class CandidateList:
     def iter_best_first(self, mask: int) -> Iterator[Candidate]:
         """Yield them newest first, except that one to compile comes after those that are ready."""
         later = []
-        for candidate, tier in self._iter_found(mask):
-            rank = self._by_tier * (tier - self._first_tier), not self._is_ready(candidate)
-            if any(rank):
-                later.append((rank, candidate))
+        for candidate, tier, is_wheel in self._iter_found(mask):
+            tiers_down = self._by_tier * (tier - self._first_tier)
+            is_put_off = not (is_wheel or self._makes_no_wheels(candidate))
+            if tiers_down or is_put_off:
+                later.append(((tiers_down, is_put_off), candidate))
             else:
                 yield candidate
         yield from (candidate for _, candidate in sorted(later, key=lambda pair: pair[0]))
 
-    def _is_ready(self, candidate: Candidate) -> bool:
-        if candidate.is_wheel or self._newest_wheel is None:
+    def _makes_no_wheels(self, archive: Candidate) -> bool:
+        """Return whether its project makes no wheels, and so is not held at an older release."""
+        if self._newest_wheel is None:
             return True
-        # A project that has stopped making wheels at all is not held at its last one.
-        return not candidate.other_wheel and candidate.version > self._newest_wheel
+        return not archive.other_wheel and archive.version > self._newest_wheel
 
     @cached_property
     def _newest_wheel(self) -> Version | None:
-        wheels = (c.version for c, _ in self._iter_found(self.versions.all) if c.is_wheel)
+        wheels = (f.candidate.version for f in self._iter_found(self.versions.all) if f.is_wheel)
         return next((version for version in wheels if not version.is_prerelease), None)
 
     def _iter_found(self, mask: int) -> Iterator[_Found]:
@@ -76,7 +80,9 @@ class CandidateList:
             candidate = links and self._make_candidate(version, location, links)
             if not (candidate and (candidate.is_wheel or self._may_build)):
                 continue
-            if not best or (candidate.is_wheel > best.candidate.is_wheel and tier <= best.tier):
-                best = _Found(candidate, tier)
+            if not best or (candidate.is_wheel > best.is_wheel and tier <= best.tier):
+                best = _Found(candidate, tier, candidate.is_wheel)
+        if best and best.is_wheel:
+            self.known_wheels |= self.versions.get_bit(version)
         # A candidate is equal only to itself, so of two threads' the first must stand.
         return self._found.setdefault(version, best)

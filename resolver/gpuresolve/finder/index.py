@@ -1,5 +1,6 @@
 """The finder that asks package indexes for all that the catalog does not hold."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -66,7 +67,8 @@ class IndexFinder(PackageFinder):
         self._prefetcher = Prefetcher(self, source)
         self._binaries = BinaryReader(source.client, source.catalog)
         self._described: dict[tuple[Candidate, bool], Candidate] = {}
-        self._requires_python: dict[tuple[str, Version], str | None] = {}
+        self._requires_python: defaultdict[str, dict[Version, str | None]] = defaultdict(dict)
+        """What ruled releases out once they were read. An index need not list it."""
         self._compiled_against: dict[Candidate, BuiltAgainst] = {}
         """The framework of each source archive whose build is seen to need one."""
         self.get_stated_requirements = cache(self._read_requirements)
@@ -148,11 +150,12 @@ class IndexFinder(PackageFinder):
             return set()
         here, found = self.source.get_candidates(name, environment), set()
         prereleases = all(requirement.specifier.prereleases for requirement in requirements)
-        for version, links in self._iter_newer(name, requirements, above):
+        refused = self._requires_python[name]
+        ready = here.known_wheels & ~sum(map(here.versions.get_bit, refused))
+        for version, links in self._iter_newer(name, requirements, above, without=ready):
             if version.is_prerelease and not prereleases:
                 continue
-            # An index need not list a file's Requires-Python.
-            stated, own = self._requires_python.get((name, version)), here.get(version)
+            stated, own = refused.get(version), here.get(version)
             if own and own.is_wheel and not stated:
                 continue
             pythons = list_wheel_pythons(links, environment.platform)
@@ -280,9 +283,14 @@ class IndexFinder(PackageFinder):
         return self.source.get_candidates(name, environment).iter_best_first(mask)
 
     def _iter_newer(
-        self, name: str, requirements: Sequence[Requirement], above: Version | None
+        self,
+        name: str,
+        requirements: Sequence[Requirement],
+        above: Version | None,
+        without: int = 0,
     ) -> Iterator[tuple[Version, list[Link]]]:
-        releases = self.source.iter_releases(name, *(r.specifier for r in requirements))
+        specifiers = (requirement.specifier for requirement in requirements)
+        releases = self.source.iter_releases(name, *specifiers, without=without)
         return takewhile(lambda release: above is None or release[0] > above, releases)
 
     def _read_requirements(
@@ -337,7 +345,7 @@ class IndexFinder(PackageFinder):
         if built:
             self._compiled_against[package] = built
         if not allows_python(metadata.requires_python, str(environment.python)):
-            self._requires_python[package.name, package.version] = metadata.requires_python
+            self._requires_python[package.name][package.version] = metadata.requires_python
             return Issue(Code.PYTHON_ABI, f"needs Python {metadata.requires_python}")
         is_whole = len(self.get_stated_requirements(package, environment)) == len(metadata.requires)
         if not is_whole and any(is_unreadable(text, environment) for text in metadata.requires):

@@ -90,11 +90,14 @@ class IndexSource:
         return self._versions[name]
 
     def iter_releases(
-        self, name: str, *specifiers: SpecifierSet
+        self, name: str, *specifiers: SpecifierSet, without: int = 0
     ) -> Iterator[tuple[Version, list[Link]]]:
-        """Yield the matches, newest first, each with its files at the last location that has it."""
+        """Yield the matches, newest first, each with its files at the last location that has it.
+
+        `without` is a mask of versions to pass over.
+        """
         versions, listings = self.get_versions(name), self.get_listings(name)[::-1]
-        for version in versions.iter_newest_first(versions.match(*specifiers)):
+        for version in versions.iter_newest_first(versions.match(*specifiers) & ~without):
             if links := next(filter(None, (page.get_links(version) for _, page in listings)), None):
                 yield version, links
 

@@ -8,6 +8,7 @@ import re
 import threading
 import zlib
 from collections.abc import Mapping
+from io import BufferedWriter, FileIO
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -28,6 +29,8 @@ class Cache:
     """One file per key: a checksum, a line of JSON metadata, then the body.
 
     An unreadable entry is a miss, and a failed write is ignored. So no write waits for the disk.
+    A deep search writes thousands, and each system call hands the interpreter to another thread,
+    so files are opened raw, and a folder is made only when it is found missing.
     """
 
     def __init__(self, root: Path) -> None:
@@ -41,7 +44,8 @@ class Cache:
 
     def get(self, key: str) -> CacheEntry | None:
         try:
-            checksum, line, body = self._get_path(key).read_bytes().split(b"\n", 2)
+            with FileIO(self._get_path(key)) as file:
+                checksum, line, body = file.readall().split(b"\n", 2)
             if checksum == _compute_checksum(line, body):
                 return CacheEntry(body, json.loads(line))
         except (OSError, ValueError):
@@ -54,9 +58,8 @@ class Cache:
         with self._writing, contextlib.suppress(OSError):
             if self._is_closed:
                 return
-            path.parent.mkdir(parents=True, exist_ok=True)
             try:
-                with temporary.open("xb") as file:
+                with BufferedWriter(_create(temporary)) as file:
                     file.writelines((_compute_checksum(line, body), b"\n", line, b"\n", body))
                 temporary.replace(path)
             except BaseException:
@@ -66,7 +69,15 @@ class Cache:
     def _get_path(self, key: str) -> Path:
         # Hash the key, so that it can neither escape the folder nor reveal a credential.
         digest = hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()
-        return self._folder / digest[:2] / digest[2:]
+        return self._folder.joinpath(digest[:2], digest[2:])
+
+
+def _create(path: Path) -> FileIO:
+    try:
+        return FileIO(path, "x")
+    except FileNotFoundError:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return FileIO(path, "x")
 
 
 def _compute_checksum(line: bytes, body: bytes) -> bytes:

@@ -210,7 +210,8 @@ class Transport:
             request.prepare_method("GET")
             request.prepare_url(location, None)
             request.prepare_headers({**_HEADERS, **headers})
-            request.prepare_cookies(self._session.cookies.copy())
+            if cookies := self._session.cookies.copy():
+                request.prepare_cookies(cookies)
             if login:
                 request.prepare_auth(HTTPBasicAuth(*login))
             proxies = self._get_proxies(server)

@@ -28,6 +28,7 @@ class Provider(BaseProvider[BaseRequirement, Pin, Identifier]):
         for constraint in constraints:
             self._constraints.setdefault(constraint.identifier, []).append(constraint)
         self._masks: dict[BaseRequirement, int | None] = {}
+        self._bits: dict[Pin, int] = {}
         self._admitted: dict[Identifier, BaseRequirement] = {}
         self._tried: deque[Pin] = deque(maxlen=_RECENT)
         self._last_conflict: GraphConflict | None = None
@@ -75,8 +76,11 @@ class Provider(BaseProvider[BaseRequirement, Pin, Identifier]):
         return self._constraints.get(identifier, ())
 
     def get_bit(self, candidate: Pin) -> int | None:
-        versions = self._factory.get_versions(candidate.identifier)
-        return versions.get_bit(get_version(candidate.value)) if versions else None
+        if (bit := self._bits.get(candidate)) is None:
+            if not (versions := self._factory.get_versions(candidate.identifier)):
+                return None
+            bit = self._bits[candidate] = versions.get_bit(get_version(candidate.value))
+        return bit
 
     def get_mask(self, requirement: BaseRequirement) -> int | None:
         if requirement not in self._masks:

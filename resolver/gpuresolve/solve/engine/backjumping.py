@@ -59,6 +59,8 @@ class BackjumpingResolver(Generic[R, C, K]):
         self._rejected: list[C] = []
         self._bits: dict[C, int] = {}
         self._dead_ends: set[K] = set()
+        self._exhausted: dict[K, Nogood] = {}
+        """Why all the candidates failed, at each identifier's latest dead end."""
         self._token = object()
         """A term on it is met in this search alone."""
 
@@ -68,6 +70,7 @@ class BackjumpingResolver(Generic[R, C, K]):
                 return self._search(roots)
             except NewCandidatesError:
                 self._nogoods.clear()
+                self._exhausted.clear()
             except RestartError:
                 continue
             except BudgetError:
@@ -91,6 +94,7 @@ class BackjumpingResolver(Generic[R, C, K]):
                     self._undo(self._trail.pop())
                 probed_from = None
             self._open_decision(min(probes or self._pending, key=self._provider.rank))
+            self._recall_dead_end(self._trail[-1])
             while not self._decide(self._trail[-1]):
                 if not self._jump_back(nogood := self._give_up(self._trail.pop())):
                     return self._refute(nogood)
@@ -107,6 +111,19 @@ class BackjumpingResolver(Generic[R, C, K]):
         found = self._find(identifier, [*required, *self._required[base]])
         untried = (candidate for candidate in found if self._get_bit(candidate) & within)
         self._trail.append(_Decision(identifier, untried, Nogood({base: within})))
+
+    def _recall_dead_end(self, decision: _Decision[R, C, K]) -> None:
+        """Rule out at once what failed last time, since older parents tend to widen a range.
+
+        Not for a narrower range: the proof would then speak of candidates that play no part.
+        """
+        identifier = decision.identifier
+        if (
+            (known := self._exhausted.get(identifier))
+            and not known.terms[identifier] & ~self._get_allowed(identifier)
+            and known.holds(self._get_allowed, without=identifier)
+        ):
+            self._rule_out(decision, known)
 
     def _decide(self, decision: _Decision[R, C, K]) -> bool:
         """Pin the next candidate that meets no conflict, and return whether there was one."""
@@ -199,6 +216,8 @@ class BackjumpingResolver(Generic[R, C, K]):
         if not self._has_mask(identifier):
             return self._blame(nogood, [first, *self._minimize(identifier, later, first)])
         self._dead_ends.add(identifier)
+        if failed := decision.failed & self._get_allowed(identifier):
+            self._exhausted[identifier] = Nogood({**nogood.terms, identifier: failed}, [nogood])
         nogood.restrict(identifier, decision.failed | self._get_allowed(identifier))
         return nogood
 
