@@ -329,7 +329,8 @@ class Client:
 
         The options are the fields of `CheckOptions`, such as `strict` and `run`.
         """
-        from gpuresolve.api.checking import CheckOptions, check
+        from gpuresolve.api.checker import CheckOptions
+        from gpuresolve.api.checking import check
 
         specs = list(map(str, parse_specs(requirements)))
         return check(
@@ -340,7 +341,7 @@ class Client:
         self, folder: str | Path, target: Target | TargetOptions | None = None, **options: Any
     ) -> "SearchReport":
         """Return a report on each environment below a folder, as `check --find` does."""
-        from gpuresolve.api.checking import CheckOptions
+        from gpuresolve.api.checker import CheckOptions
         from gpuresolve.api.finding import check_below
 
         return check_below(self, Path(folder), target or TargetOptions(), CheckOptions(**options))

@@ -7,7 +7,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from gpuresolve.api.checking import Checker, CheckOptions, make_index_access
+from gpuresolve.api.checker import Checker, CheckOptions
+from gpuresolve.api.checking import make_index_access
 from gpuresolve.api.client import Client
 from gpuresolve.check.report import CheckReport
 from gpuresolve.compat.targets import normalize_target
