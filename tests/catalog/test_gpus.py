@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from gpuresolve.catalog.data import find_bundled_folder
 from gpuresolve.catalog.gpus import (
     find_gpu,
+    find_model_name,
     format_gpu_option,
     identify,
     list_models,
@@ -175,3 +176,11 @@ def test_every_record_has_a_grade_and_a_source(table):
 def test_the_tables_are_what_the_compiler_writes():
     for name, text in compile_tables(SHARED / "data").items():
         assert (find_bundled_folder() / name).read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [("k40m", "Tesla K40m"), ("Tesla-K20c", "Tesla K20c"), ("k20", "Tesla K20"), ("k40", None)],
+)
+def test_a_model_keeps_the_letter_that_it_was_named_with(name, model):
+    assert find_model_name(find_gpu(name)) == model

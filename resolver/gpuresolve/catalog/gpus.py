@@ -40,6 +40,8 @@ Words = frozenset[str]
 # People glue these to their neighbours: `rtx3090`, `2080Ti`, `NvidiaTeslaP100`.
 _BEFORE = r"nvidia|geforce|tesla|quadro|jetson|titan|[gr]tx|(?:gts?|pro)(?=[0-9])"
 _AFTER = r"(?<=[0-9])(?:ti|super|ada|nvl|pcie|sxm|laptop)|(?<=[0-9]090)d\b"
+# A K40c and a K40m differ in their cooling, and people say K40.
+_COOLING = r"(?<=k[24]0)[cdmst]t?\b"
 _NOISE = {"nvidia", "corporation", "geforce", "gpu", "with", "design", "generation", "edition", "r"}
 _FAMILIES = {"tesla", "quadro", "grid", "hgx", "dgx"}
 _SERIES = {"rtx", "gtx", "gt", "gts", "pro", "ti", "super"}
@@ -141,7 +143,9 @@ def find_model_name(gpu: Gpu) -> str | None:
         matches = {model.name for model in match_name(gpu.vendor, gpu.name)}
         return matches.pop() if len(matches) == 1 else None
     models = _find_models(gpu.name)
-    names = {frozenset(_split(name)): name for name in sorted(model.name for model in models)}
+    cooling = re.findall(_COOLING, gpu.name.lower())
+    spelt = (m.name for m in models if re.findall(_COOLING, m.name.lower()) == cooling)
+    names = {frozenset(_split(name)): name for name in sorted(spelt)}
     plain = [name for words, name in names.items() if words == _drop_qualifiers(words)]
     found = plain or list(names.values())
     is_sure = len(found) == 1 and all(model.capability == gpu.capability for model in models)
@@ -266,8 +270,7 @@ def _suggest_nvidia_names(name: str) -> list[str]:
 
 def _split(name: str) -> list[str]:
     spaced = re.sub(f"{_BEFORE}|{_AFTER}", r" \g<0> ", name.lower())
-    # A K40c and a K40m differ in their cooling, and people say K40.
-    spaced = re.sub(r"(?<=\bk[24]0)[cdmst]t?\b", "", spaced)
+    spaced = re.sub(_COOLING, "", spaced)
     return [word for word in re.findall(r"[^\W_]+", spaced) if word not in _NOISE]
 
 

@@ -101,7 +101,7 @@ def _list_rows(report: FleetReport, group: FleetGroup) -> Iterator[tuple[str, ..
     rows = [
         (each, text) for text, members in by_selector.items() for each in _sort_by_gpus(members)
     ]
-    rows.sort(key=lambda row: describe_members(row[0])[1].partition(" x ")[2])
+    rows.sort(key=lambda row: [gpu.description for gpu in row[0][0].target.gpus])
     platform = group.platform
     is_usual = all(g.platform is platform for g in report.groups if not g.is_refused)
     for alike, selector in rows[:_MOST_ROWS_OF_GROUP]:
