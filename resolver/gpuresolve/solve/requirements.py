@@ -157,6 +157,7 @@ class AnyOfRequirement(BaseRequirement):
         self, alternatives: Sequence[Sequence[BaseRequirement]], parent: ReleaseGroup
     ) -> None:
         self._alternatives = alternatives
+        self._answers: dict[Value, bool] = {}
         members = list(chain.from_iterable(alternatives))
         first = members[0]
         super().__init__(first.identifier, parent, code=first.code)
@@ -170,7 +171,10 @@ class AnyOfRequirement(BaseRequirement):
             self.requirement = parse_pep508(f"{first.requirement.name}{asked.pop()}")
 
     def is_satisfied_by(self, value: Value) -> bool:
-        return any(all(r.is_satisfied_by(value) for r in group) for group in self._alternatives)
+        if (answer := self._answers.get(value)) is None:
+            met = (all(r.is_satisfied_by(value) for r in group) for group in self._alternatives)
+            answer = self._answers[value] = any(met)
+        return answer
 
     def __str__(self) -> str:
         return " or ".join(dict.fromkeys(map(join_words, self._alternatives)))

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 from gpuresolve.catalog.python import applies_to
 from gpuresolve.model.candidate import Candidate, ReleaseGroup
-from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Value
+from gpuresolve.model.graph import BaseRequirement, Identifier, Kind, Pin, Value
 from gpuresolve.progress import report
 from gpuresolve.solve.engine.acyclic import search_acyclic
 from gpuresolve.solve.engine.base import Budget
@@ -19,6 +19,7 @@ from gpuresolve.solve.provider import Provider
 from gpuresolve.solve.requirements import (
     HARDWARE,
     PYTHON,
+    HardwareRequirement,
     MinimumRequirement,
     get_version,
     require_itself,
@@ -79,9 +80,15 @@ class Search(Generic[F]):
     def _has_newer(self, key: Identifier, chosen: Value) -> bool:
         """Return whether the request alone would put a newer release ahead of the chosen one."""
         own = [r for r in (*self._roots, *self._constraints) if r.identifier == key]
-        values = (pin.value for pin in self._make_provider().find_candidates(key, own))
-        ahead = takewhile(lambda value: value != chosen, values)
-        return any(get_version(value) > get_version(chosen) for value in ahead)
+        pins = self._make_provider().find_candidates(key, own)
+        ahead = takewhile(lambda pin: pin.value != chosen, pins)
+        newer = (pin for pin in ahead if get_version(pin.value) > get_version(chosen))
+        return not all(map(self._cannot_run, newer))
+
+    def _cannot_run(self, pin: Pin) -> bool:
+        """Return whether it is a framework's release that the hardware alone rules out."""
+        needs = self._factory.list_dependencies(pin) if pin.identifier.kind is Kind.RELEASE else ()
+        return any(isinstance(need, HardwareRequirement) and need.errors for need in needs)
 
     def _list_minimums(
         self, values: dict[Identifier, Value], raised: Identifier
