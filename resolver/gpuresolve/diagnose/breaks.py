@@ -34,6 +34,23 @@ def list_breaks(scene: Scene) -> Iterator[PossibleCause]:
         )
 
 
+def list_unmet_bounds(scene: Scene) -> Iterator[PossibleCause]:
+    """Yield a cause for each break between the installed releases, where the log shows a failure.
+
+    Only packages that were given or are in the traceback count: the others may not have run.
+    """
+    if not scene.facts.get_values("trouble"):
+        return
+    for name in scene.involved:
+        version = scene.installed.get(name)
+        for known in scene.catalog.breaks.find(name, version) if version else ():
+            bound = known.bound
+            if scene.installed.get(bound.name) and not (bound.marker or scene.has(bound)):
+                message = f"{name} {version} needs {bound}: {known.reason}"
+                cause = load_causes()[KNOWN_BREAK]._replace(message=message)
+                yield PossibleCause(cause, Prior.POSSIBLE, signature=message, pins=(bound,))
+
+
 def _find_culprit(known: KnownError, scene: Scene) -> Requirement | None:
     """Return the releases that break, of the innermost package in the traceback or a given one."""
     ranges = [parse_pep508(text) for text in known.packages]

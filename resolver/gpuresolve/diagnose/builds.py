@@ -141,7 +141,8 @@ def _matches_log(
 
 def _can_be_cpu_build(facts: LogFacts) -> bool:
     """Return whether a CPU build could write the log. Most messages come from CUDA code."""
-    return not facts.messages or _blames_build(facts)
+    is_silent = not any(load_signatures()[name].causes for name in facts.messages)
+    return is_silent or _blames_build(facts)
 
 
 def _says_cpu_build(facts: LogFacts) -> bool:

@@ -72,7 +72,10 @@ def diagnose(
         ranked, unrelated = adapt_diagnosis(ranked, unrelated, scene)
     explained = ranked and ranked[0].weight >= Prior.EITHER
     if not explained and (ranked or facts.get_values("trouble")):
-        ranked, unrelated = [*unrelated, *ranked], []
+        # A failed import or download is no symptom of kernels or a driver that do not fit.
+        is_apart = ranked and ranked[0].cause.is_off_gpu
+        ahead = [p for p in unrelated if not is_apart or p.code is Code.COMPANION_MISMATCH]
+        ranked, unrelated = [*ahead, *ranked], [p for p in unrelated if p not in ahead]
     findings, warnings = (
         [_make_finding(cause, scene, name) for cause in group]
         for group in (ranked[:MAX_FINDINGS], unrelated)

@@ -12,6 +12,7 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.gpus import find_gpu, identify
 from gpuresolve.diagnose.log import LogLine, LogMatch, LogScanner
 from gpuresolve.diagnose.signatures import load_fact_patterns, load_signatures
+from gpuresolve.diagnose.surroundings import is_notice
 from gpuresolve.machine.info import MachineInfo
 from gpuresolve.machine.parser import parse_machine_info
 from gpuresolve.machine.selection import select_gpus
@@ -200,7 +201,7 @@ def _select_messages(matches: Mapping[str, list[LogMatch]]) -> dict[str, list[Lo
         each.name: [
             match._replace(groups={**match.groups, "vendor": each.vendor}) if each.vendor else match
             for match in matches[each.name]
-            if each.vendor or match.line not in taken
+            if (each.vendor or match.line not in taken) and not (each.vague and is_notice(match))
         ]
         for each in matched
     }

@@ -91,6 +91,7 @@ _OVERLAP = 2048
 _PRUNE_AT = (64, 512, 4096)
 """The numbers of the chunks before which the automata are made anew."""
 _REPORT_BYTES = 16384
+_PRECEDING_BYTES = 600
 _AUTOMATON_BYTES = 24 * 2**20
 # Terminals wrap lines and chat programs curl quotes.
 _LOOSE_FORMS = {" ": r"(?:[\s\x{a0}]+)", "'": r"""['"`\x{2018}\x{2019}]"""}
@@ -109,6 +110,8 @@ class LogMatch(NamedTuple):
     groups: Mapping[str, str]
     following: bytes
     """The text from that line on, if the pattern starts a multi-line report."""
+    preceding: bytes
+    """The few lines before it, which hold the end of its traceback."""
 
 
 class _Pattern(NamedTuple):
@@ -176,6 +179,7 @@ class LogScanner:
                     LogLine(line, _to_printable(text[start:end])),
                     {key.decode(): _to_printable(value) for key, value in captured if value},
                     text[start : start + _REPORT_BYTES] if pattern.name == self._opening else b"",
+                    text[max(start - _PRECEDING_BYTES, 0) : start],
                 )
 
 

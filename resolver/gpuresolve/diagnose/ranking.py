@@ -6,15 +6,18 @@ from contextlib import suppress
 from packaging.requirements import Requirement
 
 from gpuresolve.diagnose.assessment import CauseAssessment
-from gpuresolve.diagnose.breaks import KNOWN_BREAK, list_breaks
+from gpuresolve.diagnose.breaks import KNOWN_BREAK, list_breaks, list_unmet_bounds
 from gpuresolve.diagnose.builds import parse_valid_specs
 from gpuresolve.diagnose.cases import select_case
 from gpuresolve.diagnose.causes import PossibleCause
 from gpuresolve.diagnose.log import LogMatch
 from gpuresolve.diagnose.scene import Scene
 from gpuresolve.diagnose.signatures import Prior, Signature, load_causes, load_signatures
+from gpuresolve.diagnose.surroundings import is_warning
 from gpuresolve.model.issue import Code
 from gpuresolve.text import join_words
+
+_PASSED = "it is only a warning, and a later error stopped the program"
 
 
 def rank_causes(scene: Scene, assessment: CauseAssessment) -> list[PossibleCause]:
@@ -23,16 +26,14 @@ def rank_causes(scene: Scene, assessment: CauseAssessment) -> list[PossibleCause
     matched = [select_case(load_signatures()[n], found, scene) for n, found in messages.items()]
     stated = {
         load_causes()[name].code
-        for signature in matched
+        for signature, _ in matched
         for name, prior in signature.causes.items()
         if prior is Prior.CERTAIN
     } - {Code.OTHER}
     weighed = [
         (position, possible)
-        for signature in matched
-        for position, possible in enumerate(
-            _weigh(signature, messages[signature.name], assessment, stated)
-        )
+        for signature, matches in matched
+        for position, possible in enumerate(_weigh(signature, matches, assessment, stated))
     ]
     weighed += ((0, possible) for possible in list_breaks(scene))
     weighed = [(position, _check_claim(p, scene, assessment)) for position, p in weighed]
@@ -47,8 +48,30 @@ def rank_causes(scene: Scene, assessment: CauseAssessment) -> list[PossibleCause
     )
     ranked = [possible for _, possible in weighed]
     harmful = [possible for possible in ranked if not possible.cause.harmless]
-    exact = [possible for possible in harmful if not possible.is_vague]
-    return _merge_duplicates(exact or harmful or ranked)
+    passed = [possible for possible in harmful if _was_passed(possible, harmful)]
+    fatal = [possible for possible in harmful if possible not in passed]
+    exact = [possible for possible in fatal if not possible.is_vague]
+    if not exact and (not fatal or fatal[0].code is Code.DEPENDENCY_BREAK):
+        fatal = [*list_unmet_bounds(scene), *fatal]
+    late = [
+        possible.demote(_PASSED, Prior.POSSIBLE) for possible in passed if not possible.is_vague
+    ]
+    return _merge_duplicates([*(exact or fatal), *late] or ranked)
+
+
+def _was_passed(possible: PossibleCause, others: Sequence[PossibleCause]) -> bool:
+    """Return whether it is only warned of, and the program ran on to an error of another kind."""
+    if not all(map(is_warning, possible.matches)):
+        return False
+    later = [
+        other.cause
+        for other in others
+        if max(other.lines) > max(possible.lines) and not all(map(is_warning, other.matches))
+    ]
+    if not later or any(cause.code is possible.code for cause in later):
+        return False
+    # An error often follows from what was warned of, so a guess is too little against a fact.
+    return later[0].is_off_gpu and not (later[0].guess and possible.weight is Prior.CERTAIN)
 
 
 def _check_claim(

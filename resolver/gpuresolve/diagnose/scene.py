@@ -39,6 +39,8 @@ class Scene(NamedTuple):
     """Every package that is known to be there, with its version if that is known too."""
     involved: Sequence[str]
     """The packages that were given, then those that the traceback runs through."""
+    pinned: Sequence[str]
+    """The packages that were given with a version, but for the frameworks."""
     prefix: Prefix | None
     """The active environment, if the log may be from it."""
     is_here: bool
@@ -84,8 +86,11 @@ def describe_scene(
     involved = {name: installed.get(name) for name in (*stated, *facts.imported)}
     releases = list(_describe_releases(involved, target, catalog))
     is_here = is_local and not facts.gpus
+    pinned = [
+        n for n, version in stated.items() if version and not catalog.projects.find_framework(n)
+    ]
     return Scene(
-        facts, target, catalog, packages, releases, installed, [*involved], prefix, is_here
+        facts, target, catalog, packages, releases, installed, [*involved], pinned, prefix, is_here
     )
 
 

@@ -9,6 +9,14 @@ from gpuresolve.catalog.data import find_bundled_folder, load_table
 from gpuresolve.model.issue import Code
 from gpuresolve.model.target import Vendor
 
+_OFF_GPU = (
+    Code.DEPENDENCY_BREAK,
+    Code.PYTHON_ABI,
+    Code.GLIBC,
+    Code.NO_SUCH_BUILD,
+    Code.BUILD_TOOLCHAIN,
+)
+
 
 class Prior(IntEnum):
     """How strongly a message alone indicates a cause. The lower-case names are data file keys."""
@@ -48,6 +56,12 @@ class Cause(NamedTuple):
     """Whether to report it only if there is no other cause."""
     vendor: Vendor | None = None
     """Whose software it is about, if that is AMD's or Intel's."""
+    off_gpu: bool = False
+    """Whether it happens with any GPU, driver and build, though its code does not say so."""
+
+    @property
+    def is_off_gpu(self) -> bool:
+        return self.off_gpu or self.code in _OFF_GPU
 
 
 class SignatureCase(NamedTuple):
@@ -63,6 +77,20 @@ class SignatureCase(NamedTuple):
     """The vendor of every GPU."""
     in_package: bool = False
     """A traceback runs through an installed package, or one was given."""
+    pinned: bool = False
+    """A package that is no framework was given with its version."""
+    installed: Sequence[str] = ()
+    """Requirements, of which one is known to be met."""
+    cuda: str = ""
+    """A specifier that the CUDA which compiles, else the build's, is known to meet."""
+    says: str = ""
+    """A regular expression that the line holds."""
+    near: str = ""
+    """One that the line or the few before it hold."""
+    raised_in: str | None = None
+    """Where the traceback's last frame lies: in a `package`, or in the `program`."""
+    own_file: bool = False
+    """The module that the line names is a file of the program."""
 
 
 class Signature(NamedTuple):
