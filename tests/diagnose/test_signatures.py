@@ -52,6 +52,7 @@ def test_no_name_is_used_twice_and_no_key_is_mistyped():
         "patterns",
         "otherwise",
         "vague",
+        "guess",
         "vendor",
         "source",
         "when",

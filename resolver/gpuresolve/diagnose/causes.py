@@ -25,6 +25,8 @@ class PossibleCause(NamedTuple):
     subjects: tuple[str, ...] = ()
     """The libraries or packages that its lines name."""
     is_vague: bool = False
+    is_guess: bool = False
+    """No line points to it, so its finding has no line number."""
     pins: tuple[Requirement, ...] = ()
     """What its lines ask to have installed."""
     other_pins: tuple[Requirement, ...] = ()
@@ -43,6 +45,10 @@ class PossibleCause(NamedTuple):
     @property
     def lines(self) -> set[int]:
         return {match.line.number for match in self.matches}
+
+    def restate(self, cause: Cause, weight: Prior) -> "PossibleCause":
+        """Return another cause for the same lines."""
+        return PossibleCause(cause, weight, self.matches, is_guess=self.is_guess)
 
     def demote(self, doubt: str, weight: Prior = Prior.LIKELY) -> "PossibleCause":
         """Return it with at most this weight, and with the reason if that is less than it had."""

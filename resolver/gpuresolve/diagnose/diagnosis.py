@@ -120,6 +120,6 @@ def _make_finding(possible: PossibleCause, scene: Scene, name: str) -> Issue:
         message,
         tuple(dict.fromkeys([*evidence, *(confirmation.evidence if confirmation else ())])),
         suggest_remedies(possible, scene),
-        origin=Origin(name, matches[0].line.number) if matches and not cause.guess else None,
+        origin=Origin(name, matches[0].line.number) if matches and not possible.is_guess else None,
         confidence=possible.confidence,
     )

@@ -63,14 +63,14 @@ def _reword(ranked: Sequence[PossibleCause], vendor: Vendor | None) -> list[Poss
             adapted.append(possible)
         elif own := table["instead"].get(vendor, {}).get(cause.name):
             weight = Prior.LIKELY if possible.weight >= Prior.EITHER else possible.weight
-            adapted.append(PossibleCause(load_causes()[own], weight, possible.matches))
+            adapted.append(possible.restate(load_causes()[own], weight))
         elif cause.name in table["kept"]:
             adapted.append(possible._replace(cause=cause._replace(**table["kept"][cause.name])))
         elif cause.name in table["means_cuda"] and any(
             re.search(table["cuda_words"], match.line.text) for match in possible.matches
         ):
             weight = min(possible.weight, Prior.LIKELY)
-            adapted.append(PossibleCause(_load_own("wrong-vendor"), weight, possible.matches))
+            adapted.append(possible.restate(_load_own("wrong-vendor"), weight))
     return _drop_repeats(adapted)
 
 

@@ -1,6 +1,6 @@
 """Rank the causes of a log's messages, using the rules and the log's other messages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from packaging.requirements import Requirement
@@ -23,6 +23,28 @@ _PASSED = "it is only a warning, and a later error stopped the program"
 def rank_causes(scene: Scene, assessment: CauseAssessment) -> list[PossibleCause]:
     """Return the possible causes, likeliest first and each only once."""
     messages = scene.facts.messages
+    known = {name: found for name, found in messages.items() if not load_signatures()[name].guess}
+    ranked = _weigh_all(known, list(list_breaks(scene)), scene, assessment)
+    guesses = _weigh_all(_select_unexplained(messages, ranked), [], scene, assessment)
+    harmful = [possible for possible in ranked if not possible.cause.harmless]
+    passed = [possible for possible in harmful if _was_passed(possible, harmful + guesses)]
+    fatal = [possible for possible in harmful if possible not in passed]
+    leading = [possible for possible in fatal if not possible.is_vague]
+    if not leading:
+        leading = fatal or guesses
+        if not fatal or fatal[0].code is Code.DEPENDENCY_BREAK:
+            leading = [*list_unmet_bounds(scene), *leading]
+    late = [p.demote(_PASSED, Prior.POSSIBLE) for p in passed if not p.is_vague]
+    return _merge_duplicates(leading + late or ranked)
+
+
+def _weigh_all(
+    messages: Mapping[str, Sequence[LogMatch]],
+    breaks: Sequence[PossibleCause],
+    scene: Scene,
+    assessment: CauseAssessment,
+) -> list[PossibleCause]:
+    """Return the causes of these messages and the breaks, likeliest first."""
     matched = [select_case(load_signatures()[n], found, scene) for n, found in messages.items()]
     stated = {
         load_causes()[name].code
@@ -35,7 +57,7 @@ def rank_causes(scene: Scene, assessment: CauseAssessment) -> list[PossibleCause
         for signature, matches in matched
         for position, possible in enumerate(_weigh(signature, matches, assessment, stated))
     ]
-    weighed += ((0, possible) for possible in list_breaks(scene))
+    weighed += ((0, possible) for possible in breaks)
     weighed = [(position, _check_claim(p, scene, assessment)) for position, p in weighed]
     root_first = list(load_causes())
     weighed.sort(
@@ -46,17 +68,19 @@ def rank_causes(scene: Scene, assessment: CauseAssessment) -> list[PossibleCause
             root_first.index(pair[1].cause.name),
         )
     )
-    ranked = [possible for _, possible in weighed]
-    harmful = [possible for possible in ranked if not possible.cause.harmless]
-    passed = [possible for possible in harmful if _was_passed(possible, harmful)]
-    fatal = [possible for possible in harmful if possible not in passed]
-    exact = [possible for possible in fatal if not possible.is_vague]
-    if not exact and (not fatal or fatal[0].code is Code.DEPENDENCY_BREAK):
-        fatal = [*list_unmet_bounds(scene), *fatal]
-    late = [
-        possible.demote(_PASSED, Prior.POSSIBLE) for possible in passed if not possible.is_vague
-    ]
-    return _merge_duplicates([*(exact or fatal), *late] or ranked)
+    return [possible for _, possible in weighed]
+
+
+def _select_unexplained(
+    messages: Mapping[str, Sequence[LogMatch]], ranked: Sequence[PossibleCause]
+) -> dict[str, list[LogMatch]]:
+    """Return the failures to guess from: those that have no cause and are no mere warnings."""
+    explained = {line for possible in ranked for line in possible.lines}
+    return {
+        name: [m for m in found if m.line.number not in explained and not is_warning(m)]
+        for name, found in messages.items()
+        if load_signatures()[name].guess
+    }
 
 
 def _was_passed(possible: PossibleCause, others: Sequence[PossibleCause]) -> bool:
@@ -64,20 +88,23 @@ def _was_passed(possible: PossibleCause, others: Sequence[PossibleCause]) -> boo
     if not all(map(is_warning, possible.matches)):
         return False
     later = [
-        other.cause
+        other
         for other in others
         if max(other.lines) > max(possible.lines) and not all(map(is_warning, other.matches))
     ]
-    if not later or any(cause.code is possible.code for cause in later):
+    if not later or any(other.code is possible.code for other in later):
         return False
     # An error often follows from what was warned of, so a guess is too little against a fact.
-    return later[0].is_off_gpu and not (later[0].guess and possible.weight is Prior.CERTAIN)
+    is_outweighed = later[0].is_guess and possible.weight is Prior.CERTAIN
+    return later[0].cause.is_off_gpu and not is_outweighed
 
 
 def _check_claim(
     possible: PossibleCause, scene: Scene, assessment: CauseAssessment
 ) -> PossibleCause:
     """Return the cause, demoted if the stated facts contradict what its message claims."""
+    if possible.is_guess and not possible.confirmation:
+        return possible._replace(weight=Prior.POSSIBLE)
     if possible.pins and all(map(scene.has, possible.pins)):
         return possible.demote(f"{join_words(possible.pins)} is met already", Prior.POSSIBLE)
     is_doubted = possible.code in assessment.excluded | assessment.unlikely
@@ -115,6 +142,7 @@ def _weigh(
             signature.name,
             tuple(named) if prior > Prior.IF_SHOWN or cause.code is Code.LIBRARY_MISMATCH else (),
             signature.vague,
+            signature.guess,
             tuple(_list_pins(signature, matches)) if is_first else (),
         )
 

@@ -50,8 +50,6 @@ class Cause(NamedTuple):
     """A test that distinguishes it from other causes."""
     any_symptom: bool = False
     """Whether it can explain any failure once the rules confirm it."""
-    guess: bool = False
-    """Whether no line points to it, so that its finding has no line number."""
     harmless: bool = False
     """Whether to report it only if there is no other cause."""
     vendor: Vendor | None = None
@@ -102,6 +100,8 @@ class Signature(NamedTuple):
     """The causes that remain if the rules exclude all the others."""
     vague: bool
     """Whether it counts only if no exact message points to a cause."""
+    guess: bool
+    """Whether it counts only if no message does, as it shows only that something failed."""
     vendor: Vendor | None
     """Whose software writes it, if that is AMD's or Intel's."""
     cases: Sequence[SignatureCase]
@@ -154,7 +154,8 @@ def _parse_signature(name: str, row: Mapping[str, Any]) -> Signature:
         row["patterns"],
         _parse_priors(row),
         row.get("otherwise", ()),
-        "vague" in row,
+        "vague" in row or "guess" in row,
+        "guess" in row,
         _parse_vendor(row),
         [_parse_case(case) for case in row.get("when", ())],
         row.get("overrides", ()),
