@@ -95,4 +95,8 @@ def test_the_reports_that_prompted_signatures(find_misses):
         "sylvester-flows-1": "other",
         "catboost-276": "known-bug",
         "nerfstudio-1534": "other",
+        "minkowskiengine-421": "known-bug",
+        "pycuda-231": "known-bug",
+        "hcluster-9": "dependency-break",
+        "vllm-487": "other",
     }

@@ -72,9 +72,7 @@ def diagnose(
         ranked, unrelated = adapt_diagnosis(ranked, unrelated, scene)
     explained = ranked and ranked[0].weight >= Prior.EITHER
     if not explained and (ranked or facts.get_values("trouble")):
-        # A failed import or download is no symptom of kernels or a driver that do not fit.
-        is_apart = ranked and ranked[0].cause.is_off_gpu
-        ahead = [p for p in unrelated if not is_apart or p.code is Code.COMPANION_MISMATCH]
+        ahead = [p for p in unrelated if not ranked or _may_lie_behind(p, ranked[0], target)]
         ranked, unrelated = [*ahead, *ranked], [p for p in unrelated if p not in ahead]
     findings, warnings = (
         [_make_finding(cause, scene, name) for cause in group]
@@ -97,6 +95,14 @@ def _find_unreported(
         confirmation = assessment.confirmed.get(cause.code)
         if cause.any_symptom and confirmation and cause.code not in reported:
             yield PossibleCause(cause, Prior.POSSIBLE, confirmation=confirmation)
+
+
+def _may_lie_behind(fault: PossibleCause, shown: PossibleCause, target: Target) -> bool:
+    """Return whether a fault of the build is a likelier cause than what the log suggests."""
+    if fault.code is Code.CPU_BUILD and not target.gpus:
+        return False
+    # A failed import or download is no symptom of kernels or a driver that do not fit.
+    return fault.code is Code.COMPANION_MISMATCH or not shown.cause.is_off_gpu
 
 
 def _make_finding(possible: PossibleCause, scene: Scene, name: str) -> Issue:
