@@ -89,7 +89,6 @@ def test_the_reports_that_prompted_signatures(find_misses):
         "llama-cpp-python-880": "driver-not-loaded",
         "pytorch-553": "gpu-too-old",
         "bitsandbytes-598": "dependency-break",
-        "jax-304": None,
         "tensorrt-llm-2620": None,
         "skyrl-1382": "build-toolchain",
         "sylvester-flows-1": "other",
@@ -99,4 +98,6 @@ def test_the_reports_that_prompted_signatures(find_misses):
         "pycuda-231": "known-bug",
         "hcluster-9": "dependency-break",
         "vllm-487": "other",
+        "tddepthanything-8": "other",
+        "k8s-device-plugin-23": "driver-not-loaded",
     }

@@ -53,6 +53,7 @@ def test_no_name_is_used_twice_and_no_key_is_mistyped():
         "otherwise",
         "vague",
         "guess",
+        "unless",
         "vendor",
         "source",
         "when",
@@ -101,6 +102,9 @@ def test_a_message_with_a_subject_has_a_default_for_it():
         "FutureWarning: `resume_download` is no longer supported and will be removed in 1.0",
         "RUN pip install --upgrade transformers\nSuccessfully installed transformers-4.57.1",
         "-- The CUDA compiler identification is NVIDIA 12.8.93\n-- Configuring done",
+        "CMake version: Could not collect\nNvidia driver version: Could not collect",
+        "    Used GPU Memory               : Not available in WDDM driver model",
+        "epoch 2: mean squared error 0.02 on a batch of 64, 0 failed",
         "The meeting room is booked; zoom in on the driver's seat.",
     ],
 )

@@ -7,7 +7,7 @@ from gpuresolve.diagnose.facts import parse_capability
 from gpuresolve.diagnose.log import LogMatch
 from gpuresolve.diagnose.scene import Scene
 from gpuresolve.diagnose.signatures import Signature, SignatureCase
-from gpuresolve.diagnose.surroundings import find_place, get_text, names_own_file
+from gpuresolve.diagnose.surroundings import find_place, get_text, get_warnings, names_own_file
 from gpuresolve.model.versions import parse_pep508, parse_specifier
 
 
@@ -50,6 +50,8 @@ def _fits_line(case: SignatureCase, match: LogMatch, scene: Scene) -> bool:
     if case.says and not re.search(case.says, match.line.text, re.IGNORECASE):
         return False
     if case.near and not re.search(case.near, get_text(match), re.IGNORECASE):
+        return False
+    if case.warned and not re.search(case.warned, get_warnings(match), re.IGNORECASE):
         return False
     if case.own_file and not names_own_file(match):
         return False

@@ -11,8 +11,8 @@ from gpuresolve.catalog.breaks import list_known_errors
 from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.gpus import find_gpu, identify
 from gpuresolve.diagnose.log import LogLine, LogMatch, LogScanner
-from gpuresolve.diagnose.signatures import load_fact_patterns, load_signatures
-from gpuresolve.diagnose.surroundings import is_notice
+from gpuresolve.diagnose.signatures import Signature, load_fact_patterns, load_signatures
+from gpuresolve.diagnose.surroundings import is_notice, is_warning
 from gpuresolve.machine.info import MachineInfo
 from gpuresolve.machine.parser import parse_machine_info
 from gpuresolve.machine.selection import select_gpus
@@ -201,22 +201,30 @@ def _select_messages(matches: Mapping[str, list[LogMatch]]) -> dict[str, list[Lo
         each.name: [
             match._replace(groups={**match.groups, "vendor": each.vendor}) if each.vendor else match
             for match in matches[each.name]
-            if (each.vendor or match.line not in taken) and not (each.vague and is_notice(match))
+            if (each.vendor or match.line not in taken) and _counts(each, match)
         ]
         for each in matched
     }
     return {name: found for name, found in selected.items() if found}
 
 
+def _counts(signature: Signature, match: LogMatch) -> bool:
+    if signature.unless and re.search(signature.unless, match.line.text, re.IGNORECASE):
+        return False
+    return not (signature.vague and is_notice(match))
+
+
 def _drop_overridden(messages: Mapping[str, list[LogMatch]]) -> dict[str, list[LogMatch]]:
     """Return the messages without the matches that a more exact one beside them explains."""
     kept = dict(messages)
     for name, matches in messages.items():
-        for other in load_signatures()[name].overrides:
+        signature = load_signatures()[name]
+        explaining = [own for own in matches if not (signature.vague and is_warning(own))]
+        for other in signature.overrides:
             kept[other] = [
                 match
                 for match in kept.get(other, ())
-                if all(abs(match.line.number - own.line.number) > _NEAR_LINES for own in matches)
+                if all(abs(match.line.number - own.line.number) > _NEAR_LINES for own in explaining)
             ]
     return {name: found for name, found in kept.items() if found}
 

@@ -93,8 +93,8 @@ _PRUNE_AT = (64, 512, 4096)
 _REPORT_BYTES = 16384
 _PRECEDING_BYTES = 600
 _AUTOMATON_BYTES = 24 * 2**20
-# Terminals wrap lines and chat programs curl quotes.
-_LOOSE_FORMS = {" ": r"(?:[\s\x{a0}]+)", "'": r"""['"`\x{2018}\x{2019}]"""}
+# Terminals wrap lines, chat programs curl quotes, and JSON logs escape them.
+_LOOSE_FORMS = {" ": r"(?:[\s\x{a0}]+)", "'": r"""(?:\\*['"`\x{2018}\x{2019}])"""}
 _GAP = r"\.\*|\\S[*+]|\][*+]\??\)"
 
 

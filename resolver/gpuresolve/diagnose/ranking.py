@@ -28,6 +28,8 @@ def rank_causes(scene: Scene, assessment: CauseAssessment) -> list[PossibleCause
     guesses = _weigh_all(_select_unexplained(messages, ranked), [], scene, assessment)
     harmful = [possible for possible in ranked if not possible.cause.harmless]
     passed = [possible for possible in harmful if _was_passed(possible, harmful + guesses)]
+    passed_lines = {line for possible in passed for line in possible.lines}
+    passed += [p for p in harmful if p.is_vague and p.lines <= passed_lines]
     fatal = [possible for possible in harmful if possible not in passed]
     leading = [possible for possible in fatal if not possible.is_vague]
     if not leading:
@@ -92,11 +94,15 @@ def _was_passed(possible: PossibleCause, others: Sequence[PossibleCause]) -> boo
         for other in others
         if max(other.lines) > max(possible.lines) and not all(map(is_warning, other.matches))
     ]
-    if not later or any(other.code is possible.code for other in later):
+    if not later or (possible.weight <= Prior.POSSIBLE and not possible.confirmation):
+        return bool(later)
+    if any(other.code is possible.code is not Code.OTHER for other in later):
         return False
     # An error often follows from what was warned of, so a guess is too little against a fact.
-    is_outweighed = later[0].is_guess and possible.weight is Prior.CERTAIN
-    return later[0].cause.is_off_gpu and not is_outweighed
+    if later[0].is_guess and possible.weight is Prior.CERTAIN:
+        return False
+    is_weak = possible.is_vague and (possible.cause.is_off_gpu or not later[0].is_guess)
+    return later[0].cause.is_off_gpu or is_weak
 
 
 def _check_claim(

@@ -84,7 +84,9 @@ class SignatureCase(NamedTuple):
     says: str = ""
     """A regular expression that the line holds."""
     near: str = ""
-    """One that the line or the few before it hold."""
+    """One that the line or the few before it hold, but for their warnings."""
+    warned: str = ""
+    """One that those warnings hold."""
     raised_in: str | None = None
     """Where the traceback's last frame lies: in a `package`, or in the `program`."""
     own_file: bool = False
@@ -102,6 +104,8 @@ class Signature(NamedTuple):
     """Whether it counts only if no exact message points to a cause."""
     guess: bool
     """Whether it counts only if no message does, as it shows only that something failed."""
+    unless: str
+    """A regular expression for the lines on which it does not count."""
     vendor: Vendor | None
     """Whose software writes it, if that is AMD's or Intel's."""
     cases: Sequence[SignatureCase]
@@ -156,6 +160,7 @@ def _parse_signature(name: str, row: Mapping[str, Any]) -> Signature:
         row.get("otherwise", ()),
         "vague" in row or "guess" in row,
         "guess" in row,
+        row.get("unless", ""),
         _parse_vendor(row),
         [_parse_case(case) for case in row.get("when", ())],
         row.get("overrides", ()),

@@ -22,8 +22,15 @@ class Place(StrEnum):
 
 
 def get_text(match: LogMatch) -> str:
-    """Return its line, after the few before it."""
-    return match.preceding.decode(errors="ignore") + match.line.text
+    """Return its line after the few before it, less their warnings, which are of other things."""
+    lines = match.preceding.decode(errors="ignore").splitlines(keepends=True)
+    return "".join(line for line in lines if not _is_warning_line(line)) + match.line.text
+
+
+def get_warnings(match: LogMatch) -> str:
+    """Return the warnings among the few lines before it."""
+    lines = match.preceding.decode(errors="ignore").splitlines(keepends=True)
+    return "".join(filter(_is_warning_line, lines))
 
 
 def find_place(match: LogMatch) -> Place | None:
@@ -44,11 +51,15 @@ def names_own_file(match: LogMatch) -> bool:
 
 
 def is_warning(match: LogMatch) -> bool:
-    """Return whether its line is marked as a warning, which may go on to quote an error."""
-    warning, error = _WARNING.search(match.line.text), _ERROR.search(match.line.text)
-    return warning is not None and (error is None or warning.start() < error.start())
+    return _is_warning_line(match.line.text)
 
 
 def is_notice(match: LogMatch) -> bool:
     """Return whether its line only announces a later change."""
     return is_warning(match) and _NOTICE.search(match.line.text) is not None
+
+
+def _is_warning_line(line: str) -> bool:
+    """Return whether it is marked as a warning, which may go on to quote an error."""
+    warning, error = _WARNING.search(line), _ERROR.search(line)
+    return warning is not None and (error is None or warning.start() < error.start())
