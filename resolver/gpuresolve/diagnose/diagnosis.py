@@ -72,7 +72,8 @@ def diagnose(
         ranked, unrelated = adapt_diagnosis(ranked, unrelated, scene)
     explained = ranked and ranked[0].weight >= Prior.EITHER
     if not explained and (ranked or facts.get_values("trouble")):
-        ranked, unrelated = [*unrelated, *ranked], []
+        ahead = [p for p in unrelated if not ranked or _may_lie_behind(p, ranked[0], target)]
+        ranked, unrelated = [*ahead, *ranked], [p for p in unrelated if p not in ahead]
     findings, warnings = (
         [_make_finding(cause, scene, name) for cause in group]
         for group in (ranked[:MAX_FINDINGS], unrelated)
@@ -96,6 +97,14 @@ def _find_unreported(
             yield PossibleCause(cause, Prior.POSSIBLE, confirmation=confirmation)
 
 
+def _may_lie_behind(fault: PossibleCause, shown: PossibleCause, target: Target) -> bool:
+    """Return whether a fault of the build is a likelier cause than what the log suggests."""
+    if fault.code is Code.CPU_BUILD and not target.gpus:
+        return False
+    # A failed import or download is no symptom of kernels or a driver that do not fit.
+    return fault.code is Code.COMPANION_MISMATCH or not shown.cause.is_off_gpu
+
+
 def _make_finding(possible: PossibleCause, scene: Scene, name: str) -> Issue:
     cause, matches, confirmation = possible.cause, possible.matches, possible.confirmation
     extension = cause.of_extension and find_extension(possible, scene)
@@ -117,6 +126,6 @@ def _make_finding(possible: PossibleCause, scene: Scene, name: str) -> Issue:
         message,
         tuple(dict.fromkeys([*evidence, *(confirmation.evidence if confirmation else ())])),
         suggest_remedies(possible, scene),
-        origin=Origin(name, matches[0].line.number) if matches and not cause.guess else None,
+        origin=Origin(name, matches[0].line.number) if matches and not possible.is_guess else None,
         confidence=possible.confidence,
     )

@@ -1,40 +1,65 @@
 """Rank the causes of a log's messages, using the rules and the log's other messages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from packaging.requirements import Requirement
 
 from gpuresolve.diagnose.assessment import CauseAssessment
-from gpuresolve.diagnose.breaks import KNOWN_BREAK, list_breaks
+from gpuresolve.diagnose.breaks import KNOWN_BREAK, list_breaks, list_unmet_bounds
 from gpuresolve.diagnose.builds import parse_valid_specs
 from gpuresolve.diagnose.cases import select_case
 from gpuresolve.diagnose.causes import PossibleCause
 from gpuresolve.diagnose.log import LogMatch
 from gpuresolve.diagnose.scene import Scene
 from gpuresolve.diagnose.signatures import Prior, Signature, load_causes, load_signatures
+from gpuresolve.diagnose.surroundings import is_warning
 from gpuresolve.model.issue import Code
 from gpuresolve.text import join_words
+
+_PASSED = "it is only a warning, and a later error stopped the program"
 
 
 def rank_causes(scene: Scene, assessment: CauseAssessment) -> list[PossibleCause]:
     """Return the possible causes, likeliest first and each only once."""
     messages = scene.facts.messages
+    known = {name: found for name, found in messages.items() if not load_signatures()[name].guess}
+    ranked = _weigh_all(known, list(list_breaks(scene)), scene, assessment)
+    guesses = _weigh_all(_select_unexplained(messages, ranked), [], scene, assessment)
+    harmful = [possible for possible in ranked if not possible.cause.harmless]
+    passed = [possible for possible in harmful if _was_passed(possible, harmful + guesses)]
+    passed_lines = {line for possible in passed for line in possible.lines}
+    passed += [p for p in harmful if p.is_vague and p.lines <= passed_lines]
+    fatal = [possible for possible in harmful if possible not in passed]
+    leading = [possible for possible in fatal if not possible.is_vague]
+    if not leading:
+        leading = fatal or guesses
+        if not fatal or fatal[0].code is Code.DEPENDENCY_BREAK:
+            leading = [*list_unmet_bounds(scene), *leading]
+    late = [p.demote(_PASSED, Prior.POSSIBLE) for p in passed if not p.is_vague]
+    return _merge_duplicates(leading + late or ranked)
+
+
+def _weigh_all(
+    messages: Mapping[str, Sequence[LogMatch]],
+    breaks: Sequence[PossibleCause],
+    scene: Scene,
+    assessment: CauseAssessment,
+) -> list[PossibleCause]:
+    """Return the causes of these messages and the breaks, likeliest first."""
     matched = [select_case(load_signatures()[n], found, scene) for n, found in messages.items()]
     stated = {
         load_causes()[name].code
-        for signature in matched
+        for signature, _ in matched
         for name, prior in signature.causes.items()
         if prior is Prior.CERTAIN
     } - {Code.OTHER}
     weighed = [
         (position, possible)
-        for signature in matched
-        for position, possible in enumerate(
-            _weigh(signature, messages[signature.name], assessment, stated)
-        )
+        for signature, matches in matched
+        for position, possible in enumerate(_weigh(signature, matches, assessment, stated))
     ]
-    weighed += ((0, possible) for possible in list_breaks(scene))
+    weighed += ((0, possible) for possible in breaks)
     weighed = [(position, _check_claim(p, scene, assessment)) for position, p in weighed]
     root_first = list(load_causes())
     weighed.sort(
@@ -45,16 +70,47 @@ def rank_causes(scene: Scene, assessment: CauseAssessment) -> list[PossibleCause
             root_first.index(pair[1].cause.name),
         )
     )
-    ranked = [possible for _, possible in weighed]
-    harmful = [possible for possible in ranked if not possible.cause.harmless]
-    exact = [possible for possible in harmful if not possible.is_vague]
-    return _merge_duplicates(exact or harmful or ranked)
+    return [possible for _, possible in weighed]
+
+
+def _select_unexplained(
+    messages: Mapping[str, Sequence[LogMatch]], ranked: Sequence[PossibleCause]
+) -> dict[str, list[LogMatch]]:
+    """Return the failures to guess from: those that have no cause and are no mere warnings."""
+    explained = {line for possible in ranked for line in possible.lines}
+    return {
+        name: [m for m in found if m.line.number not in explained and not is_warning(m)]
+        for name, found in messages.items()
+        if load_signatures()[name].guess
+    }
+
+
+def _was_passed(possible: PossibleCause, others: Sequence[PossibleCause]) -> bool:
+    """Return whether it is only warned of, and the program ran on to an error of another kind."""
+    if not all(map(is_warning, possible.matches)):
+        return False
+    later = [
+        other
+        for other in others
+        if max(other.lines) > max(possible.lines) and not all(map(is_warning, other.matches))
+    ]
+    if not later or (possible.weight <= Prior.POSSIBLE and not possible.confirmation):
+        return bool(later)
+    if any(other.code is possible.code is not Code.OTHER for other in later):
+        return False
+    # An error often follows from what was warned of, so a guess is too little against a fact.
+    if later[0].is_guess and possible.weight is Prior.CERTAIN:
+        return False
+    is_weak = possible.is_vague and (possible.cause.is_off_gpu or not later[0].is_guess)
+    return later[0].cause.is_off_gpu or is_weak
 
 
 def _check_claim(
     possible: PossibleCause, scene: Scene, assessment: CauseAssessment
 ) -> PossibleCause:
     """Return the cause, demoted if the stated facts contradict what its message claims."""
+    if possible.is_guess and not possible.confirmation:
+        return possible._replace(weight=Prior.POSSIBLE)
     if possible.pins and all(map(scene.has, possible.pins)):
         return possible.demote(f"{join_words(possible.pins)} is met already", Prior.POSSIBLE)
     is_doubted = possible.code in assessment.excluded | assessment.unlikely
@@ -92,6 +148,7 @@ def _weigh(
             signature.name,
             tuple(named) if prior > Prior.IF_SHOWN or cause.code is Code.LIBRARY_MISMATCH else (),
             signature.vague,
+            signature.guess,
             tuple(_list_pins(signature, matches)) if is_first else (),
         )
 

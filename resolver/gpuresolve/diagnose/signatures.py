@@ -9,6 +9,14 @@ from gpuresolve.catalog.data import find_bundled_folder, load_table
 from gpuresolve.model.issue import Code
 from gpuresolve.model.target import Vendor
 
+_OFF_GPU = (
+    Code.DEPENDENCY_BREAK,
+    Code.PYTHON_ABI,
+    Code.GLIBC,
+    Code.NO_SUCH_BUILD,
+    Code.BUILD_TOOLCHAIN,
+)
+
 
 class Prior(IntEnum):
     """How strongly a message alone indicates a cause. The lower-case names are data file keys."""
@@ -42,12 +50,16 @@ class Cause(NamedTuple):
     """A test that distinguishes it from other causes."""
     any_symptom: bool = False
     """Whether it can explain any failure once the rules confirm it."""
-    guess: bool = False
-    """Whether no line points to it, so that its finding has no line number."""
     harmless: bool = False
     """Whether to report it only if there is no other cause."""
     vendor: Vendor | None = None
     """Whose software it is about, if that is AMD's or Intel's."""
+    off_gpu: bool = False
+    """Whether it happens with any GPU, driver and build, though its code does not say so."""
+
+    @property
+    def is_off_gpu(self) -> bool:
+        return self.off_gpu or self.code in _OFF_GPU
 
 
 class SignatureCase(NamedTuple):
@@ -63,6 +75,22 @@ class SignatureCase(NamedTuple):
     """The vendor of every GPU."""
     in_package: bool = False
     """A traceback runs through an installed package, or one was given."""
+    pinned: bool = False
+    """A package that is no framework was given with its version."""
+    installed: Sequence[str] = ()
+    """Requirements, of which one is known to be met."""
+    cuda: str = ""
+    """A specifier that the CUDA which compiles, else the build's, is known to meet."""
+    says: str = ""
+    """A regular expression that the line holds."""
+    near: str = ""
+    """One that the line or the few before it hold, but for their warnings."""
+    warned: str = ""
+    """One that those warnings hold."""
+    raised_in: str | None = None
+    """Where the traceback's last frame lies: in a `package`, or in the `program`."""
+    own_file: bool = False
+    """The module that the line names is a file of the program."""
 
 
 class Signature(NamedTuple):
@@ -74,6 +102,10 @@ class Signature(NamedTuple):
     """The causes that remain if the rules exclude all the others."""
     vague: bool
     """Whether it counts only if no exact message points to a cause."""
+    guess: bool
+    """Whether it counts only if no message does, as it shows only that something failed."""
+    unless: str
+    """A regular expression for the lines on which it does not count."""
     vendor: Vendor | None
     """Whose software writes it, if that is AMD's or Intel's."""
     cases: Sequence[SignatureCase]
@@ -126,7 +158,9 @@ def _parse_signature(name: str, row: Mapping[str, Any]) -> Signature:
         row["patterns"],
         _parse_priors(row),
         row.get("otherwise", ()),
-        "vague" in row,
+        "vague" in row or "guess" in row,
+        "guess" in row,
+        row.get("unless", ""),
         _parse_vendor(row),
         [_parse_case(case) for case in row.get("when", ())],
         row.get("overrides", ()),
