@@ -34,14 +34,14 @@ def confined():
 
 @pytest.fixture
 def work():
-    with scratch_folder() as folder:
-        yield Workspace(folder)
+    with scratch_folder() as folder, ExitStack() as cleanup:
+        yield Workspace(folder, cleanup)
 
 
 @pytest.fixture(scope="module")
 def module_work():
-    with scratch_folder() as folder:
-        yield Workspace(folder)
+    with scratch_folder() as folder, ExitStack() as cleanup:
+        yield Workspace(folder, cleanup)
 
 
 @pytest.fixture

@@ -28,6 +28,8 @@ class Images:
         self._buildah = [program("buildah"), *folders]
         if os.geteuid() != 0:
             pytest.skip("debootstrap needs root")
+        # A container that is left keeps its layers mounted.
+        work.cleanup.callback(self.buildah, "rm", "--all")
 
     def buildah(self, *words, **options):
         return run(*self._buildah, *words, env={"BUILDAH_ISOLATION": "chroot"}, **options)

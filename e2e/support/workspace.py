@@ -6,8 +6,10 @@ from e2e.support import environments, outputs
 
 
 class Workspace:
-    def __init__(self, folder):
+    def __init__(self, folder, cleanup):
         self.folder = folder
+        self.cleanup = cleanup
+        """An ExitStack, which is closed before the folder is deleted."""
         self._numbers = itertools.count(1)
 
     def new_path(self, kind):
