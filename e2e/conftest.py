@@ -18,17 +18,19 @@ def scratch_folder():
 
 
 def pytest_configure(config):
-    """All workers share the installers' caches. E2E_DOWNLOADS names a folder to keep them in."""
-    if not os.environ.get("E2E_DOWNLOADS"):
+    """Name the folder that all workers share, which they inherit."""
+    if not os.environ.get("E2E_SHARED"):
         stack = ExitStack()
-        os.environ["E2E_DOWNLOADS"] = str(stack.enter_context(scratch_folder()))
+        shared = os.environ.get("E2E_DOWNLOADS") or stack.enter_context(scratch_folder())
+        os.environ["E2E_SHARED"] = str(Path(shared).resolve())
         config.add_cleanup(stack.close)
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def confined():
-    with pytest.MonkeyPatch.context() as patch:
-        guard.confine(patch, Path(os.environ["E2E_DOWNLOADS"]).resolve())
+    """Unless E2E_DOWNLOADS keeps them, caches end with their file: together they exceed 50 GB."""
+    with pytest.MonkeyPatch.context() as patch, scratch_folder() as folder:
+        guard.confine(patch, Path(os.environ.get("E2E_DOWNLOADS") or folder).resolve())
         yield
 
 

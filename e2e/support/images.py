@@ -95,7 +95,7 @@ class Images:
 
 
 def _bootstrapped(release):
-    root = Path(os.environ["E2E_DOWNLOADS"], f"debian-{release}").resolve()
+    root = Path(os.environ["E2E_SHARED"], f"debian-{release}")
     if not root.exists():
         partial = root.with_suffix(".partial")
         run(program("debootstrap"), "--variant=minbase", release, partial, _debian_mirror())
