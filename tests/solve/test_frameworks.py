@@ -152,3 +152,15 @@ def test_a_conflict_names_both_requirements(plan):
 def test_a_driver_ceiling_warns_only_above_it(plan, driver, warns):
     document = plan(f"tensorflow==2.2.0 --gpu 2080Ti --driver {driver} --platform win-64")
     assert ("driver-advisory" in codes(document["warnings"])) == warns
+
+
+def test_one_framework_may_not_hold_a_dependency_where_it_breaks_another(plan):
+    """torch 2.1 needs typing-extensions 4 without saying so, and this TensorFlow pins 3.7."""
+    document = plan("tensorflow==2.6.2 --framework torch --gpu T4 --driver 560")
+    assert {each["name"]: each["version"] for each in document["packages"]}["torch"] == "2.0.1"
+
+
+@pytest.mark.parametrize("version", ["2.20.0", "2.21.0", "2.22.0"])
+def test_tensorflow_is_kept_from_the_numpy_that_breaks_its_import(cli, version):
+    pins = cli(f"--framework tensorflow=={version} --gpu T4 --platform linux-64 --emit pip").out
+    assert "numpy<2.6" in pins.splitlines()

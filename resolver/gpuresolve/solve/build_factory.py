@@ -229,8 +229,13 @@ class BuildFactory(Factory):
 
     @cached_property
     def _meets_packages(self) -> bool:
-        """Whether the graph may limit ordinary packages. If not, no known break is looked up."""
-        return self.finder.has_index or not all(map(self._projects.find, self._asked))
+        """Whether a build's dependencies may be limited from outside, as by another framework.
+
+        If not, no known break is looked up.
+        """
+        families = set(map(self._projects.get_family, self._asked))
+        is_one_framework = len(families) < 2 and all(map(self._projects.find, self._asked))
+        return self.finder.has_index or not is_one_framework
 
     def get_order(self, identifier: Identifier) -> Kind:
         is_early = identifier.kind is Kind.LIBRARY and self._planner.is_shared(identifier.name)
