@@ -114,3 +114,14 @@ def test_a_healthy_or_unrelated_log_has_no_findings(log):
 
 def test_a_vendors_signature_has_a_source():
     assert [name for name, row in ROWS if "vendor" in row and not row.get("source")] == []
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "warning: manifest_maker: standard file 'setup.py' not found",
+        "medium.pt exists, but the SHA256 checksum does not match; re-downloading the file",
+    ],
+)
+def test_a_remark_that_shares_words_with_an_error_has_no_findings(log):
+    assert codes(log) == []
