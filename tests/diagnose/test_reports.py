@@ -99,5 +99,6 @@ def test_the_reports_that_prompted_signatures(find_misses):
         "hcluster-9": "dependency-break",
         "vllm-487": "other",
         "tddepthanything-8": "other",
+        "submitit-1619": None,
         "k8s-device-plugin-23": "driver-not-loaded",
     }

@@ -35,12 +35,10 @@ def list_breaks(scene: Scene) -> Iterator[PossibleCause]:
 
 
 def list_unmet_bounds(scene: Scene) -> Iterator[PossibleCause]:
-    """Yield a cause for each break between the installed releases, where the log shows a failure.
+    """Yield a cause for each break between the installed releases.
 
     Only packages that were given or are in the traceback count: the others may not have run.
     """
-    if not scene.facts.get_values("trouble"):
-        return
     for name in scene.involved:
         version = scene.installed.get(name)
         for known in scene.catalog.breaks.find(name, version) if version else ():

@@ -13,11 +13,11 @@ from gpuresolve.diagnose.causes import PossibleCause
 from gpuresolve.diagnose.log import LogMatch
 from gpuresolve.diagnose.scene import Scene
 from gpuresolve.diagnose.signatures import Prior, Signature, load_causes, load_signatures
-from gpuresolve.diagnose.surroundings import is_warning
+from gpuresolve.diagnose.surroundings import is_own_mistake, is_remark, is_warning
 from gpuresolve.model.issue import Code
 from gpuresolve.text import join_words
 
-_PASSED = "it is only a warning, and a later error stopped the program"
+_SURVIVED = "it is only a warning, and a later error stopped the program"
 
 
 def rank_causes(scene: Scene, assessment: CauseAssessment) -> list[PossibleCause]:
@@ -27,17 +27,25 @@ def rank_causes(scene: Scene, assessment: CauseAssessment) -> list[PossibleCause
     ranked = _weigh_all(known, list(list_breaks(scene)), scene, assessment)
     guesses = _weigh_all(_select_unexplained(messages, ranked), [], scene, assessment)
     harmful = [possible for possible in ranked if not possible.cause.harmless]
-    passed = [possible for possible in harmful if _was_passed(possible, harmful + guesses)]
-    passed_lines = {line for possible in passed for line in possible.lines}
-    passed += [p for p in harmful if p.is_vague and p.lines <= passed_lines]
-    fatal = [possible for possible in harmful if possible not in passed]
-    leading = [possible for possible in fatal if not possible.is_vague]
-    if not leading:
-        leading = fatal or guesses
-        if not fatal or fatal[0].code is Code.DEPENDENCY_BREAK:
-            leading = [*list_unmet_bounds(scene), *leading]
-    late = [p.demote(_PASSED, Prior.POSSIBLE) for p in passed if not p.is_vague]
-    return _merge_duplicates(leading + late or ranked)
+    survived = _select_survived(harmful, guesses)
+    fatal = [possible for possible in harmful if possible not in survived]
+    late = [p.demote(_SURVIVED, Prior.POSSIBLE) for p in survived if not p.is_vague]
+    return _merge_duplicates(_select_leading(fatal, guesses, scene) + late or ranked)
+
+
+def _select_leading(
+    fatal: list[PossibleCause], guesses: list[PossibleCause], scene: Scene
+) -> list[PossibleCause]:
+    """Return the causes of exact messages, else those of vague ones, else the guesses.
+
+    Releases that break each other come before a guess or a vague word of dependencies.
+    """
+    if exact := [possible for possible in fatal if not possible.is_vague]:
+        return exact
+    leading = fatal or guesses
+    if leading and (leading[0].is_guess or leading[0].code is Code.DEPENDENCY_BREAK):
+        return [*list_unmet_bounds(scene), *leading]
+    return leading
 
 
 def _weigh_all(
@@ -76,33 +84,48 @@ def _weigh_all(
 def _select_unexplained(
     messages: Mapping[str, Sequence[LogMatch]], ranked: Sequence[PossibleCause]
 ) -> dict[str, list[LogMatch]]:
-    """Return the failures to guess from: those that have no cause and are no mere warnings."""
+    """Return the failures to guess from: those that have no cause yet."""
     explained = {line for possible in ranked for line in possible.lines}
     return {
-        name: [m for m in found if m.line.number not in explained and not is_warning(m)]
+        name: [m for m in found if m.line.number not in explained and _needs_guess(m)]
         for name, found in messages.items()
         if load_signatures()[name].guess
     }
 
 
-def _was_passed(possible: PossibleCause, others: Sequence[PossibleCause]) -> bool:
-    """Return whether it is only warned of, and the program ran on to an error of another kind."""
-    if not all(map(is_warning, possible.matches)):
+def _needs_guess(match: LogMatch) -> bool:
+    return not (is_warning(match) or is_remark(match) or is_own_mistake(match))
+
+
+def _select_survived(
+    harmful: list[PossibleCause], guesses: list[PossibleCause]
+) -> list[PossibleCause]:
+    """Return the causes of the warnings that the program survived, to fail on something else."""
+    errors = [possible for possible in harmful + guesses if not _is_only_warned(possible)]
+    warned = [p for p in harmful if _is_only_warned(p) and _gives_way(p, errors)]
+    lines = {line for possible in warned for line in possible.lines}
+    return warned + [p for p in harmful if p.is_vague and p.lines <= lines]
+
+
+def _is_only_warned(possible: PossibleCause) -> bool:
+    return all(map(is_warning, possible.matches))
+
+
+def _gives_way(warned: PossibleCause, errors: Sequence[PossibleCause]) -> bool:
+    """Return whether an error follows the warning that its cause does not explain."""
+    later = [error for error in errors if max(error.lines) > max(warned.lines)]
+    if not later:
         return False
-    later = [
-        other
-        for other in others
-        if max(other.lines) > max(possible.lines) and not all(map(is_warning, other.matches))
-    ]
-    if not later or (possible.weight <= Prior.POSSIBLE and not possible.confirmation):
-        return bool(later)
-    if any(other.code is possible.code is not Code.OTHER for other in later):
+    if warned.weight <= Prior.POSSIBLE and not warned.confirmation:
+        return True
+    if any(error.code is warned.code is not Code.OTHER for error in later):
         return False
+    likeliest = later[0]
     # An error often follows from what was warned of, so a guess is too little against a fact.
-    if later[0].is_guess and possible.weight is Prior.CERTAIN:
+    if likeliest.is_guess and warned.weight is Prior.CERTAIN:
         return False
-    is_weak = possible.is_vague and (possible.cause.is_off_gpu or not later[0].is_guess)
-    return later[0].cause.is_off_gpu or is_weak
+    is_weak = warned.is_vague and (warned.cause.is_off_gpu or not likeliest.is_guess)
+    return likeliest.cause.is_off_gpu or is_weak
 
 
 def _check_claim(

@@ -88,7 +88,7 @@ class SignatureCase(NamedTuple):
     warned: str = ""
     """One that those warnings hold."""
     raised_in: str | None = None
-    """Where the traceback's last frame lies: in a `package`, or in the `program`."""
+    """Where the traceback's last frame lies: in a `package`, in the `program`, or `unknown`."""
     own_file: bool = False
     """The module that the line names is a file of the program."""
 

@@ -12,6 +12,16 @@ _STANDARD = re.compile(r"(?i)[/\\]lib(?:64)?[/\\]+(?:python[\d.]+t?[/\\])?(?:\w+
 _WARNING = re.compile(r"Warning\b|\bWARN(?:ING)?\b|(?:^|[ \[])W(?:\d{4} |[]:]| \w+/)|\bwarning:")
 _ERROR = re.compile(r"(?:Error|Exception): |\bERROR\b")
 _NOTICE = re.compile(r"(?:Future|Deprecation)Warning")
+# Python's logging, then glog.
+_REMARK = re.compile(r"\b(?:INFO|DEBUG)\b|(?:^|[ \[])I(?:\d{4} | \w+/)")
+_PASSED_TEST = re.compile(r"(?:^|::.* )(?:PASSED|SKIPPED|XFAIL)\b")
+_PLAIN_ERROR = re.compile(
+    r"\b(?:Assertion|Attribute|FileNotFound|Indentation|Index|Key|Name|Recursion|Syntax|Type"
+    r"|UnboundLocal|Value|ZeroDivision)Error\b"
+)
+_OF_THE_STACK = re.compile(
+    r"(?i)cuda|cudnn|gpu|nvidia|rocm|triton|\bsm_?\d|capabilit|metaclass|version.*\d\.\d"
+)
 
 
 class Place(StrEnum):
@@ -19,6 +29,7 @@ class Place(StrEnum):
 
     PACKAGE = "package"
     PROGRAM = "program"
+    UNKNOWN = "unknown"
 
 
 def get_text(match: LogMatch) -> str:
@@ -33,14 +44,16 @@ def get_warnings(match: LogMatch) -> str:
     return "".join(filter(_is_warning_line, lines))
 
 
-def find_place(match: LogMatch) -> Place | None:
+def find_place(match: LogMatch) -> Place:
     """Return where the last frame before it lies, passing over the standard library's."""
     for path in reversed(_FRAME.findall(get_text(match))):
         if _INSTALLED.search(path):
             return Place.PACKAGE
+        if path.startswith("..."):  # Whoever pasted it has cut off the folder.
+            return Place.UNKNOWN
         if not _STANDARD.search(path):
             return Place.PROGRAM
-    return None
+    return Place.UNKNOWN
 
 
 def names_own_file(match: LogMatch) -> bool:
@@ -55,11 +68,28 @@ def is_warning(match: LogMatch) -> bool:
 
 
 def is_notice(match: LogMatch) -> bool:
-    """Return whether its line only announces a later change."""
-    return is_warning(match) and _NOTICE.search(match.line.text) is not None
+    """Return whether its line only announces a later change, or a test that did not fail."""
+    line = match.line.text
+    return bool((is_warning(match) and _NOTICE.search(line)) or _PASSED_TEST.search(line))
+
+
+def is_remark(match: LogMatch) -> bool:
+    """Return whether its line is logged at a level below that of a warning."""
+    return _is_marked(match.line.text, _REMARK)
+
+
+def is_own_mistake(match: LogMatch) -> bool:
+    """Return whether it is a plain error in the program's own code, with no word of the stack."""
+    line = match.line.text
+    is_plain = _PLAIN_ERROR.search(line) and not _OF_THE_STACK.search(line)
+    return bool(is_plain) and find_place(match) is Place.PROGRAM
 
 
 def _is_warning_line(line: str) -> bool:
-    """Return whether it is marked as a warning, which may go on to quote an error."""
-    warning, error = _WARNING.search(line), _ERROR.search(line)
-    return warning is not None and (error is None or warning.start() < error.start())
+    return _is_marked(line, _WARNING)
+
+
+def _is_marked(line: str, level: re.Pattern[str]) -> bool:
+    """Return whether the line is logged at that level, though it may go on to quote an error."""
+    mark, error = level.search(line), _ERROR.search(line)
+    return mark is not None and (error is None or mark.start() < error.start())
