@@ -118,3 +118,8 @@ def test_stated_releases_that_break_each_other_explain_an_unknown_error(diagnose
 def test_tensorrt_is_not_said_to_have_dropped_the_newest_gpus(causes):
     log = "Target GPU SM 120 is not supported by this TensorRT release."
     assert causes(log) == ["gpu-too-new likely"]
+
+
+def test_metadata_that_pip_refuses_is_mended_by_an_earlier_pip(diagnose):
+    log = "WARNING: Ignoring version 2.0.6 of omegaconf since it has invalid metadata:"
+    assert "pip<24.1" in diagnose(log)["findings"][0]["remedies"][0]["message"]

@@ -7,7 +7,7 @@ from gpuresolve.diagnose.facts import parse_capability
 from gpuresolve.diagnose.log import LogMatch
 from gpuresolve.diagnose.scene import Scene
 from gpuresolve.diagnose.signatures import Signature, SignatureCase
-from gpuresolve.diagnose.surroundings import find_place, get_text, get_warnings, names_own_file
+from gpuresolve.diagnose.surroundings import find_place, names_own_file, read_context, read_warnings
 from gpuresolve.model.versions import parse_pep508, parse_specifier
 
 
@@ -16,8 +16,10 @@ def select_case(
 ) -> tuple[Signature, Sequence[LogMatch]]:
     """Return the signature with the causes of its first case that holds, and that case's lines."""
     for case in signature.cases:
-        if _fits_scene(case, scene) and (own := [m for m in matches if _fits_line(case, m, scene)]):
-            return signature._replace(causes=case.causes), own
+        if not _fits_scene(case, scene):
+            continue
+        if fitting := [match for match in matches if _fits_line(case, match, scene)]:
+            return signature._replace(causes=case.causes), fitting
     return signature, matches
 
 
@@ -49,9 +51,9 @@ def _fits_line(case: SignatureCase, match: LogMatch, scene: Scene) -> bool:
             return False
     if case.says and not re.search(case.says, match.line.text, re.IGNORECASE):
         return False
-    if case.near and not re.search(case.near, get_text(match), re.IGNORECASE):
+    if case.near and not re.search(case.near, read_context(match), re.IGNORECASE):
         return False
-    if case.warned and not re.search(case.warned, get_warnings(match), re.IGNORECASE):
+    if case.warned and not re.search(case.warned, read_warnings(match), re.IGNORECASE):
         return False
     if case.own_file and not names_own_file(match):
         return False

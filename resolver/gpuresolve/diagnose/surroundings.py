@@ -32,13 +32,13 @@ class Place(StrEnum):
     UNKNOWN = "unknown"
 
 
-def get_text(match: LogMatch) -> str:
+def read_context(match: LogMatch) -> str:
     """Return its line after the few before it, less their warnings, which are of other things."""
     lines = match.preceding.decode(errors="ignore").splitlines(keepends=True)
     return "".join(line for line in lines if not _is_warning_line(line)) + match.line.text
 
 
-def get_warnings(match: LogMatch) -> str:
+def read_warnings(match: LogMatch) -> str:
     """Return the warnings among the few lines before it."""
     lines = match.preceding.decode(errors="ignore").splitlines(keepends=True)
     return "".join(filter(_is_warning_line, lines))
@@ -46,7 +46,7 @@ def get_warnings(match: LogMatch) -> str:
 
 def find_place(match: LogMatch) -> Place:
     """Return where the last frame before it lies, passing over the standard library's."""
-    for path in reversed(_FRAME.findall(get_text(match))):
+    for path in reversed(_FRAME.findall(read_context(match))):
         if _INSTALLED.search(path):
             return Place.PACKAGE
         if path.startswith("..."):  # Whoever pasted it has cut off the folder.
@@ -58,9 +58,10 @@ def find_place(match: LogMatch) -> Place:
 
 def names_own_file(match: LogMatch) -> bool:
     """Return whether the module that it names is a file of the program, and not installed."""
-    name = re.escape(match.groups.get("subject", ""))
-    paths = re.findall(rf"""["(]((?:[^"()\n]{{0,300}}[/\\])?{name}\.py)[")]""", get_text(match))
-    return any(not (_INSTALLED.search(path) or _STANDARD.search(path)) for path in paths)
+    module = r"[/\\]+".join(map(re.escape, match.groups.get("subject", "").split(".")))
+    path = rf"""(?:[^"()\n]{{0,300}}[/\\])?{module}(?:[/\\]+__init__)?\.py"""
+    paths = re.findall(rf"""["(]({path})[")]""", read_context(match))
+    return any(not (_INSTALLED.search(found) or _STANDARD.search(found)) for found in paths)
 
 
 def is_warning(match: LogMatch) -> bool:
