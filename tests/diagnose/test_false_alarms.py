@@ -38,3 +38,15 @@ def test_a_plain_bug_of_the_program_has_no_findings(causes, name, options):
 )
 def test_a_wrong_call_in_the_program_is_first_taken_for_its_own(causes, error, options):
     assert causes(TRACEBACK + error, options)[0] == "other possible"
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "Cell In[3], line 2",
+        '  File "<stdin>", line 1, in <module>',
+        '  File "/home/user/project/lib/model.py", line 1, in f',
+    ],
+)
+def test_a_notebook_and_a_folder_named_lib_are_the_program(causes, frame, options):
+    assert causes(f"{frame}\nKeyError: 'label'", options) == []

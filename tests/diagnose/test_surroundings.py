@@ -6,6 +6,8 @@ from tests.diagnose.test_reports import options_of, read_own
 
 PACKAGE = '  File "/e/lib/python3.12/site-packages/{}.py", line 1, in f\n'
 PROGRAM = '  File "/home/user/{}.py", line 1, in <module>\n'
+STANDARD = '  File "/e/lib/python3.12/concurrent/futures/_base.py", line 1, in result\n'
+IPYTHON = "File /e/lib/python3.12/site-packages/a/b.py:12, in f(x)\n"
 NO_NAME = "AttributeError: module 'tensorflow' has no attribute 'keras'"
 HALF = "AttributeError: partially initialized module 'cv2' has no attribute 'imread'"
 NO_MODULE = "ModuleNotFoundError: No module named 'mmcv._ext'"
@@ -61,6 +63,8 @@ def test_the_first_finding(causes, log, options, first):
     [
         (PACKAGE.format("a/b") + "KeyError: 'x'", "none", "dependency-break"),
         (PACKAGE.format("a/b") + "AssertionError", "none", "known-bug"),
+        (PACKAGE.format("a/b") + STANDARD + "AssertionError", "none", "known-bug"),
+        ("Cell In[1], line 1\n" + IPYTHON + "AssertionError", "none", "known-bug"),
         (PACKAGE.format("a/b") + "SyntaxError: invalid syntax", "none", "python-abi"),
         (PACKAGE.format("torch/nn/functional") + "ValueError: bad mode", "none", "other"),
         (PACKAGE.format("a/triton_ops") + "AssertionError", "T4", "gpu-too-old"),

@@ -6,9 +6,14 @@ from enum import StrEnum
 from gpuresolve.diagnose.log import LogMatch
 
 # CPython's frames, then IPython's and rich's. Pasted ones often lack their start.
-_FRAME = re.compile(r"""([^"\n]{1,300}\.py)(?:", line \d|:?\d* in \S)""")
+_FILE_FRAME = r"""([^"\n]{1,300}\.py)(?:", line \d|:?\d* in \S|:\d+, in \S)"""
+_TYPED_FRAME = r"Cell In ?\[\d|<ipython-input-|<stdin>"
+_FRAME = re.compile(f"{_FILE_FRAME}|{_TYPED_FRAME}")
 _INSTALLED = re.compile(r"(?i)-packages[/\\]|\.egg[/\\]")
-_STANDARD = re.compile(r"(?i)[/\\]lib(?:64)?[/\\]+(?:python[\d.]+t?[/\\])?(?:\w+[/\\]+)?\w+\.py")
+# Only Windows has the standard library directly in `lib`.
+_STANDARD = re.compile(
+    r"(?i)/lib(?:64)?/python[\d.]+t?/(?:\w+/)*\w+\.py|\\lib\\+(?:\w+\\+)*\w+\.py"
+)
 _WARNING = re.compile(r"Warning\b|\bWARN(?:ING)?\b|(?:^|[ \[])W(?:\d{4} |[]:]| \w+/)|\bwarning:")
 _ERROR = re.compile(r"(?:Error|Exception): |\bERROR\b")
 _NOTICE = re.compile(r"(?:Future|Deprecation)Warning")
