@@ -102,3 +102,23 @@ def test_the_reports_that_prompted_signatures(find_misses):
         "submitit-1619": None,
         "k8s-device-plugin-23": "driver-not-loaded",
     }
+
+
+def test_the_reports_that_no_signature_has_seen(find_misses):
+    reports = read_own("held_out")
+    assert not {r["source"] for r in reports} & {r["source"] for r in read_own("development")}
+    assert len(reports) == 40
+    assert find_misses(reports) == {
+        "pytorch-39723": "other",
+        "kraken-194": "out-of-memory",
+        "vllm-46436": "companion-mismatch",
+        "xformers-641": None,
+        "onnxruntime-8907": "dependency-break",
+        "ctranslate2-2006": None,
+        "cupy-1073": "cuda-library-missing",
+        "tensorflow-10154": "dependency-break",
+        "pvnet-79": None,
+        "nvidia-docker-1542": None,
+        # Of the ten after the thirty
+        "deforum-stable-diffusion-177": "build-toolchain",
+    }
