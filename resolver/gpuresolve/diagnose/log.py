@@ -147,11 +147,12 @@ class LogScanner:
         """Return the matches of each name that has any, in the order of the log."""
         found: dict[str, list[LogMatch]] = {}
         counts: Counter[_Pattern] = Counter()
-        seen, first_line, sets = b"", 1, self._sets
+        seen, first_line, sets, sought = b"", 1, self._sets, self._patterns
         for number, chunk in enumerate(chunks):
             # A pattern that has all its matches would only slow the rest of a long log.
-            if number in _PRUNE_AT and MAX_MATCHES in counts.values():
-                sets = _compile_sets([p for p in self._patterns if counts[p] < MAX_MATCHES])
+            if number in _PRUNE_AT and any(counts[p] == MAX_MATCHES for p in sought):
+                sought = [p for p in sought if counts[p] < MAX_MATCHES]
+                sets = _compile_sets(sought)
             text = seen + chunk.encode(errors="replace")
             for pattern in chain.from_iterable(group.search(text) for group in sets):
                 log_matches = self._iter_matches(pattern, text, len(seen), first_line)
