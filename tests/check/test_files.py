@@ -90,8 +90,11 @@ def test_where_the_wheel_is_missing_or_unknown(check_file, text, codes, warning)
         ("tensorflow==2.8.0\nnumpy<2", "3.10", ["dependency-break"]),
         ("tensorflow==2.15.1\nnumpy==2.0.0", "3.10", ["dependency-break"]),
         # Only its wheel for Python 3.14 asks for a later h5py.
-        ("tensorflow==2.22.0\nh5py==3.14.0", "3.12", []),
-        ("tensorflow==2.22.0\nh5py==3.14.0", "3.14", ["dependency-break"]),
+        ("tensorflow==2.22.0\nh5py==3.14.0\nnumpy<2.6", "3.12", []),
+        ("tensorflow==2.22.0\nh5py==3.14.0\nnumpy<2.6", "3.14", ["dependency-break"]),
+        # NumPy 2.6 needs Python 3.12.
+        ("tensorflow==2.22.0", "3.11", []),
+        ("tensorflow==2.22.0", "3.12", ["dependency-break"]),
         ("torch==2.5.1\nnvidia-cudnn-cu12==8.9.2.26", "3.10", ["cudnn-mismatch"]),
     ],
 )
