@@ -177,3 +177,12 @@ def test_a_macs_remedy_keeps_its_gpu(cli, plan):
 def test_jetpacks_own_cuda_is_preferred(plan):
     words = "torch==2.12.0 --gpu 'Jetson Thor' --jetpack 7.0 --platform linux-aarch64"
     assert plan(words)["variants"] == ["cu130"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "is_waived"), [("torch==2.14.0 --gpu B580", True), ("torch==2.8.0 --gpu T4", False)]
+)
+def test_a_dockerfile_waives_the_rule_on_pins_only_for_a_bare_name(cli, asked, is_waived):
+    lines = cli(f"{asked} --platform linux-64 --offline --emit docker").out.splitlines()
+    assert ("        triton-xpu" in lines) is is_waived
+    assert ("# hadolint ignore=DL3013" in lines) is is_waived

@@ -1,5 +1,6 @@
 """Write the requirement lines with which pip and uv take exactly the plan's wheels."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -53,6 +54,11 @@ class PinLines(NamedTuple):
     @property
     def lines(self) -> list[PinLine]:
         return [*self.frameworks, *self.others]
+
+    @property
+    def has_bare_name(self) -> bool:
+        """Whether a line leaves the release to pip, as where a build's own pin is unread."""
+        return any(re.fullmatch(r"[\w.,\[\]-]+", pin.requirement) for pin in self.lines)
 
     @property
     def options(self) -> list[tuple[str, str]]:
