@@ -84,6 +84,8 @@ class BruteForce:
             *build.requires,
             *(trap.constraint for trap in CATALOG.find_known_issues(build) if trap.constraint),
         ]
+        if not build.channel:
+            texts += (str(row.bound) for row in CATALOG.breaks.find(build.project, build.version))
         texts += (spec for spec in build.conda_depends if spec.startswith("numpy "))
         assumed = BestForTarget(
             self.catalog, self.request, self.target
