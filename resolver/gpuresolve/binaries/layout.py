@@ -9,13 +9,15 @@ import re
 import struct
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from itertools import islice
 from typing import NamedTuple
+
+from gpuresolve.binaries.searching import find_any
 
 _HEAD_SIZE = 2**16
 _MAX_TABLE_SIZE = 2**22
 _MAX_NAME_LENGTH = 160
 _MAX_NAME_MATCHES = 100_000
-_MAX_SEARCHES = 2_000_000
 _NAME = re.compile(rb"[!-~]{1,%d}(?=\0)" % (_MAX_NAME_LENGTH - 1))
 
 
@@ -68,8 +70,6 @@ class _Elf:
         *(b".hip_fatbin", b".rocm_kpack_ref", b"__CLANG_OFFLOAD_BUNDLE__sycl", b"libsycl"),
         *(b"libamd", b"libhip", b"libhsa", b"libroc", b"librccl", b"libMIOpen", b"libmigraphx"),
     )
-    # Each search is a pass over the file, so one serves for all libraries.
-    needles = tuple(dict.fromkeys(b"lib" if p.startswith(b"lib") else p for p in prefixes))
     _LOAD, _DYNAMIC = 1, 2
     _NEEDED, _STRTAB = 1, 5
 
@@ -103,7 +103,6 @@ class _Pe:
         *(b"cusparse64_", b"nvrtc64_", b"torch_c", b"c10.dll", b"?torchCheckFail"),
         *(b"amdhip64", b"sycl"),
     )
-    needles = prefixes
 
     def __init__(self, head: bytes) -> None:
         (start,) = struct.unpack_from("<I", head, 60)
@@ -133,7 +132,7 @@ class ObjectLayout:
     def __init__(self) -> None:
         self._format: _Elf | _Pe | None = None
         self._names: dict[int, str] = {}
-        self._name_matches = self._searches = 0
+        self._name_matches = 0
 
     def stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Yield the file's bytes unchanged, recording its tables and names."""
@@ -145,8 +144,7 @@ class ObjectLayout:
                 for table in self._format.tables:
                     table.collect(offset, chunk)
                 window = overlap + chunk
-                for needle in self._format.needles:
-                    self._record_names(needle, self._format.prefixes, window, offset - len(overlap))
+                self._record_names(self._format.prefixes, window, offset - len(overlap))
                 overlap = window[-_MAX_NAME_LENGTH:]
             offset += len(chunk)
             yield chunk
@@ -178,17 +176,11 @@ class ObjectLayout:
             return early if "libc.so.6" in early else set()
         return {self._names[at] for at in self._format.list_import_offsets() if at in self._names}
 
-    def _record_names(
-        self, needle: bytes, prefixes: tuple[bytes, ...], window: bytes, offset: int
-    ) -> None:
-        index = window.find(needle)
-        while index >= 0 and self._searches < _MAX_SEARCHES:
-            self._searches += 1
-            if self._name_matches < _MAX_NAME_MATCHES and window.startswith(prefixes, index):
-                self._name_matches += 1
-                if name := _NAME.match(window, index):
-                    self._names[offset + index] = name[0].decode()
-            index = window.find(needle, index + len(needle))
+    def _record_names(self, prefixes: tuple[bytes, ...], window: bytes, offset: int) -> None:
+        for index in islice(find_any(prefixes, window), _MAX_NAME_MATCHES - self._name_matches):
+            self._name_matches += 1
+            if name := _NAME.match(window, index):
+                self._names[offset + index] = name[0].decode()
 
 
 def list_needed(data: bytes | mmap.mmap) -> list[str]:

@@ -28,6 +28,7 @@ from gpuresolve.binaries.members import (
 from gpuresolve.binaries.other_vendors import add_other_vendors, find_flaw
 from gpuresolve.binaries.remembered import recall_or_measure
 from gpuresolve.binaries.scan import LibraryScan, count_majors, find_main_targets
+from gpuresolve.binaries.searching import find_any
 from gpuresolve.catalog.data import load_table
 from gpuresolve.model.measurement import Measurement
 from gpuresolve.net import limits
@@ -149,7 +150,8 @@ def _may_have_code(files: PackageFiles, library: str) -> bool:
 
 
 def _shows_runtime(chunk: bytes) -> bool:
-    return any(sign.encode("latin-1") in chunk for sign in load_table("measuring")["signs"]["head"])
+    signs = tuple(sign.encode("latin-1") for sign in load_table("measuring")["signs"]["head"])
+    return next(find_any(signs, chunk), None) is not None
 
 
 def _stop_if_plain(chunks: Generator[bytes]) -> Generator[bytes]:
