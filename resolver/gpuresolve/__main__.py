@@ -1,3 +1,3 @@
-from gpuresolve.cli.main import main
+from gpuresolve.cli.main import run_program
 
-raise SystemExit(main())
+raise SystemExit(run_program())

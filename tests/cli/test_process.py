@@ -39,6 +39,28 @@ def test_an_error_never_takes_the_place_of_the_result(tmp_path):
     assert (done.returncode, done.stdout) == (2, "")
 
 
+LEAVING_A_FOLDER = """
+import sys, tempfile
+from gpuresolve.cli import main
+
+def run(arguments):
+    global kept
+    kept = tempfile.TemporaryDirectory(dir=".")
+    print("no line break", end="")
+    return 3
+
+main._run = run
+sys.exit(main.run_program())
+"""
+
+
+def test_the_program_ends_with_its_status_its_output_and_its_clean_up(tmp_path):
+    command = [sys.executable, "-c", LEAVING_A_FOLDER]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == (3, "no line break")
+    assert not list(tmp_path.glob("tmp*"))
+
+
 PROJECT = """
 [tool.gpuresolve]
 requirements = ["torch==2.5.1"]

@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn, Protocol, cast
@@ -97,11 +97,20 @@ def make_parser(name: str = _MAIN_JOB, *, with_words: bool = True) -> argparse.A
     return parser
 
 
+def run_program() -> int:
+    """Run `main` as a whole process.
+
+    Most objects live to its end, so it seldom looks for cycles, and leaves freeing to the system.
+    """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    ending = ExitStack()
+    atexit.register(ending.close)  # The first to be registered runs last.
+    status = main()
+    ending.callback(os._exit, status)
+    return status
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    if arguments is None:
-        # Start-up makes only objects that live to the end: searching them for cycles is waste.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)
     prepare_streams()
     try:
         with raise_on_signals(), _show_progress():
