@@ -63,6 +63,16 @@ def test_no_message_shows_a_credential(server, fault):
     assert "s3cr" not in f"{failure.value} {failure.value.hint} {everything_cached()}"
 
 
+@pytest.mark.parametrize(("host", "sent"), [("127.0.0.1", "visit=1"), ("localhost", None)])
+def test_a_cookie_goes_back_to_its_own_host_alone(server, client, host, sent):
+    with IndexServer() as other:
+        other.add(DEMO)
+        page = f"{other.simple}/demo/".replace("127.0.0.1", host)
+        server.fail("*", status(302, Location=page, Set_Cookie="visit=1; Path=/"))
+        assert find_project_links(client, "demo")
+        assert [request.headers.get("Cookie") for request in other.requests] == [sent]
+
+
 @pytest.mark.parametrize("from_netrc", [False, True])
 def test_a_login_does_not_follow_a_redirect_to_another_host(server, tmp_path, from_netrc):
     if from_netrc:

@@ -1,4 +1,4 @@
-"""Send HTTP requests through one requests session, with bounded waits, retries and redirects."""
+"""Send HTTP requests through requests' adapters, with bounded waits, retries and redirects."""
 
 import email.utils
 import re
@@ -18,6 +18,7 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
+from requests.cookies import RequestsCookieJar, extract_cookies_to_jar
 from requests.utils import (
     DEFAULT_CA_BUNDLE_PATH,
     get_environ_proxies,
@@ -63,11 +64,6 @@ _CONNECTION_ERRORS = (OSError, ValueError, urllib3.exceptions.HTTPError)
 _LOGIN_HINT = "put the login in ~/.netrc, or in the address as https://USER:PASSWORD@host/"
 
 
-class _Session(requests.Session):
-    def get_redirect_target(self, resp: requests.Response) -> None:
-        """Disable requests' redirect handling, which reads each body without a size limit."""
-
-
 class _TlsAdapter(HTTPAdapter):
     """Shares one TLS context. requests would load the CA bundle again for every connection."""
 
@@ -102,14 +98,17 @@ class Transport:
         self._failures: Counter[tuple[UrlOrigin, str]] = Counter()
         self._lock = threading.Lock()
         self._closed = closed
-        self._session = _Session()
-        self._session.mount("http://", HTTPAdapter(pool_maxsize=_CONNECTIONS))
-        self._session.mount("https://", _TlsAdapter(self._make_tls_context))
-        self._session.trust_env = False
+        # A Session would take as long as the request, and read a redirect's body without a limit.
+        self._adapters = {
+            "http": HTTPAdapter(pool_maxsize=_CONNECTIONS),
+            "https": _TlsAdapter(self._make_tls_context),
+        }
+        self._cookies = RequestsCookieJar()
         self._get_proxies, self._get_netrc_login = cache(self._find_proxies), cache(get_netrc_auth)
 
     def close(self) -> None:
-        self._session.close()
+        for adapter in self._adapters.values():
+            adapter.close()
 
     def call_with_retries(self, url: str, attempt: Callable[[], T]) -> T:
         """Return `attempt()`, retrying transient failures. Give up on a server that stays down."""
@@ -202,23 +201,29 @@ class Transport:
 
     def _send(self, url: str, location: str, headers: Mapping[str, str]) -> requests.Response:
         self._check_open(url)
-        server = "{}://{}".format(*urlsplit(location))
+        scheme, host, *_ = urlsplit(location)
+        if scheme not in self._adapters:
+            raise FetchError(url, "it is not an http or https address")
+        server = f"{scheme}://{host}"
         login = self._credentials.get_login(location) or self._get_netrc_login(server)
         try:
-            # Session.get would take as long to merge its settings as the request takes.
             request = requests.PreparedRequest()
             request.prepare_method("GET")
             request.prepare_url(location, None)
             request.prepare_headers({**_HEADERS, **headers})
-            if cookies := self._session.cookies.copy():
-                request.prepare_cookies(cookies)
+            if self._cookies:
+                request.prepare_cookies(self._cookies.copy())
             if login:
                 request.prepare_auth(HTTPBasicAuth(*login))
-            proxies = self._get_proxies(server)
-            return self._session.send(request, proxies=proxies, timeout=self._timeout, stream=True)
+            response = self._adapters[scheme].send(
+                request, stream=True, timeout=self._timeout, proxies=self._get_proxies(server)
+            )
         except _CONNECTION_ERRORS as error:
             # The libraries' own messages may quote a URL with its token.
             raise self._translate_error(url, error) from None
+        if "Set-Cookie" in response.headers:
+            extract_cookies_to_jar(self._cookies, request, response.raw)  # type: ignore[no-untyped-call]
+        return response
 
     def _translate_error(self, url: str, error: BaseException) -> FetchError:
         root = error
