@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from gpuresolve.catalog.data import find_cache_folder
+
 
 def saying(control):
     return lambda reply: reply._replace(headers=(*reply.headers, ("Cache-Control", control)))
@@ -90,3 +92,19 @@ def test_a_large_pages_releases_are_kept_until_it_changes(shop, monkeypatch):
         assert shop.run("many<200").out == first
     shop.add("many", "300")
     assert shop.pins("many") == {"many": "300"}
+
+
+def test_a_large_page_with_signed_links_is_kept_in_no_form(shop):
+    pages = []
+
+    def sign(reply):
+        pages.append(reply.body.replace(b'.whl", "h', b'.whl?token=s3cret", "h'))
+        return reply._replace(body=pages[-1])
+
+    for version in range(1, 300):
+        shop.add("many", str(version))
+    shop.server.fail("/simple/many/", sign)
+    assert shop.pins("many") == {"many": "299"}
+    assert b"s3cret" in pages[0]
+    kept = (path.read_bytes() for path in find_cache_folder().rglob("*") if path.is_file())
+    assert not any(b"s3cret" in data for data in kept)

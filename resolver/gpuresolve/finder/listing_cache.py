@@ -10,7 +10,6 @@ import msgspec
 from gpuresolve.finder.listing import Listing
 from gpuresolve.model.versions import parse_version
 from gpuresolve.net.client import FetchedDocument, HttpClient
-from gpuresolve.net.links import is_local
 from gpuresolve.net.simple_api import PageEntry, get_json, parse_json_link
 
 _SMALLEST_PAGE = 2**16
@@ -30,14 +29,13 @@ def load_listing(
     http: HttpClient, page: FetchedDocument, subject: str, parse: Callable[[], Listing]
 ) -> Listing:
     """Return `parse()`, or what it gave before for the same bytes and `subject`."""
-    if len(page.body) < _SMALLEST_PAGE or is_local(page.url) or "json" not in page.content_type:
+    if len(page.body) < _SMALLEST_PAGE or not page.may_be_cached or "json" not in page.content_type:
         return parse()
     key, stamp = f"listing-1 {subject} {page.url}", f"{len(page.body)} {zlib.crc32(page.body)}"
     if (kept := http.cache.get(key)) and kept.metadata.get("page") == stamp:
         texts = msgspec.msgpack.decode(kept.body)
         return Listing({parse_version(v): _KeptEntries(texts[v], page.url) for v in texts})
     listing = parse()
-    if not http.credentials.has_secrets(page.body):
-        texts = {str(v): list(map(get_json, files)) for v, files in listing.entries.items()}
-        http.cache.put(key, msgspec.msgpack.encode(texts), page=stamp)
+    texts = {str(v): list(map(get_json, files)) for v, files in listing.entries.items()}
+    http.cache.put(key, msgspec.msgpack.encode(texts), page=stamp)
     return listing

@@ -8,7 +8,7 @@ import re
 import threading
 import zlib
 from collections.abc import Mapping
-from io import BufferedWriter, FileIO
+from io import BufferedReader, BufferedWriter, FileIO
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -44,8 +44,10 @@ class Cache:
 
     def get(self, key: str) -> CacheEntry | None:
         try:
-            with FileIO(self._get_path(key)) as file:
-                checksum, line, body = file.readall().split(b"\n", 2)
+            with BufferedReader(FileIO(self._get_path(key))) as file:
+                checksum, line = file.readline()[:-1], file.readline()[:-1]
+                # Given its size, a body of megabytes is read in place and never copied.
+                body = file.read(os.fstat(file.fileno()).st_size - file.tell())
             if checksum == _compute_checksum(line, body):
                 return CacheEntry(body, json.loads(line))
         except (OSError, ValueError):

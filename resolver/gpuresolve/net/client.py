@@ -32,6 +32,8 @@ class FetchedDocument(NamedTuple):
     """The final URL after redirects, against which relative links resolve."""
     body: bytes
     content_type: str = ""
+    may_be_cached: bool = False
+    """Whether it came from a server, and holds no credentials."""
 
 
 class HttpClient:
@@ -129,9 +131,10 @@ class HttpClient:
                 # Cache the 404 or 403, so that an offline run can tell it from a cache miss.
                 self.cache.put(key, b"", status=str(error.status), cause=error.cause)
             raise
-        result = _parse_document(url, parse, _to_document(url, entry))
         stored = entry.metadata.get("location", "").encode(), entry.body
-        if not keep or (entry != cached and any(map(self.credentials.has_secrets, stored))):
+        keep = keep and (entry == cached or not any(map(self.credentials.has_secrets, stored)))
+        result = _parse_document(url, parse, _to_document(url, entry)._replace(may_be_cached=keep))
+        if not keep:
             seconds = 0
         elif entry != cached:
             self.cache.put(key, entry.body, **entry.metadata)
@@ -178,7 +181,8 @@ def _to_document(url: str, entry: CacheEntry) -> FetchedDocument:
     body, metadata = entry
     if "status" in metadata:
         raise StatusError(url, int(metadata["status"]), f"{metadata['cause']} last time")
-    return FetchedDocument(metadata.get("location", url), body, metadata.get("Content-Type", ""))
+    location, content_type = metadata.get("location", url), metadata.get("Content-Type", "")
+    return FetchedDocument(location, body, content_type, may_be_cached=True)
 
 
 def _parse_document(
