@@ -8,6 +8,7 @@ import zipfile
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from packaging.metadata import parse_email
 
 from gpuresolve.errors import InputError
 from gpuresolve.net import limits
@@ -206,6 +207,21 @@ def test_metadata_of_a_local_wheel_is_never_stale(client, tmp_path):
         assert fetch_wheel_metadata(client, make_link(path.as_uri()))["requires_dist"] == [
             requirement
         ]
+
+
+FIELDS = ("Summary", "Requires-Python", "Requires-Dist", "requires-dist", "Provides-Extra")
+VALUES = st.lists(st.sampled_from(["six", " ", "\t", ">=1", ":", ";", "é", "\n ", "\n\tName: x"]))
+
+
+@given(st.lists(st.tuples(st.sampled_from([*FIELDS, "License"]), VALUES.map("".join))))
+def test_metadata_is_read_as_packaging_reads_it(fields):
+    text = "Name: demo\nVersion: 1\n" + "".join(f"{name}:{value}\n" for name, value in fields)
+    text += "\nRequires-Dist: in-the-description\n"
+    archive = local(zipped({"demo-1.dist-info/METADATA": text.encode()}))
+    expected = {
+        k: v for k, v in parse_email(text)[0].items() if k not in ("license", "description")
+    }
+    assert read_archive_metadata(archive, "demo-1-py3-none-any.whl") == expected
 
 
 def test_the_wheels_own_metadata_is_chosen():

@@ -17,7 +17,6 @@ from gpuresolve.model.cutoff import Cutoff
 from gpuresolve.model.issue import Code, Issue
 from gpuresolve.model.plan import Plan
 from gpuresolve.model.versions import parse_pep508
-from gpuresolve.repository.layout import is_document
 from gpuresolve.text import join_truncated
 
 _YEARS_APART = 3
@@ -28,6 +27,8 @@ def find_cutoff_in_git(files: Sequence[str]) -> Cutoff | None:
 
     A document counts only if it is all there is: a project gets a new README years after it ran.
     """
+    from gpuresolve.repository.layout import is_document
+
     paths = [Path(file) for file in files]
     lists = [path for path in paths if not is_document(path)]
     last = max(filter(None, map(find_last_change, lists or paths)), default=None)

@@ -11,7 +11,6 @@ from pathlib import Path
 from posixpath import basename
 from typing import TYPE_CHECKING, NamedTuple
 
-from packaging.metadata import RawMetadata
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -53,6 +52,8 @@ from gpuresolve.vendors.nvidia.headers import (
 )
 
 if TYPE_CHECKING:
+    from packaging.metadata import RawMetadata
+
     from gpuresolve.model.files import Link
     from gpuresolve.net.archives import ZipArchive
     from gpuresolve.net.client import HttpClient
@@ -137,7 +138,7 @@ class WheelInspector:
     def read_library_names(self, names: Iterable[str]) -> None:
         self.facts = self.facts.merge(parse_library_names(names))
 
-    def read_metadata(self, metadata: RawMetadata, filename: str) -> None:
+    def read_metadata(self, metadata: "RawMetadata", filename: str) -> None:
         """Read the wheel's name and pins. A pinned cuDNN overrides the build's, as it is loaded."""
         facts = self.facts.merge(CudaFacts(cuda=parse_cuda_from_name(self._name, self._version)))
         if facts.cuda and str(facts.cuda) != str(self.facts.cuda):

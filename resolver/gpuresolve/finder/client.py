@@ -13,8 +13,7 @@ from gpuresolve.errors import InputError
 from gpuresolve.finder.downloads import open_download
 from gpuresolve.finder.listing import Listing, group_by_release, make_file_filter, parse_file_name
 from gpuresolve.finder.listing_cache import load_listing
-from gpuresolve.finder.sdists import Metadata, read_sdist_metadata
-from gpuresolve.model.files import IndexLocation, Link, LocationKind
+from gpuresolve.model.files import IndexLocation, Link, LocationKind, Metadata
 from gpuresolve.model.target import Platform
 from gpuresolve.net.archives import open_wheel
 from gpuresolve.net.client import FetchedDocument, HttpClient
@@ -170,6 +169,8 @@ class IndexClient:
             return (
                 known._replace(requires=[], is_complete=False) if known.requires is None else known
             )
+        from gpuresolve.finder.sdists import read_sdist_metadata
+
         with open_download(self.http, link) as file:
             metadata = read_sdist_metadata(file, link)
         self.http.cache.put(key, json.dumps(metadata).encode())

@@ -73,6 +73,7 @@ class IndexFinder(PackageFinder):
         """The framework of each source archive whose build is seen to need one."""
         self.get_stated_requirements = cache(self._read_requirements)
         self._get_requirements = cache(self._override_requirements)
+        self._select_requirements = cache(super().select_requirements)
 
     def lists_releases(self, name: str) -> bool:
         return (self.only is None or name in self.only) and not self.is_deferred(name)
@@ -192,6 +193,11 @@ class IndexFinder(PackageFinder):
         if candidate.channel:
             return super().get_requirements(candidate, environment)
         return self._get_requirements(candidate, environment)
+
+    def select_requirements(
+        self, candidate: Candidate, environment: PythonEnvironment, extras: Sequence[str]
+    ) -> list[Requirement]:
+        return list(self._select_requirements(candidate, environment, tuple(extras)))
 
     def describe(self, package: Candidate, environment: PythonEnvironment) -> Candidate:
         measured, framework = self._binaries.get(package), self._compiled_against.get(package)

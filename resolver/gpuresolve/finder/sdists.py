@@ -5,12 +5,12 @@ import re
 import tarfile
 import tomllib
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import BinaryIO, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO
 
 from packaging.metadata import parse_email
 
-from gpuresolve.model.files import Link
+from gpuresolve.model.files import Link, Metadata
 from gpuresolve.net import limits
 from gpuresolve.net.archives import ZipArchive
 from gpuresolve.net.errors import FetchError
@@ -20,22 +20,6 @@ _METADATA_FILES = (
     r"[^/]+/(PKG-INFO|pyproject\.toml|setup\.py|setup\.cfg|(?i:require[\w./-]{0,60}\.(?:txt|in))"
     r"|(?:[^/]+/)?[^/]+\.egg-info/(?:PKG-INFO|requires\.txt))"
 )
-
-
-class Metadata(NamedTuple):
-    name: str | None
-    version: str | None
-    requires_python: str | None
-    requires: list[str]
-    is_static: bool = True
-    """False where they are what the publisher's build found, which another's need not."""
-    extras: Sequence[str] = ()
-    """Those that a wheel declares, even if they need nothing."""
-    build_requires: Sequence[str] = ()
-    setup_script: str = ""
-    """A source archive's setup.py, which is only ever read."""
-    is_complete: bool = True
-    """False where only a build would tell all that it requires."""
 
 
 def read_sdist_metadata(file: BinaryIO, link: Link) -> Metadata:

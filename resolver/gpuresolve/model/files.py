@@ -1,5 +1,6 @@
-"""The files that an index lists, and where they were found."""
+"""The files that an index lists, what they say of themselves, and where they were found."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import Enum, auto
 from typing import NamedTuple
@@ -27,6 +28,24 @@ class Link(NamedTuple):
     def cache_key(self) -> str:
         """The key for data read from the file. It never expires: published files do not change."""
         return f"{self.url.partition('?')[0] if self.sha256 else self.url} {self.sha256}"
+
+
+class Metadata(NamedTuple):
+    """What a wheel or a source archive says of itself."""
+
+    name: str | None
+    version: str | None
+    requires_python: str | None
+    requires: list[str]
+    is_static: bool = True
+    """False where they are what the publisher's build found, which another's need not."""
+    extras: Sequence[str] = ()
+    """Those that a wheel declares, even if they need nothing."""
+    build_requires: Sequence[str] = ()
+    setup_script: str = ""
+    """A source archive's setup.py, which is only ever read."""
+    is_complete: bool = True
+    """False where only a build would tell all that it requires."""
 
 
 class LocationKind(Enum):

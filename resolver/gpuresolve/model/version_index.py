@@ -17,7 +17,7 @@ class VersionIndex:
     """
 
     def __init__(self, versions: Iterable[Version]) -> None:
-        self._versions = sorted(set(versions))
+        self._versions = sorted(dict.fromkeys(versions))  # A page has them nearly in order.
         self._places = {version: place for place, version in enumerate(self._versions)}
         self._clauses: dict[tuple[str, str], int] = {}
         self.all = (1 << len(self._versions)) - 1

@@ -5,9 +5,8 @@ import re
 import struct
 import zlib
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
-from packaging.metadata import RawMetadata, parse_email
 from packaging.utils import canonicalize_name
 
 from gpuresolve.index_config import append_to_path
@@ -20,10 +19,14 @@ from gpuresolve.net.links import is_local
 from gpuresolve.net.remote_file import RemoteFile
 from gpuresolve.text import decode
 
+if TYPE_CHECKING:
+    from packaging.metadata import RawMetadata
+
 _SUFFIX = ".dist-info/METADATA"
 _USED_FIELD = re.compile(
     r"(?im)^(?:name|version|summary|requires-dist|requires-python|provides-extra):.*(?:\n[ \t].*)*"
 )
+_REPEATED_FIELDS = ("requires_dist", "provides_extra")
 _END_RECORD = struct.Struct("<12xII")
 """The directory's size and offset."""
 _DIRECTORY_ENTRY = struct.Struct("<16xII4xH12xI")
@@ -37,10 +40,10 @@ class _Headers(NamedTuple):
     """The fields of METADATA that are ever read. Its description and the rest are slow to parse."""
 
     text: str
-    fields: RawMetadata
+    fields: "RawMetadata"
 
 
-def fetch_wheel_metadata(client: HttpClient, link: Link) -> RawMetadata:
+def fetch_wheel_metadata(client: HttpClient, link: Link) -> "RawMetadata":
     """Return a wheel's requirements, extras and Pythons, and always its `name` and `version`.
 
     It comes from the index's `.metadata` file (PEP 658), or else from the wheel by range requests,
@@ -48,7 +51,7 @@ def fetch_wheel_metadata(client: HttpClient, link: Link) -> RawMetadata:
     """
     key = f"metadata {link.cache_key}"
     if cached := client.cache.get(key):
-        return parse_email(cached.body.decode())[0]
+        return _parse_fields(cached.body.decode())
     headers = _fetch_metadata_file(client, link) if link.has_metadata else None
     if headers is None:
         with open_file(client, link) as file:
@@ -60,7 +63,7 @@ def fetch_wheel_metadata(client: HttpClient, link: Link) -> RawMetadata:
     return headers.fields
 
 
-def read_archive_metadata(archive: ZipArchive, filename: str) -> RawMetadata:
+def read_archive_metadata(archive: ZipArchive, filename: str) -> "RawMetadata":
     return _extract(archive, filename).fields
 
 
@@ -137,5 +140,15 @@ def _is_own(member: str, filename: str) -> bool:
 
 def _parse_headers(data: bytes) -> _Headers | None:
     text = "\n".join(_USED_FIELD.findall(decode(data).partition("\n\n")[0]))
-    fields = parse_email(text)[0]
+    fields = _parse_fields(text)
     return _Headers(text, fields) if fields.get("name") and fields.get("version") else None
+
+
+def _parse_fields(text: str) -> "RawMetadata":
+    """Return the used fields as packaging's `parse_email` would, which is slow to load and run."""
+    found: dict[str, list[str]] = {}
+    for field in _USED_FIELD.findall(text):
+        name, _, value = field.partition(":")
+        found.setdefault(name.lower().replace("-", "_"), []).append(value.lstrip(" \t"))
+    once = {name: values[0] for name, values in found.items() if len(values) == 1}
+    return cast("RawMetadata", once | {n: found[n] for n in _REPEATED_FIELDS if n in found})

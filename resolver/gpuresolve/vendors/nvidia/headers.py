@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
-from packaging.metadata import RawMetadata
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from gpuresolve.catalog.python import build_marker_environment
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import Arch, parse_arch, to_minor
+
+if TYPE_CHECKING:
+    from packaging.metadata import RawMetadata
 
 _MAX_HEADER_LENGTH = 2**18
 _TARGET = r"\b(sm_|compute_|)([0-9]{1,2}\.?[0-9][af]?)\b"
@@ -116,7 +118,7 @@ def parse_cuda_from_name(name: str, version: Version) -> Version | None:
     return parse_cuda_version(f"64_{named[1]}") if named else None
 
 
-def find_pinned_cudnn(metadata: RawMetadata, filename: str) -> Version | None:
+def find_pinned_cudnn(metadata: "RawMetadata", filename: str) -> Version | None:
     """Return the cuDNN version that the wheel pins on its platform, if there is exactly one."""
     pins = set()
     for text in metadata.get("requires_dist", ()):
@@ -135,7 +137,7 @@ def _parse_runtime_version(text: str) -> Version | None:
     return Version(str(version.major)) if version and version.major >= 11 else version
 
 
-def _evaluate_marker(marker: Marker, metadata: RawMetadata, filename: str) -> bool:
+def _evaluate_marker(marker: Marker, metadata: "RawMetadata", filename: str) -> bool:
     linux = Platform.LINUX_AARCH64 if "aarch64" in filename else Platform.LINUX_64
     # No framework chooses its cuDNN by Python version, so any version will do.
     environment = build_marker_environment(Platform.WIN_64 if "-win" in filename else linux, "3.12")
