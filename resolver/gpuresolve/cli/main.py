@@ -40,7 +40,7 @@ COMMANDS = (
 _MAIN_JOB = "plan"
 _NOT_COMMANDS = ("plan", "resolve", "update", "version")
 """Words that people type as commands. Taken as packages, they would plan for strangers' code."""
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
