@@ -14,8 +14,9 @@ from packaging.version import Version
 
 from benchmarks.harness import GPURESOLVE, Figure, run_once
 from gpuresolve.api.inspection import choose_wheel
+from gpuresolve.binaries.budgets import IN_A_SOLVE
 from gpuresolve.binaries.inspector import measure_link
-from gpuresolve.binaries.sampling import IN_A_SOLVE, sample_link
+from gpuresolve.binaries.remembered import sample_link
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.index_config import IndexConfig
 from gpuresolve.model.target import Platform

@@ -10,8 +10,10 @@ import pytest
 from packaging.version import Version
 
 from gpuresolve.binaries import other_vendors
+from gpuresolve.binaries.budgets import IN_A_SOLVE
 from gpuresolve.binaries.inspector import measure_installed, measure_wheel
-from gpuresolve.binaries.sampling import IN_A_SOLVE, sample_link, sample_package
+from gpuresolve.binaries.remembered import sample_link
+from gpuresolve.binaries.sampling import sample_package
 from gpuresolve.catalog.packages import MeasuredWheels
 from gpuresolve.compat.rules import check_candidate
 from gpuresolve.errors import InputError

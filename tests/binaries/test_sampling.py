@@ -7,7 +7,8 @@ import pytest
 from packaging.version import Version
 
 from gpuresolve.binaries import sampling
-from gpuresolve.binaries.sampling import IN_A_SOLVE, ReadingBudget, sample_package
+from gpuresolve.binaries.budgets import IN_A_SOLVE, ReadingBudget
+from gpuresolve.binaries.sampling import sample_package
 from gpuresolve.errors import InputError
 from gpuresolve.net.archives import ZipArchive
 from gpuresolve.net.limits import SizeLimit

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gpuresolve.binaries import sampling
+from gpuresolve.binaries.budgets import ReadingBudget
 from gpuresolve.finder import binaries
 from gpuresolve.net.limits import SizeLimit
 from tests.support.fatbins import library
@@ -364,7 +364,7 @@ def test_a_wheel_that_cannot_be_read_is_unchecked(shop, plan, monkeypatch, fault
         made = made._replace(data=made.data[:100] + bytes(50) + made.data[150:])
     else:
         monkeypatch.setattr(
-            sampling, "IN_A_SOLVE", sampling.ReadingBudget(0, SizeLimit("it", 2**21))
+            "gpuresolve.finder.binaries.IN_A_SOLVE", ReadingBudget(0, SizeLimit("it", 2**21))
         )
     shop.server.add(made)
     document = plan("kern-gpu")

@@ -4,6 +4,9 @@ import json
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from packaging.version import Version
+
+from gpuresolve.binaries.budgets import ReadingBudget
 from gpuresolve.model.measurement import Measurement
 
 if TYPE_CHECKING:
@@ -38,3 +41,23 @@ def recall_or_measure(
     if not is_local(link.url):
         client.cache.put(key, json.dumps(measurement.to_dict()).encode())
     return measurement
+
+
+def sample_link(
+    client: "HttpClient",
+    link: "Link",
+    name: str,
+    version: Version,
+    budget: ReadingBudget,
+) -> Measurement:
+    """Sample a wheel on an index. The result is cached by the file's hash, wherever it is found."""
+
+    def sample() -> Measurement:
+        from gpuresolve.binaries.sampling import sample_package
+        from gpuresolve.net.archives import open_wheel
+
+        with open_wheel(client, link, budget.total) as wheel:
+            return sample_package(wheel, wheel.find("*"), name, version, budget)
+
+    wanted = f"{budget.whole} {link.sha256 or link.cache_key}"
+    return recall_or_measure(client, link, f"sample-2 {wanted}", [f"sample-1 {wanted}"], sample)

@@ -11,10 +11,10 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from posixpath import basename
-from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.version import Version
 
+from gpuresolve.binaries.budgets import ReadingBudget
 from gpuresolve.binaries.inspector import find_recipe
 from gpuresolve.binaries.members import (
     PackageFiles,
@@ -26,19 +26,13 @@ from gpuresolve.binaries.members import (
     scan_member,
 )
 from gpuresolve.binaries.other_vendors import add_other_vendors, find_flaw
-from gpuresolve.binaries.remembered import recall_or_measure
 from gpuresolve.binaries.scan import LibraryScan, count_majors, find_main_targets
 from gpuresolve.binaries.searching import find_any
 from gpuresolve.catalog.data import load_table
 from gpuresolve.model.measurement import Measurement
-from gpuresolve.net import limits
 from gpuresolve.vendors.amd.wheels import is_rocm_library
 from gpuresolve.vendors.nvidia.fatbins import FatbinTargets
 from gpuresolve.vendors.nvidia.sonames import find_cuda_major, is_nvidia_library
-
-if TYPE_CHECKING:
-    from gpuresolve.model.files import Link
-    from gpuresolve.net.client import HttpClient
 
 _MIB = 2**20
 _HEAD_BYTES = _MIB // 4
@@ -50,35 +44,6 @@ _MAX_LIBRARIES = 24
 _NOTABLE_SHARE = 0.01
 _DECIDING_SHARE = 0.02
 """Of the bytes, since fatbins are not counted. Tuned kernels take more bytes than general ones."""
-
-
-class ReadingBudget(NamedTuple):
-    whole: int
-    """A library up to this size is read to its end, where a repaired one lists what it links."""
-    total: limits.SizeLimit
-
-
-IN_A_SOLVE = ReadingBudget(16 * _MIB, limits.SAMPLE)
-FOR_THE_CATALOG = ReadingBudget(64 * _MIB, limits.DOWNLOAD)
-ON_DISK = ReadingBudget(256 * _MIB, limits.DOWNLOAD)
-
-
-def sample_link(
-    client: "HttpClient",
-    link: "Link",
-    name: str,
-    version: Version,
-    budget: ReadingBudget,
-) -> Measurement:
-    """Sample a wheel on an index. The result is cached by the file's hash, wherever it is found."""
-    from gpuresolve.net.archives import open_wheel
-
-    def sample() -> Measurement:
-        with open_wheel(client, link, budget.total) as wheel:
-            return sample_package(wheel, wheel.find("*"), name, version, budget)
-
-    wanted = f"{budget.whole} {link.sha256 or link.cache_key}"
-    return recall_or_measure(client, link, f"sample-2 {wanted}", [f"sample-1 {wanted}"], sample)
 
 
 def sample_package(

@@ -6,8 +6,9 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from gpuresolve.binaries.budgets import ON_DISK
 from gpuresolve.binaries.members import InstalledFiles
-from gpuresolve.binaries.sampling import ON_DISK, sample_package
+from gpuresolve.binaries.sampling import sample_package
 from gpuresolve.catalog.extensions import parse_tags
 from gpuresolve.catalog.variants import find_other_vendor, find_rocm_tag, make_other_code
 from gpuresolve.compat.packages import describe_unread

@@ -6,6 +6,8 @@ from functools import partial
 
 from packaging.version import Version
 
+from gpuresolve.binaries.budgets import IN_A_SOLVE
+from gpuresolve.binaries.remembered import sample_link
 from gpuresolve.catalog.packages import get_platform_tag
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.errors import GpuResolveError
@@ -74,8 +76,6 @@ class BinaryReader:
         return found
 
     def _sample(self, package: Candidate) -> Measurement:
-        from gpuresolve.binaries.sampling import IN_A_SOLVE, sample_link
-
         try:
             link = _select_wheel(package)
             return sample_link(self._client.http, link, package.name, package.version, IN_A_SOLVE)

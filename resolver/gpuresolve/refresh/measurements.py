@@ -7,7 +7,8 @@ from functools import partial
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
-from gpuresolve.binaries.sampling import FOR_THE_CATALOG, sample_link
+from gpuresolve.binaries.budgets import FOR_THE_CATALOG
+from gpuresolve.binaries.remembered import sample_link
 from gpuresolve.catalog.packages import MeasuredWheels, get_platform_tag
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.tags import get_platforms
