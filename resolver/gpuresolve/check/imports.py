@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from gpuresolve.catalog.data import load_table
 from gpuresolve.check.probe import Probe
-from gpuresolve.environment.packages import Environment, IssueLog
+from gpuresolve.environment.packages import Environment, IssueLog, Package
 from gpuresolve.environment.prefix import Distribution, Prefix, list_distributions
 from gpuresolve.environment.receipt import read_receipt
 from gpuresolve.environment.vendors import is_runtime_part
@@ -42,13 +42,23 @@ def list_import_probes(
         if package is None or name not in installed:
             continue
         if module := project.module if project else find_module(installed[name]):
-            probes.setdefault(module, Probe(package, module))
+            must_load = _needs_its_libraries(package, environment)
+            probes.setdefault(module, Probe(package, module, must_load_libraries=must_load))
         elif installed[name].is_from_source:
             log.skip_part(package.origin, name, f"no module of {package} was found to import")
     for name, requirement in _list_unmet(installed, environment):
         words = f"{name} requires {requirement.name}{requirement.specifier}, which is not installed"
         log.warn(Origin(str(installed[name].folder), 0), Issue(Code.DEPENDENCY_BREAK, words))
     return list(probes.values())
+
+
+def _needs_its_libraries(package: Package, environment: Environment) -> bool:
+    """Return whether it is compiled against a framework, and is wanted for its GPU code."""
+    catalog, release = environment.catalog, package.release
+    if release and catalog.find_facts(release).fallback:
+        return False
+    is_extension = catalog.find_extension(package.name) or (release and release.built_against)
+    return environment.wants_gpu and bool(is_extension)
 
 
 def _list_unmet(

@@ -30,6 +30,8 @@ class Probe(NamedTuple):
     on_gpu: bool = False
     must_see_gpu: bool = False
     vendor: Vendor = Vendor.NVIDIA
+    must_load_libraries: bool = False
+    """It fails if its libraries do not load with this torch, even where the import survives."""
 
     @property
     def code(self) -> str:
@@ -116,10 +118,12 @@ def _watch(
     table, module = load_table("probes"), probe.module
     code = probe.code
     lazy = " ".join(table["imports"]["lazy"].get(module, ()))
+    mismatch = table["imports"]["framework_mismatch"] if probe.must_load_libraries else ""
     # In an empty folder, no file of the user's can stand in for the module.
     with tempfile.TemporaryDirectory() as folder:
         progress, log = Path(folder, "progress"), Path(folder, "log")
-        command = [str(python.absolute()), "-c", table["driver"], module, lazy, code, str(progress)]
+        arguments = [module, lazy, mismatch, code, str(progress)]
+        command = [str(python.absolute()), "-c", table["driver"], *arguments]
         with start_process(command, variables, log) as process:
             deadline = time.monotonic() + seconds
             while (status := process.poll()) is None and time.monotonic() < deadline:
