@@ -46,6 +46,15 @@ def test_an_installed_package_and_a_file_get_one_verdict(
     assert check(f"env {machine}").codes == run("kern", machine).codes == codes
 
 
+@pytest.mark.parametrize(("torch", "is_doubted"), [("2.0.1", True), ("1.12.1", False)])
+def test_an_extension_with_kernels_is_held_to_the_torch_of_its_published_wheel(
+    check, install_torch, install_binary, torch, is_doubted
+):
+    install_torch(torch, "11.7", "80")
+    install_binary("xformers==0.0.13", library("80", "", "11.7"))
+    assert ("companion-mismatch" in check("env --gpu A100").warned) == is_doubted
+
+
 def test_a_pin_in_a_listing_is_judged_by_the_catalog(check_file):
     text = "Package Version\n------- -------\nfaiss-gpu-cu12 1.14.1.post1\n"
     assert check_file("list.txt", text, "--gpu H100").codes == ["gpu-too-new"]

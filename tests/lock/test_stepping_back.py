@@ -16,7 +16,7 @@ CXX17 = {"setup.py": f"{SETUP}FLAGS = '-std=c++17'"}
 def shop(shop):
     for tool in ("ninja", "setuptools", "wheel", "packaging", "psutil"):
         shop.add(tool, "80")
-    shop.add_archive("xformers", "0.0.13", "torch>=1.12", files={"setup.py": SETUP})
+    shop.add_archive("xformers", "0.0.12", "torch>=1.12", files={"setup.py": SETUP})
     for release, torch in (("0.0.30", "2.7.0"), ("0.0.34", "2.10.0")):
         shop.add("xformers", release, f"torch=={torch}", tag=LINUX)
         shop.add_archive("xformers", release, f"torch>={torch}", files=CXX17)
@@ -63,17 +63,29 @@ def test_allow_build_takes_a_wheel_that_fits(shop):
     assert (plan["pins"]["xformers"], len(plan["steps"])) == ("0.0.30", 1)
 
 
-@pytest.mark.parametrize("asked", ["xformers==0.0.13", "xformers<0.0.20", "app"])
+@pytest.mark.parametrize("asked", ["xformers==0.0.12", "xformers<0.0.20", "app"])
 def test_a_pinned_old_release_is_compiled(shop, asked):
-    shop.add("app", "1", "xformers==0.0.13")
+    shop.add("app", "1", "xformers==0.0.12")
     _, build, _ = shop.plan(f"torch==2.16.0\n{asked}", H100)["steps"]
-    assert build["argv"][-1] == "xformers==0.0.13"
+    assert build["argv"][-1] == "xformers==0.0.12"
+
+
+def test_a_pinned_archive_that_cannot_build_is_refused(shop):
+    shop.add_archive("xformers", "0.0.13", "torch>=1.12", files={"setup.py": SETUP})
+    refusal = shop.plan("torch==2.16.0\nxformers==0.0.13", H100)
+    assert "lacks CUTLASS" in refusal["rejected"][0]["message"]
+
+
+def test_a_wheel_whose_metadata_is_too_loose_gets_the_torch_that_it_loads_with(shop):
+    shop.add("xformers", "0.0.13", "torch>=1.12", tag="cp38-cp38-manylinux_2_17_x86_64")
+    refusal = shop.plan("torch==2.0.1\nxformers==0.0.13", "--gpu A100", "--only-pypi", python="3.8")
+    assert "needs torch==1.12.*" in str(refusal["rejected"])
 
 
 def test_a_package_may_pin_an_old_release_of_one_that_is_asked_for(shop):
-    shop.add("app", "1", "xformers==0.0.13")
+    shop.add("app", "1", "xformers==0.0.12")
     _, build, _ = shop.plan("xformers\napp", H100)["steps"]
-    assert build["argv"][-1] == "xformers==0.0.13"
+    assert build["argv"][-1] == "xformers==0.0.12"
 
 
 @pytest.mark.parametrize("name", ["flash-attn", "torch-scatter", "kernels"])

@@ -105,7 +105,8 @@ def _check_framework(
         )
         log.blame(package, Issue(Code.COMPANION_MISMATCH, message, (package.how,), (remedy,)))
         return
-    if not (measured or _suits(usual, framework)):
+    # Its binaries tell its CUDA, but not which release of the framework they were built on.
+    if not _suits(usual._replace(runtime=None) if measured else usual, framework):
         remedy = _suggest_build(package, framework)
         message = f"PyPI's {package} is built for {_describe(usual)}, not for {framework}"
         log.warn(package.origin, Issue(Code.COMPANION_MISMATCH, message, (), (remedy,)))
