@@ -30,7 +30,7 @@ from gpuresolve.net.simple_api import (
 
 T = TypeVar("T")
 
-_THREADS = 12
+_THREADS = 24
 _PARSING = threading.Lock()
 """Parsed, a page takes several times its size, and parsing two at once is no faster."""
 
