@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
@@ -176,12 +177,18 @@ class KnownIssue(NamedTuple):
 
     def applies_to(self, build: Candidate) -> bool:
         return (
-            any(fnmatchcase(build.variant, glob) for glob in self.variants or "*")
-            and self.libraries in (None, build.libraries)
+            self.libraries in (None, build.libraries)
             and (not self.sources or (build.channel or _EVERY_WHEEL) in self.sources)
             and (not self.platforms or build.platform in self.platforms)
-            and parse_specifier(self.versions).contains(build.version, prereleases=True)
+            and _is_among(build.version, self.versions)
+            and any(fnmatchcase(build.variant, glob) for glob in self.variants or "*")
         )
+
+
+@cache
+def _is_among(version: Version, specifier: str) -> bool:
+    """Each of a release's builds asks this of every known issue."""
+    return parse_specifier(specifier).contains(version, prereleases=True)
 
 
 def parse_known_issue(row: Mapping[str, Any]) -> KnownIssue:

@@ -101,7 +101,8 @@ class Host(NamedTuple):
 
     @property
     def used_gpus(self) -> tuple[Gpu, ...]:
-        return tuple(gpu for gpu in self.gpus if gpu not in self.idle_gpus)
+        idle = self.idle_gpus
+        return tuple(gpu for gpu in self.gpus if gpu not in idle) if idle else self.gpus
 
     def with_driver(self, driver: Driver | None) -> "Host":
         """Return it with another driver, of which nothing has been seen."""

@@ -21,6 +21,7 @@ from gpuresolve.vendors.base import RankKey
 
 _ON_REQUEST = "-local"
 """Ends a variant that leaves its libraries to the system, though another would install them."""
+_SOURCES = tuple(Source)
 
 
 class BestForTarget:
@@ -184,9 +185,7 @@ class BestForTarget:
             RankKey(bool(self.check(build).errors), "it does not run"),
             RankKey(build.source is Source.SOURCE, "it must be compiled"),
             *self.planner.rank(build),
-            RankKey(
-                list(Source).index(build.source), "the same variant comes from a plainer source"
-            ),
+            RankKey(_SOURCES.index(build.source), "the same variant comes from a plainer source"),
         ]
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.catalog.variants import RUNTIMES
@@ -16,7 +18,7 @@ from gpuresolve.model.request import Installer
 from gpuresolve.model.target import Platform
 from gpuresolve.model.versions import parse_pep508, parse_specifier, to_minor
 from gpuresolve.text import join_words
-from gpuresolve.vendors.base import Planner, RankKey
+from gpuresolve.vendors.base import Planner, RankKey, SolveContext
 from gpuresolve.vendors.nvidia import conda, libraries, tables
 from gpuresolve.vendors.nvidia.issues import NvidiaIssue
 from gpuresolve.vendors.nvidia.plans import complete_cuda_plan
@@ -57,38 +59,35 @@ class CudnnRequirement(BaseRequirement):
 
 
 class NvidiaPlanner(Planner):
+    def __init__(self, context: SolveContext) -> None:
+        super().__init__(context)
+        self._get_default_cuda = cache(self._find_default_cuda)
+
     def allows(self, build: Candidate) -> bool:
         cuda = self.context.request.toolkit
         return build.vendor not in RUNTIMES and (cuda is None or accepts_toolkit(build, cuda))
 
     def rank(self, build: Candidate) -> Iterator[RankKey]:
-        catalog, target, result = (
-            self.context.catalog,
-            self.context.target,
-            self.context.check(build),
-        )
-        channels = catalog.policy.channels
-        is_compat = result.has_warning(Code.MINOR_VERSION_COMPAT)
-        on_linux = catalog.list_builds(build.project, Platform.LINUX_64, build.version)
-        default = max(
-            (b.cuda for b in on_linux if b.source is Source.PYPI and b.cuda), default=None
-        )
+        target, channels = self.context.target, self.context.catalog.policy.channels
+        warned = {warning.code for warning in self.context.check(build).warnings}
+        is_compat = Code.MINOR_VERSION_COMPAT in warned
+        default = self._get_default_cuda(build.project, build.version)
         is_default = any(host.driver for host in target.hosts) or build.cuda == default
         newest_major = 0 if target.gpus else max((a.major for a in build.sass or ()), default=0)
         major, minor = (build.cuda.major, build.cuda.minor) if build.cuda else (0, 0)
         yield RankKey(
             build.variant != CPU and not (build.cudnn or build.cudnn_range), "it has no cuDNN"
         )
-        yield RankKey(result.has_warning(Code.JIT_COMPILED), "it reaches the GPU only through PTX")
-        yield RankKey(result.has_warning(Code.TOOLKIT_PREDATES_GPU), "its toolkit predates the GPU")
+        yield RankKey(Code.JIT_COMPILED in warned, "it reaches the GPU only through PTX")
+        yield RankKey(Code.TOOLKIT_PREDATES_GPU in warned, "its toolkit predates the GPU")
         place = [*channels, build.channel].index(build.channel)
         yield RankKey(place, "its source comes later in the order of channels")
-        yield RankKey(result.has_warning(Code.KNOWN_BUG), "it has a known bug")
+        yield RankKey(Code.KNOWN_BUG in warned, "it has a known bug")
         yield RankKey(build.libraries is Provision.SYSTEM, "it needs CUDA installed on the system")
         yield RankKey(not self._can_conda_install(build), "no conda channel has its toolkit")
         yield RankKey(-newest_major, "it has no kernels for the newest GPUs")
         yield RankKey(is_compat, "the driver runs it only by minor-version compatibility")
-        yield RankKey(result.has_warning(Code.FORWARD_COMPAT), "it needs cuda-compat")
+        yield RankKey(Code.FORWARD_COMPAT in warned, "it needs cuda-compat")
         jetpacks = filter(None, (tables.get_l4t_cuda(host.l4t) for host in target.hosts))
         is_later = any(build.cuda and build.cuda > cuda for cuda in jetpacks)
         yield RankKey(is_later, "its toolkit is later than JetPack's")
@@ -96,6 +95,11 @@ class NvidiaPlanner(Planner):
         # Minor-version compatibility is surest over the shortest distance.
         toolkit = (major, minor) if is_compat else (-major, -minor)
         yield RankKey(toolkit, "its toolkit suits the driver less well")
+
+    def _find_default_cuda(self, project: str, version: Version) -> Version | None:
+        """Return the CUDA of the release's build for Linux on PyPI."""
+        on_linux = self.context.catalog.list_builds(project, Platform.LINUX_64, version)
+        return max((b.cuda for b in on_linux if b.source is Source.PYPI and b.cuda), default=None)
 
     def make_shared_requirements(self, build: Candidate) -> Iterator[BaseRequirement]:
         """Yield its limits on the one CUDA major, system toolkit and cuDNN of an environment."""

@@ -1,6 +1,7 @@
 """Check a build's kernels, toolkit and cuDNN against a GPU and a driver."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import product
 
 from packaging.version import Version
@@ -161,7 +162,7 @@ def check_build(build: Candidate, host: Host, strict_driver: bool) -> Iterator[I
         return
     through_ptx = None
     for gpu in dict.fromkeys(host.used_gpus):
-        for issue in _check_gpu(build, cuda, gpu):
+        for issue in _list_gpu_issues(build, cuda, gpu):
             if issue.kind is NvidiaIssue.PTX_ONLY:
                 through_ptx = gpu
             yield issue
@@ -222,6 +223,12 @@ def check_system_toolkit(
         issues += (issue for gpu in own.gpus for issue in check_toolkit(cuda, gpu))
         issues += check_driver_for_toolkit(cuda, own, strict=strict_driver)
     return CheckResult.from_issues(issues)
+
+
+@lru_cache(maxsize=4096)
+def _list_gpu_issues(build: Candidate, cuda: Version, gpu: Gpu) -> tuple[Issue, ...]:
+    """The search for a remedy solves again and again, mostly with the same builds and GPUs."""
+    return tuple(_check_gpu(build, cuda, gpu))
 
 
 def _check_gpu(build: Candidate, cuda: Version, gpu: Gpu) -> Iterator[Issue]:
