@@ -1,4 +1,5 @@
 import json
+import sys
 import textwrap
 from pathlib import Path
 
@@ -82,6 +83,17 @@ def install(save):
         for member, text in (files or {}).items():
             save(site / member, text)
         return site
+
+    return add
+
+
+@pytest.fixture
+def add_python(save):
+    """Give ./env an interpreter that sees only the packages in `site`."""
+
+    def add(site):
+        launcher = f'#!/bin/sh\nPYTHONPATH={site.resolve()} exec {sys.executable} -S "$@"'
+        save("env/bin/python", launcher).chmod(0o755)
 
     return add
 

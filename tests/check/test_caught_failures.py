@@ -16,7 +16,7 @@ OF_TORCH = "_ZN3c105ErrorC2Ev"
 
 
 @pytest.fixture
-def add(install, install_torch, save):
+def add(install, install_torch, save, add_python):
     """Install a package that tries each library, which misses the given symbol or none."""
 
     def add(package, libraries, load=BY_CTYPES, imports="torch"):
@@ -34,8 +34,7 @@ def add(install, install_torch, save):
             source = f"extern int {symbol}; int *used = &{symbol};" if symbol else "int used;"
             command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", site / package / f"{name}.so"]
             subprocess.run(command, input=source, text=True, check=True)
-        launcher = f'#!/bin/sh\nPYTHONPATH={site.resolve()} exec {sys.executable} -S "$@"'
-        save("env/bin/python", launcher).chmod(0o755)
+        add_python(site)
 
     return add
 

@@ -1,7 +1,5 @@
 """`check --imports`: which module stands for a package, and what an import's failure means."""
 
-import sys
-
 import pytest
 from packaging.version import Version
 
@@ -32,14 +30,13 @@ def test_the_module_of_a_package(save, name, files, module):
 
 
 @pytest.fixture
-def add(install, save):
+def add(install, add_python):
     def add(name, code="", requires=None):
         files = {f"{name}/__init__.py": code, f"{name}-1.dist-info/RECORD": f"{name}/__init__.py,,"}
         site = install(
             f"{name}==1", files, metadata=f"Requires-Dist: {requires}" if requires else ""
         )
-        launcher = f'#!/bin/sh\nPYTHONPATH={site.resolve()} exec {sys.executable} -S "$@"'
-        save("env/bin/python", launcher).chmod(0o755)
+        add_python(site)
 
     return add
 

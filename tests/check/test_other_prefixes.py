@@ -30,15 +30,14 @@ def machine(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def unpack(save):
+def unpack(save, add_python):
     def unpack(*wheels, **modules):
         save("env/pyvenv.cfg", "version = 3.11.0\n")
         for each in wheels:
             zipfile.ZipFile(io.BytesIO(each.data)).extractall(SITE)
         for name, text in modules.items():
             save(SITE / name / "__init__.py", text)
-        launcher = f'#!/bin/sh\nPYTHONPATH={SITE.resolve()} exec {sys.executable} -S "$@"'
-        save("env/bin/python", launcher).chmod(0o755)
+        add_python(SITE)
 
     return unpack
 

@@ -1,6 +1,5 @@
 """`check --run`, with a stand-in for torch whose GPUs behave as each test says."""
 
-import sys
 import time
 from pathlib import Path
 
@@ -25,13 +24,11 @@ NO_KERNEL = "CUDA error: no kernel image is available for execution on the devic
 
 
 @pytest.fixture
-def run(check, install, install_torch, save):
+def run(check, install, install_torch, add_python):
     def run(on_import="", on_convolving="", names=("A100", "T4"), options=""):
         install_torch("1.12.1+cu116", "11.6", "75 80")
         text = STAND_IN.format(on_import=on_import, on_convolving=on_convolving, names=list(names))
-        site = install("six==1.0", {"torch/__init__.py": text}).resolve()
-        launcher = f'#!/bin/sh\nPYTHONPATH={site} exec {sys.executable} -S "$@"'
-        save("env/bin/python", launcher).chmod(0o755)
+        add_python(install("six==1.0", {"torch/__init__.py": text}))
         return check(f"env --run --gpu A100 {options}")
 
     return run
