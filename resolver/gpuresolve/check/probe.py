@@ -122,7 +122,7 @@ def _watch(
     # In an empty folder, no file of the user's can stand in for the module.
     with tempfile.TemporaryDirectory() as folder:
         progress, log = Path(folder, "progress"), Path(folder, "log")
-        arguments = [module, lazy, mismatch, code, str(progress)]
+        arguments = [module, lazy, table["imports"]["framework"], mismatch, code, str(progress)]
         command = [str(python.absolute()), "-c", table["driver"], *arguments]
         with start_process(command, variables, log) as process:
             deadline = time.monotonic() + seconds
