@@ -69,8 +69,8 @@ class NvidiaPlanner(Planner):
 
     def rank(self, build: Candidate) -> Iterator[RankKey]:
         target, channels = self.context.target, self.context.catalog.policy.channels
-        warned = {warning.code for warning in self.context.check(build).warnings}
-        is_compat = Code.MINOR_VERSION_COMPAT in warned
+        result = self.context.check(build)
+        is_compat = result.has_warning(Code.MINOR_VERSION_COMPAT)
         default = self._get_default_cuda(build.project, build.version)
         is_default = any(host.driver for host in target.hosts) or build.cuda == default
         newest_major = 0 if target.gpus else max((a.major for a in build.sass or ()), default=0)
@@ -78,16 +78,16 @@ class NvidiaPlanner(Planner):
         yield RankKey(
             build.variant != CPU and not (build.cudnn or build.cudnn_range), "it has no cuDNN"
         )
-        yield RankKey(Code.JIT_COMPILED in warned, "it reaches the GPU only through PTX")
-        yield RankKey(Code.TOOLKIT_PREDATES_GPU in warned, "its toolkit predates the GPU")
+        yield RankKey(result.has_warning(Code.JIT_COMPILED), "it reaches the GPU only through PTX")
+        yield RankKey(result.has_warning(Code.TOOLKIT_PREDATES_GPU), "its toolkit predates the GPU")
         place = [*channels, build.channel].index(build.channel)
         yield RankKey(place, "its source comes later in the order of channels")
-        yield RankKey(Code.KNOWN_BUG in warned, "it has a known bug")
+        yield RankKey(result.has_warning(Code.KNOWN_BUG), "it has a known bug")
         yield RankKey(build.libraries is Provision.SYSTEM, "it needs CUDA installed on the system")
         yield RankKey(not self._can_conda_install(build), "no conda channel has its toolkit")
         yield RankKey(-newest_major, "it has no kernels for the newest GPUs")
         yield RankKey(is_compat, "the driver runs it only by minor-version compatibility")
-        yield RankKey(Code.FORWARD_COMPAT in warned, "it needs cuda-compat")
+        yield RankKey(result.has_warning(Code.FORWARD_COMPAT), "it needs cuda-compat")
         jetpacks = filter(None, (tables.get_l4t_cuda(host.l4t) for host in target.hosts))
         is_later = any(build.cuda and build.cuda > cuda for cuda in jetpacks)
         yield RankKey(is_later, "its toolkit is later than JetPack's")

@@ -227,7 +227,7 @@ def check_system_toolkit(
 
 @lru_cache(maxsize=4096)
 def _list_gpu_issues(build: Candidate, cuda: Version, gpu: Gpu) -> tuple[Issue, ...]:
-    """The search for a remedy solves again and again, mostly with the same builds and GPUs."""
+    """Return a build's issues on one GPU. The search for a remedy asks the same many times."""
     return tuple(_check_gpu(build, cuda, gpu))
 
 
