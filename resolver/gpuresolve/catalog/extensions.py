@@ -9,7 +9,7 @@ from packaging.version import Version
 from gpuresolve.catalog.facts import find_cuda_tag
 from gpuresolve.model.candidate import UNKNOWN_CUDA, Candidate
 from gpuresolve.model.gpu import BuiltAgainst, GpuCode, Kernels, Library
-from gpuresolve.model.versions import Arch, parse_arch, parse_specifier, parse_version, to_minor
+from gpuresolve.model.versions import Arch, allows_version, parse_arch, parse_version, to_minor
 
 
 class Extension(NamedTuple):
@@ -68,7 +68,7 @@ class Extension(NamedTuple):
 
     def _get_row(self, version: Version) -> dict[str, str]:
         rows: list[dict[str, str]] = self.entry.get("wheels", [])
-        return next((r for r in rows if parse_specifier(r["versions"]).contains(version, True)), {})
+        return next((r for r in rows if allows_version(r["versions"], version)), {})
 
 
 def parse_extension(name: str, entry: dict[str, Any]) -> Extension:

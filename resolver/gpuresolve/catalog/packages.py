@@ -11,7 +11,7 @@ from gpuresolve.catalog.records import dump_compact_json
 from gpuresolve.model.candidate import Evidence, Grade
 from gpuresolve.model.files import Link
 from gpuresolve.model.measurement import Measurement
-from gpuresolve.model.versions import parse_specifier
+from gpuresolve.model.versions import allows_version
 
 WHEELS = "wheels"
 """The catalog's folder of measurements."""
@@ -52,7 +52,7 @@ class PackageFacts(NamedTuple):
 def merge_facts(rows: Iterable[Mapping[str, Any]], version: Version) -> PackageFacts:
     fields: dict[str, Any] = {}
     for row in rows:
-        if parse_specifier(row.get("versions", "")).contains(version, prereleases=True):
+        if allows_version(row.get("versions", ""), version):
             fields |= {key: value for key, value in row.items() if key in PackageFacts._fields}
             fields["evidence"] = Evidence(Grade(row["grade"]), row["source"])
     return PackageFacts(**fields)

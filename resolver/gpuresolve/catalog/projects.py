@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from enum import StrEnum
 from fnmatch import fnmatchcase
-from functools import cache
 from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
@@ -13,7 +12,7 @@ from packaging.version import Version
 from gpuresolve.catalog.specs import get_local_tag, matches_release
 from gpuresolve.model.candidate import Candidate, Grade, Provision
 from gpuresolve.model.issue import Code
-from gpuresolve.model.versions import Arch, Driver, parse_arch, parse_specifier
+from gpuresolve.model.versions import Arch, Driver, allows_version, parse_arch
 
 
 class Role(StrEnum):
@@ -180,15 +179,9 @@ class KnownIssue(NamedTuple):
             self.libraries in (None, build.libraries)
             and (not self.sources or (build.channel or _EVERY_WHEEL) in self.sources)
             and (not self.platforms or build.platform in self.platforms)
-            and _is_among(build.version, self.versions)
+            and allows_version(self.versions, build.version)
             and any(fnmatchcase(build.variant, glob) for glob in self.variants or "*")
         )
-
-
-@cache
-def _is_among(version: Version, specifier: str) -> bool:
-    """Each of a release's builds asks this of every known issue."""
-    return parse_specifier(specifier).contains(version, prereleases=True)
 
 
 def parse_known_issue(row: Mapping[str, Any]) -> KnownIssue:

@@ -11,7 +11,7 @@ from packaging.version import Version
 from gpuresolve.model.candidate import Candidate, Evidence, Grade
 from gpuresolve.model.gpu import BuiltAgainst, Kernels
 from gpuresolve.model.recipe import BuildRecipe, KernelRows
-from gpuresolve.model.versions import parse_arch, parse_specifier
+from gpuresolve.model.versions import allows_version, parse_arch
 
 
 def find_recipe(
@@ -104,4 +104,4 @@ def select_kernels(rows: KernelRows, version: Version, cuda: Version) -> Kernels
 
 
 def _applies(row: Mapping[str, Any], key: str, version: Version) -> bool:
-    return parse_specifier(row.get(key, "")).contains(version, prereleases=True)
+    return allows_version(row.get(key, ""), version)

@@ -10,7 +10,7 @@ from packaging.version import Version
 from gpuresolve.index_config import IndexConfig, join_url
 from gpuresolve.model.candidate import Candidate, Evidence, Grade, Source
 from gpuresolve.model.recipe import KernelRows
-from gpuresolve.model.versions import parse_specifier, to_minor
+from gpuresolve.model.versions import allows_version, to_minor
 
 if TYPE_CHECKING:
     from gpuresolve.catalog.store import Catalog
@@ -56,7 +56,7 @@ class WheelPages(NamedTuple):
 
     def includes(self, version: Version) -> bool:
         """Return whether a wheel's version is in the row's range, and not known to fail."""
-        is_in_range = parse_specifier(self.versions).contains(version, True)
+        is_in_range = allows_version(self.versions, version)
         return is_in_range and not self.is_broken(version)
 
     def is_broken(self, version: Version) -> bool:

@@ -11,7 +11,7 @@ from gpuresolve.catalog.data import load_table
 from gpuresolve.catalog.store import Catalog
 from gpuresolve.model.candidate import Candidate
 from gpuresolve.model.system import SystemRequirement, Use
-from gpuresolve.model.versions import parse_specifier
+from gpuresolve.model.versions import allows_version
 from gpuresolve.text import join_words
 
 HEADERS = "Python.h"
@@ -55,8 +55,7 @@ def list_for_package(
 ) -> Iterator[SystemRequirement]:
     """Yield what the table says of a Linux wheel. With no version, it is of the newest release."""
     for row in _select_rows(package):
-        versions = parse_specifier(row.get("versions", ""))
-        is_meant = versions.contains(version or Version("999"), prereleases=True)
+        is_meant = allows_version(row.get("versions", ""), version or Version("999"))
         if is_meant and (is_pure or not row.get("only_pure")):
             for key, use in (("needs", Use.RUN), ("optional", Use.OPTIONAL)):
                 yield from (SystemRequirement(name, package, use) for name in row.get(key, ()))

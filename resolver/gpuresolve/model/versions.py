@@ -32,6 +32,12 @@ def parse_minor(text: str, what: str, example: str) -> Version:
     return to_minor(Version(text))
 
 
+@cache
+def allows_version(specifier: str, version: Version) -> bool:
+    """Return whether a range of the catalog holds a version, be it a pre-release or not."""
+    return parse_specifier(specifier).contains(version, prereleases=True)
+
+
 def strip_abi_flags(python: str) -> str:
     """Return `3.13` for `3.13t`."""
     return python.removesuffix("t")
