@@ -16,6 +16,7 @@ from gpuresolve.compat.packages import describe_unread
 from gpuresolve.environment.conda import parse_pin
 from gpuresolve.environment.packages import Environment, Package
 from gpuresolve.environment.pip_finder import PackageRequest, PipFinder
+from gpuresolve.environment.pip_reporter import PipReporter
 from gpuresolve.environment.plugins import list_asked_plugins, list_parts
 from gpuresolve.environment.resolution import (
     NOT_ON_INDEX,
@@ -60,6 +61,7 @@ class PipInstall:
     ) -> None:
         self._step, self._environment, self._index = step, environment, index
         self._finder = PipFinder(step, environment, variant_index)
+        self._reporter = PipReporter(self._finder)
         self._has_no_deps = step.manifest.has_option("--no-deps")
         self._is_closed = is_own_lock or self._has_no_deps
 
@@ -78,10 +80,10 @@ class PipInstall:
             elif found := self._finder.find_candidates(request):
                 first_choices[name] = found[0]
             else:
-                self._finder.report_missing(request)
+                self._reporter.report_missing(request)
         if self._step.kind is not InputKind.REQUEST or not requests:
             for name, build in first_choices.items():
-                self._finder.add_build(requests[name], build)
+                self._reporter.add_build(requests[name], build)
             infer_extras(environment)
             return
         self._add_resolution(self._resolve(first_choices.values(), before))
@@ -274,7 +276,7 @@ class PipInstall:
             from_index.sort(key=lambda edge: not is_exact(edge.requirement))
             reason = self._describe_reason(name, from_index)
             if candidate and candidate.is_from_catalog:
-                self._finder.add_build(
+                self._reporter.add_build(
                     self._finder.get_request(name, (), origin), candidate, reason
                 )
             elif candidate:
@@ -288,7 +290,7 @@ class PipInstall:
                     self._add_range(edge.requirement, edge.parent, origin)
             elif not (environment.get(name) or name in requests):
                 required = (edge.requirement for edge in from_index)
-                self._finder.report_missing(self._finder.get_request(name, required, origin))
+                self._reporter.report_missing(self._finder.get_request(name, required, origin))
             if candidate and (package := environment.get(candidate.name)):
                 environment.add(package._replace(asked_for=self._list_roots(name, edges)))
             cause = resolution.factory.unfollowed.get(candidate or name)
